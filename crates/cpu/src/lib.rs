@@ -1,0 +1,1 @@
+//! Internal to Sextant: SIMD kernels and threads.

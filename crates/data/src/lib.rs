@@ -1,0 +1,1 @@
+//! Internal to Sextant: images and their preprocessing.

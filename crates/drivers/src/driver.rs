@@ -1,0 +1,101 @@
+//! What CUDA and OpenCL have in common.
+
+use std::any::Any;
+use std::sync::Arc;
+
+use sextant_graph::Result;
+
+/// Memory, a loaded kernel or a recording. It belongs to the driver that made it, and is freed with its last clone.
+pub type Handle = Arc<dyn Any + Send + Sync>;
+
+/// The language that a driver compiles.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Dialect {
+    /// CUDA C++, for this compute capability times ten: 90 for an H100.
+    Cuda(u32),
+    /// OpenCL C 1.1.
+    OpenCl,
+}
+
+/// What a device is and what it allows.
+#[derive(Clone, Debug)]
+pub struct Properties {
+    /// `cuda:0` or `opencl:1`.
+    pub id: String,
+    /// The product's name.
+    pub name: String,
+    /// The device, driver, compiler and options with their versions: all that a compiled kernel depends on.
+    pub fingerprint: String,
+    /// The language of its kernels.
+    pub dialect: Dialect,
+    /// False for an OpenCL device that runs on the CPU or is simulated.
+    pub is_gpu: bool,
+    /// Multiprocessors.
+    pub compute_units: usize,
+    /// The most work-items in a one-dimensional work-group.
+    pub max_group_size: usize,
+    /// The most local (shared) memory that a work-group can have, in bytes.
+    pub local_bytes: usize,
+    /// False where local memory is ordinary memory, as on Mali and on CPUs.
+    pub fast_local_memory: bool,
+    /// All its memory, in bytes.
+    pub memory_bytes: u64,
+    /// The largest single allocation, in bytes.
+    pub max_buffer_bytes: u64,
+}
+
+/// How a kernel is launched, in one dimension.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Geometry {
+    /// Work-groups (blocks).
+    pub groups: usize,
+    /// Work-items (threads) in each.
+    pub group_size: usize,
+    /// Local memory for each. CUDA gives it as dynamic shared memory; an OpenCL kernel declares it itself.
+    pub local_bytes: usize,
+}
+
+/// A kernel's argument.
+#[derive(Clone)]
+pub enum Argument {
+    /// A pointer to the start of memory from [`Driver::allocate`].
+    Memory(Handle),
+    /// An `int`.
+    Int(i32),
+}
+
+/// One launch of a kernel.
+#[derive(Clone)]
+pub struct Launch {
+    /// From [`Driver::load`].
+    pub kernel: Handle,
+    /// In the order of the kernel's parameters.
+    pub arguments: Vec<Argument>,
+}
+
+/// One open device. Any thread may call any method at any time, and each returns once its work is complete.
+pub trait Driver: Send + Sync {
+    /// What the device is and what it allows.
+    fn properties(&self) -> &Properties;
+
+    /// Memory for `len` floats, with any contents. `len` may be 0.
+    fn allocate(&self, len: usize) -> Result<Handle>;
+
+    /// Copies to the device, from the float at `offset` on.
+    fn write(&self, memory: &Handle, offset: usize, values: &[f32]) -> Result<()>;
+
+    /// Copies from the device, from the float at `offset` on.
+    fn read(&self, memory: &Handle, offset: usize, values: &mut [f32]) -> Result<()>;
+
+    /// A binary for this device. An error holds the compiler's log.
+    fn compile(&self, source: &str) -> Result<Vec<u8>>;
+
+    /// The kernel called `entry` in a binary. It is an error if the device cannot launch it with this geometry.
+    fn load(&self, binary: &[u8], entry: &str, geometry: Geometry) -> Result<Handle>;
+
+    /// Launches that run one after another, ready to replay. The recording keeps their kernels and memory alive.
+    fn record(&self, launches: &[Launch]) -> Result<Handle>;
+
+    /// Replays a recording `times` times, back to back, and then waits. One thread at a time runs a given recording.
+    fn run(&self, recording: &Handle, times: usize) -> Result<()>;
+}

@@ -1,0 +1,1 @@
+//! Internal to Sextant: reads and writes model and tensor files.

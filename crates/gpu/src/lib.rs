@@ -1,0 +1,1 @@
+//! Internal to Sextant: GPU kernels and their variants, over CUDA or OpenCL.

@@ -1,0 +1,155 @@
+//! From layers to primitives. This is the only shape inference, and the only place that raises a shape error.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+
+use crate::limits::MAX_FLOPS;
+use crate::primitive::Parameter;
+use crate::{
+    Error, ErrorKind, Extent, Graph, Init, Layer, LayerId, Model, NodeId, Output, Program, Result, Stage, TensorId,
+    Value, shape,
+};
+
+/// What a layer computes.
+pub trait Lower {
+    /// The layer's outputs. An error need not name the layer: the caller does.
+    fn lower<'g>(&self, layer: &Lowering<'g>) -> Result<Vec<Value<'g>>>;
+
+    /// Whether an output's shape depends on values. Such a layer calls [`Lowering::cut_short`].
+    fn decides_shape(&self) -> bool {
+        false
+    }
+}
+
+/// What a layer sees while it is lowered.
+pub struct Lowering<'g> {
+    /// Where constants are made.
+    pub graph: &'g Graph,
+    /// The layer's inputs.
+    pub inputs: Vec<Value<'g>>,
+    model: &'g Model,
+    layer: &'g Layer,
+    extents: &'g RefCell<HashMap<NodeId, (usize, NodeId)>>,
+}
+
+impl<'g> Lowering<'g> {
+    /// The inputs, where there must be `N` of them.
+    pub fn take<const N: usize>(&self) -> Result<[Value<'g>; N]> {
+        let plural = if N == 1 { "" } else { "s" };
+        (self.inputs.as_slice().try_into())
+            .map_err(|_| Error::invalid(format!("it takes {N} input{plural}, but has {}", self.inputs.len())))
+    }
+
+    /// How many outputs the layer has.
+    pub fn output_count(&self) -> usize {
+        self.layer.outputs.len()
+    }
+
+    /// The name of an input, for messages.
+    pub fn input_name(&self, index: usize) -> &str {
+        self.model.tensor_name(self.layer.inputs[index])
+    }
+
+    /// The shape of the weight with this role, if the model has it.
+    pub fn stored_shape(&self, role: &str) -> Option<&[usize]> {
+        self.model.weights.get(&self.layer.weight_name(role)).map(|weight| weight.shape())
+    }
+
+    /// The weight with this role. A stored one must have `shape`, give or take leading extents of 1.
+    pub fn weight(&self, role: &str, shape: &[usize], init: Init) -> Result<Value<'g>> {
+        let name = self.layer.weight_name(role);
+        let stored = self.model.weights.get(&name);
+        if let Some(found) = stored.map(|weight| weight.shape())
+            && shape::with_rank(found, shape.len()) != shape::with_rank(shape, found.len())
+        {
+            let (needed, found) = (shape::text(shape), shape::text(found));
+            return Err(Error::shape(format!("it needs a `{role}` of {needed}, but the stored one is {found}")));
+        }
+        let weight = stored.map(|weight| weight.reshape(shape)).transpose()?;
+        self.graph.parameter(Parameter { name, init, weight }, shape)
+    }
+
+    /// Declares that along `axis` only the first `len` (a value with one element) entries of `output` are real.
+    /// `output` must be a node that this layer made.
+    pub fn cut_short(&self, output: Value<'g>, axis: usize, len: Value<'g>) {
+        self.extents.borrow_mut().insert(output.id(), (axis, len.id()));
+    }
+}
+
+/// The program that computes a stage's outputs from its inputs, which have these shapes.
+pub fn lower(model: &Model, stage: &Stage, shapes: &[Vec<usize>]) -> Result<Program> {
+    let (graph, extents) = (Graph::default(), RefCell::default());
+    let mut values: HashMap<TensorId, Value<'_>> = HashMap::new();
+    for (&tensor, shape) in stage.inputs.iter().zip(shapes) {
+        let named = |error: Error| error.prefixed(format_args!("input `{}`: ", model.tensor_name(tensor)));
+        values.insert(tensor, graph.input(shape).map_err(named)?);
+    }
+    for &id in &stage.layers {
+        let layer = &model.layers[id.0];
+        graph.set_layer(Some(id));
+        let inputs = layer.inputs.iter().map(|&tensor| computed(model, &values, tensor)).collect::<Result<_>>()?;
+        let outputs = lower_layer(&Lowering { graph: &graph, inputs, model, layer, extents: &extents })
+            .map_err(|error| layer.blame(with_size_hint(error, model, stage, shapes)))?;
+        values.extend(layer.outputs.iter().copied().zip(outputs));
+    }
+
+    let (mut outputs, mut lengths) = (Vec::new(), Vec::new());
+    for &tensor in &stage.outputs {
+        let node = computed(model, &values, tensor)?.id();
+        let extent = extents.borrow().get(&node).map(|&(axis, len)| {
+            lengths.push(Output { node: len, extent: None });
+            Extent { axis, output: stage.outputs.len() + lengths.len() - 1 }
+        });
+        outputs.push(Output { node, extent });
+    }
+    outputs.append(&mut lengths);
+    let program = graph.program_with(outputs);
+    check_work(model, &program)?;
+    Ok(program)
+}
+
+fn computed<'g>(model: &Model, values: &HashMap<TensorId, Value<'g>>, tensor: TensorId) -> Result<Value<'g>> {
+    let missing = || Error::invalid(format!("nothing computes the tensor `{}`", model.tensor_name(tensor)));
+    values.get(&tensor).copied().ok_or_else(missing)
+}
+
+fn lower_layer<'g>(lowering: &Lowering<'g>) -> Result<Vec<Value<'g>>> {
+    let outputs = lowering.layer.op.as_lower().lower(lowering)?;
+    if outputs.len() != lowering.output_count() {
+        let (gives, named) = (outputs.len(), lowering.output_count());
+        return Err(Error::invalid(format!("it has {named} outputs named, but computes {gives}")));
+    }
+    Ok(outputs)
+}
+
+/// The usual cause of a shape error is an input of another size than the model was made for.
+fn with_size_hint(error: Error, model: &Model, stage: &Stage, shapes: &[Vec<usize>]) -> Error {
+    let differing = stage.inputs.iter().zip(shapes).find_map(|(&tensor, given)| {
+        let stated = model.inputs.iter().find(|input| input.tensor == tensor)?.shape.as_ref()?;
+        (stated.get(1..) != given.get(1..)).then_some((tensor, given, stated))
+    });
+    let Some((tensor, given, stated)) = differing.filter(|_| error.kind() == ErrorKind::Shape) else { return error };
+    let cure = match (given.as_slice(), stated.as_slice()) {
+        ([_, found, _, _], [_, channels, height, width]) if found == channels && height == width => {
+            format!(". For an image, try --crop {width} or --resize {width}x{height}")
+        }
+        ([_, found, _, _], [_, channels, height, width]) if found == channels => {
+            format!(". For an image, try --resize {width}x{height}")
+        }
+        _ => String::new(),
+    };
+    let (name, given, stated) = (model.tensor_name(tensor), shape::text(given), shape::text(stated));
+    error.with_help(format!("the input `{name}` is {given}; the model was made for {stated}{cure}"))
+}
+
+fn check_work(model: &Model, program: &Program) -> Result<()> {
+    let mut total = 0u64;
+    for node in &program.nodes {
+        total = total.saturating_add(program.flops(node));
+        if let Some(LayerId(layer)) = node.layer.filter(|_| total > MAX_FLOPS) {
+            let message = format!("one run would take more than {MAX_FLOPS:e} operations, which is the limit");
+            return Err(model.layers[layer].blame(Error::new(ErrorKind::Limit, message)));
+        }
+    }
+    Ok(())
+}

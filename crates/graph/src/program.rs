@@ -1,0 +1,141 @@
+//! The Program: primitives with concrete shapes, each of which remembers its layer.
+
+use std::fmt;
+
+use crate::primitive::{Parameter, Primitive};
+use crate::{LayerId, shape};
+
+/// An index into [`Program::nodes`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct NodeId(pub usize);
+
+/// One primitive and its result.
+#[derive(Clone, Debug)]
+pub struct Node {
+    /// What it computes.
+    pub primitive: Primitive,
+    /// Earlier nodes.
+    pub operands: Vec<NodeId>,
+    /// The result's shape.
+    pub shape: Vec<usize>,
+    /// The layer that it came from; none for an input.
+    pub layer: Option<LayerId>,
+}
+
+/// How much of an output is in use, where that depends on values.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Extent {
+    /// The axis to cut short.
+    pub axis: usize,
+    /// The index of another output, whose one element is the true extent.
+    pub output: usize,
+}
+
+/// A result of a program.
+#[derive(Clone, Copy, Debug)]
+pub struct Output {
+    /// Where it is computed.
+    pub node: NodeId,
+    /// Set if the node's shape is only the most that it can be.
+    pub extent: Option<Extent>,
+}
+
+/// A computation with every shape known.
+#[derive(Clone, Debug, Default)]
+pub struct Program {
+    /// In an order in which they can run.
+    pub nodes: Vec<Node>,
+    /// The inputs' shapes.
+    pub inputs: Vec<Vec<usize>>,
+    /// Those that were asked for, in order, then the extents that they refer to.
+    pub outputs: Vec<Output>,
+}
+
+impl std::ops::Index<NodeId> for Program {
+    type Output = Node;
+
+    fn index(&self, id: NodeId) -> &Node {
+        &self.nodes[id.0]
+    }
+}
+
+impl Program {
+    /// Every node with its id, in order.
+    pub fn iter(&self) -> impl DoubleEndedIterator<Item = (NodeId, &Node)> {
+        self.nodes.iter().enumerate().map(|(index, node)| (NodeId(index), node))
+    }
+
+    /// The weights that it reads, with their nodes.
+    pub fn parameters(&self) -> impl Iterator<Item = (&Node, &Parameter)> {
+        self.nodes.iter().filter_map(|node| match &node.primitive {
+            Primitive::Parameter(parameter) => Some((node, parameter)),
+            _ => None,
+        })
+    }
+
+    /// The arithmetic in a node: two operations for a multiply-add, one for any other.
+    pub fn flops(&self, node: &Node) -> u64 {
+        let results = shape::len(&node.shape) as u64;
+        let operand = |index: usize| self[node.operands[index]].shape.as_slice();
+        match &node.primitive {
+            Primitive::Conv { .. } | Primitive::MatMul => 2 * results * shape::len(&operand(1)[1..]) as u64,
+            Primitive::Pool(_, [rows, columns]) => {
+                results * rows.kernel.min(operand(0)[2]) as u64 * columns.kernel.min(operand(0)[3]) as u64
+            }
+            Primitive::Map(_) => results,
+            Primitive::Reduce(_) => shape::len(operand(0)) as u64,
+            _ => 0,
+        }
+    }
+
+    /// The part that computes these outputs.
+    pub fn pruned(&self, mut outputs: Vec<Output>) -> Self {
+        let mut needed = std::collections::BTreeSet::new();
+        let mut pending: Vec<NodeId> = outputs.iter().map(|output| output.node).collect();
+        while let Some(id) = pending.pop() {
+            if needed.insert(id) {
+                pending.extend(&self[id].operands);
+            }
+        }
+        let kept: Vec<NodeId> = needed.into_iter().collect();
+        let renumber = |id: &mut NodeId| *id = NodeId(kept.partition_point(|other| other < id));
+        let mut nodes: Vec<Node> = kept.iter().map(|&id| self[id].clone()).collect();
+        nodes.iter_mut().flat_map(|node| &mut node.operands).for_each(renumber);
+        outputs.iter_mut().map(|output| &mut output.node).for_each(renumber);
+        Self { nodes, inputs: self.inputs.clone(), outputs }
+    }
+}
+
+impl fmt::Display for Node {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let windows = |[rows, columns]: &[crate::primitive::Window; 2]| {
+            format!(
+                "{}x{} stride {}x{} dilation {}x{} pad {}+{}x{}+{}",
+                rows.kernel,
+                columns.kernel,
+                rows.stride,
+                columns.stride,
+                rows.dilation,
+                columns.dilation,
+                rows.pad_before,
+                rows.pad_after,
+                columns.pad_before,
+                columns.pad_after
+            )
+        };
+        write!(f, "[{}] ", shape::text(&self.shape))?;
+        match &self.primitive {
+            Primitive::Parameter(parameter) => write!(f, "Parameter({})", parameter.name)?,
+            Primitive::Constant(tensor) => match tensor.values::<f32>() {
+                Ok([value]) => write!(f, "Constant({value})")?,
+                _ => f.write_str("Constant")?,
+            },
+            Primitive::Map(function) => write!(f, "{function:?}")?,
+            Primitive::Conv { windows: both, groups } => write!(f, "Conv({} groups {groups})", windows(both))?,
+            Primitive::Pool(reduction, both) => write!(f, "Pool({reduction:?} {})", windows(both))?,
+            Primitive::Suppress(_) => f.write_str("Suppress")?,
+            other => write!(f, "{other:?}")?,
+        }
+        self.operands.iter().try_for_each(|operand| write!(f, " %{}", operand.0))
+    }
+}

@@ -1,0 +1,1 @@
+//! Internal to Sextant: scheduling, plans and the device interface.

@@ -1,0 +1,70 @@
+//! The primitives that move or pick elements.
+
+use sextant_graph::primitive::Range;
+use sextant_graph::{Error, Result, limits, shape};
+
+use crate::array::{Array, for_each_index};
+
+pub fn permute(x: &Array, order: &[usize], shape: &[usize]) -> Result<Array> {
+    let mut from = vec![0; shape.len()];
+    Array::from_fn(shape, |at| {
+        order.iter().zip(at).for_each(|(&axis, &index)| from[axis] = index);
+        x.get(&from)
+    })
+}
+
+pub fn slice(x: &Array, axis: usize, range: Range, shape: &[usize]) -> Result<Array> {
+    let mut from = vec![0; shape.len()];
+    Array::from_fn(shape, |at| {
+        from.copy_from_slice(at);
+        from[axis] = range.start + at[axis] * range.step;
+        x.get(&from)
+    })
+}
+
+pub fn concat(parts: &[&Array], axis: usize, shape: &[usize]) -> Result<Array> {
+    let mut values = limits::reserved(shape::len(shape))?;
+    for outer in 0..shape::len(&shape[..axis]) {
+        for part in parts {
+            let len = shape::len(&part.shape[axis..]);
+            values.extend(&part.values[outer * len..][..len]);
+        }
+    }
+    Ok(Array { shape: shape.to_vec(), values })
+}
+
+pub fn gather(x: &Array, indices: &Array, axis: usize, shape: &[usize]) -> Result<Array> {
+    let extent = x.shape[axis];
+    if let Some(index) = indices.values.iter().find(|&&i| !(i >= 0.0 && i < extent as f64 && i.fract() == 0.0)) {
+        return Err(Error::invalid(format!("the index {index} is not a whole number from 0 to below {extent}")));
+    }
+    let mut from = vec![0; shape.len()];
+    Array::from_fn(shape, |at| {
+        from.copy_from_slice(at);
+        from[axis] = indices.get(at) as usize;
+        x.get(&from)
+    })
+}
+
+pub fn top_k(x: &Array, axis: usize, shape: &[usize]) -> Result<Array> {
+    let mut result = Array::filled(shape, 0.0)?;
+    let mut lines = shape.to_vec();
+    lines[axis] = 1;
+    let mut ranked: Vec<(f64, usize)> = limits::reserved(x.shape[axis])?;
+    for_each_index(&lines, |line| {
+        let mut at = line.to_vec();
+        ranked.clear();
+        for index in 0..x.shape[axis] {
+            at[axis] = index;
+            // Adding zero makes -0 and +0 equal.
+            ranked.push((x.get(&at) + 0.0, index));
+        }
+        ranked.sort_unstable_by(|a, b| b.0.total_cmp(&a.0).then(a.1.cmp(&b.1)));
+        for (place, &(_, index)) in ranked.iter().take(shape[axis]).enumerate() {
+            at[axis] = place;
+            let position = result.position(&at);
+            result.values[position] = index as f64;
+        }
+    });
+    Ok(result)
+}

@@ -1,0 +1,105 @@
+//! Internal to Sextant: evaluates a program with the plainest loops, in f64.
+//!
+//! This is what every kernel is held against, so it shares no arithmetic with any back end. It also folds constants
+//! and runs the few primitives that no device has a kernel for.
+
+mod array;
+mod indexing;
+mod products;
+mod suppression;
+
+use sextant_graph::primitive::{Function, Primitive, Reduction};
+use sextant_graph::{Error, LayerId, Node, Program, Result, Tensor};
+
+use array::Array;
+
+/// The program's outputs, rounded to `f32` only at the end. `blame` adds the layer's name to an error.
+pub fn evaluate(program: &Program, inputs: &[Tensor], blame: &dyn Fn(LayerId, Error) -> Error) -> Result<Vec<Tensor>> {
+    let mut readers = vec![0usize; program.nodes.len()];
+    let operands = program.nodes.iter().flat_map(|node| node.operands.iter().copied());
+    operands.chain(program.outputs.iter().map(|output| output.node)).for_each(|id| readers[id.0] += 1);
+
+    let mut arrays: Vec<Array> = Vec::with_capacity(program.nodes.len());
+    for node in &program.nodes {
+        let array = match node.primitive {
+            Primitive::Input(index) => Array::from_tensor(&inputs[index]),
+            _ => compute(node, &node.operands.iter().map(|id| &arrays[id.0]).collect::<Vec<_>>()),
+        };
+        arrays.push(array.map_err(|error| node.layer.iter().fold(error, |error, &layer| blame(layer, error)))?);
+        for id in &node.operands {
+            readers[id.0] -= 1;
+            if readers[id.0] == 0 {
+                arrays[id.0] = Array::default();
+            }
+        }
+    }
+    program.outputs.iter().map(|output| arrays[output.node.0].to_tensor()).collect()
+}
+
+/// The result of one node, given its operands.
+pub fn evaluate_node(node: &Node, operands: &[Tensor]) -> Result<Tensor> {
+    let arrays = operands.iter().map(Array::from_tensor).collect::<Result<Vec<_>>>()?;
+    compute(node, &arrays.iter().collect::<Vec<_>>())?.to_tensor()
+}
+
+fn compute(node: &Node, operands: &[&Array]) -> Result<Array> {
+    let shape = &node.shape;
+    match &node.primitive {
+        Primitive::Input(_) => Err(Error::invalid("an input cannot be computed")),
+        Primitive::Constant(tensor) => Array::from_tensor(tensor),
+        Primitive::Parameter(parameter) => match &parameter.weight {
+            Some(weight) => Array::from_tensor(&weight.load()?),
+            None => Err(Error::invalid(format!("the weight `{}` is missing", parameter.name))),
+        },
+        Primitive::Map(function) => Array::from_fn(shape, |at| apply(*function, |index| operands[index].get(at))),
+        Primitive::Reduce(reduction) => {
+            let mut result = Array::filled(shape, reduction.identity().into())?;
+            array::for_each_index(&operands[0].shape, |at| {
+                let position = result.position(at);
+                result.values[position] = combine(*reduction, result.values[position], operands[0].get(at));
+            });
+            Ok(result)
+        }
+        Primitive::Reshape => operands[0].reshape(shape),
+        Primitive::Broadcast => Array::from_fn(shape, |at| operands[0].get(at)),
+        Primitive::Permute(order) => indexing::permute(operands[0], order, shape),
+        Primitive::Slice(axis, range) => indexing::slice(operands[0], *axis, *range, shape),
+        Primitive::Concat(axis) => indexing::concat(operands, *axis, shape),
+        Primitive::Gather(axis) => indexing::gather(operands[0], operands[1], *axis, shape),
+        Primitive::TopK(axis) => indexing::top_k(operands[0], *axis, shape),
+        Primitive::MatMul => products::matmul(operands[0], operands[1], shape),
+        Primitive::Conv { windows, groups } => products::conv(operands[0], operands[1], *windows, *groups, shape),
+        Primitive::Pool(reduction, windows) => products::pool(operands[0], *reduction, *windows, shape),
+        Primitive::Suppress(rule) => suppression::suppress(operands[0], operands[1], operands[2], rule, shape),
+    }
+}
+
+fn apply(function: Function, operand: impl Fn(usize) -> f64) -> f64 {
+    let x = operand(0);
+    match function {
+        Function::Neg => -x,
+        Function::Abs => x.abs(),
+        Function::Exp => x.exp(),
+        Function::Log => x.ln(),
+        Function::Sqrt => x.sqrt(),
+        Function::Tanh => x.tanh(),
+        Function::Add => x + operand(1),
+        Function::Sub => x - operand(1),
+        Function::Mul => x * operand(1),
+        Function::Div => x / operand(1),
+        Function::Max | Function::Min if x.is_nan() || operand(1).is_nan() => f64::NAN,
+        Function::Max => x.max(operand(1)),
+        Function::Min => x.min(operand(1)),
+        Function::Pow => x.powf(operand(1)),
+        Function::Greater => f64::from(x > operand(1)),
+        Function::Equal => f64::from(x == operand(1)),
+        Function::Select => operand(if x != 0.0 { 1 } else { 2 }),
+    }
+}
+
+fn combine(reduction: Reduction, so_far: f64, next: f64) -> f64 {
+    match reduction {
+        Reduction::Sum => so_far + next,
+        Reduction::Max => so_far.max(next),
+    }
+}

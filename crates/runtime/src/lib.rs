@@ -1,0 +1,1 @@
+//! Internal to Sextant: chooses devices and kernels, and runs models.

@@ -1,0 +1,1 @@
+//! Runs neural networks on a CPU, through CUDA or through OpenCL.
