@@ -1,7 +1,22 @@
 //! The layers. Each is a plain struct of attributes with one lowering function, named once in the list below.
 
+mod activation;
+mod arithmetic;
+mod axes;
+mod conv;
+mod layout;
+mod linear;
+mod normalization;
+mod pool;
 mod softmax;
 
+pub use activation::{Dropout, Relu};
+pub use arithmetic::{Combination, Eltwise, Scale};
+pub use conv::Conv;
+pub use layout::{Concat, Flatten};
+pub use linear::Linear;
+pub use normalization::{BatchNorm, Lrn};
+pub use pool::{Pool, Pooling, Rounding};
 pub use softmax::Softmax;
 
 use crate::Lower;
@@ -34,4 +49,4 @@ macro_rules! layers {
     };
 }
 
-layers!(Softmax);
+layers!(BatchNorm, Concat, Conv, Dropout, Eltwise, Flatten, Linear, Lrn, Pool, Relu, Scale, Softmax);

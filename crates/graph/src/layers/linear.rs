@@ -1,0 +1,51 @@
+//! Layers that are one matrix of weights.
+
+use crate::{Error, Init, Lower, Lowering, Result, Value, shape};
+
+/// A fully connected layer. Weights: `weight` of `[outputs, inputs]`, and `bias`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Linear {
+    /// The number of values that it gives a sample.
+    pub outputs: usize,
+    /// Whether a bias is added.
+    pub bias: bool,
+    /// This axis and those after it are flattened into a sample's values.
+    pub axis: isize,
+    /// Whether `weight` is stored as `[inputs, outputs]`.
+    pub transposed: bool,
+}
+
+impl Linear {
+    /// A layer with a bias that takes everything after the batch axis.
+    pub fn new(outputs: usize) -> Self {
+        Self { outputs, bias: true, axis: 1, transposed: false }
+    }
+}
+
+impl Lower for Linear {
+    fn lower<'g>(&self, layer: &Lowering<'g>) -> Result<Vec<Value<'g>>> {
+        let [x] = layer.take()?;
+        if self.outputs == 0 {
+            return Err(Error::invalid("it needs at least one output"));
+        }
+        let extents = x.shape();
+        let (batch, sample) = extents.split_at(x.axis(self.axis)?);
+        let depth = shape::len(sample);
+        let order = if self.transposed { [1, 0] } else { [0, 1] };
+        if let Some(&[.., rows, columns]) = layer.stored_shape("weight") {
+            let [outputs, trained] = order.map(|axis| [rows, columns][axis]);
+            if outputs == self.outputs && trained != depth {
+                let (name, whole) = (layer.input_name(0), shape::text(&extents));
+                return Err(Error::shape(format!(
+                    "it takes {trained} values a sample, but `{name}` gives {depth} ({whole})"
+                )));
+            }
+        }
+        let weight = layer.weight("weight", &order.map(|axis| [self.outputs, depth][axis]), Init::FanIn(depth))?;
+        let mut y = x.reshape(&[shape::len(batch), depth])?.matmul(weight.permute(&order)?)?;
+        if self.bias {
+            y = y.add(layer.weight("bias", &[self.outputs], Init::Around(0.0))?)?;
+        }
+        Ok(vec![y.reshape(&[batch, &[self.outputs]].concat())?])
+    }
+}

@@ -1,0 +1,83 @@
+//! Layers that divide values by a measure of their neighbours.
+
+use super::Pool;
+use super::axes::{along, taps, total};
+use crate::primitive::Window;
+use crate::{Error, Init, Lower, Lowering, Result, Value};
+
+/// Brings each channel (axis 1) to a mean of 0 and a variance of 1. Weights: `running_mean` and `running_var`, and if
+/// affine, `weight` and `bias`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct BatchNorm {
+    /// Added to the variance.
+    pub epsilon: f32,
+    /// Whether each channel is then scaled and shifted.
+    pub affine: bool,
+    /// Whether the mean and variance are those of the batch itself, even at inference.
+    pub batch_statistics: bool,
+}
+
+impl Default for BatchNorm {
+    /// Affine, with running statistics and an epsilon of 1e-5.
+    fn default() -> Self {
+        Self { epsilon: 1e-5, affine: true, batch_statistics: false }
+    }
+}
+
+impl Lower for BatchNorm {
+    fn lower<'g>(&self, layer: &Lowering<'g>) -> Result<Vec<Value<'g>>> {
+        let [x] = layer.take()?;
+        let (rank, channels) = (x.shape().len(), x.shape().get(1).copied().unwrap_or(1));
+        let weight =
+            |role, centre| layer.weight(role, &[channels], Init::Around(centre))?.reshape(&along(1, rank, channels));
+        let (centred, variance) = if self.batch_statistics {
+            let others: Vec<usize> = (0..rank).filter(|&axis| axis != 1).collect();
+            let centred = x.sub(x.mean(&others)?)?;
+            (centred, centred.mul(centred)?.mean(&others)?)
+        } else {
+            (x.sub(weight("running_mean", 0.0)?)?, weight("running_var", 1.0)?)
+        };
+        let deviation = variance.add(self.epsilon)?.sqrt()?;
+        Ok(vec![match self.affine {
+            true => centred.mul(weight("weight", 1.0)?.div(deviation)?)?.add(weight("bias", 0.0)?)?,
+            false => centred.mul(layer.graph.full(&[], 1.0)?.div(deviation)?)?,
+        }])
+    }
+}
+
+/// Local response normalisation: `x / (k + alpha * mean(x²)) ^ beta`. Neighbours beyond the ends count as 0.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Lrn {
+    /// The extent of the neighbourhood.
+    pub size: usize,
+    /// The weight of the mean square.
+    pub alpha: f32,
+    /// The exponent.
+    pub beta: f32,
+    /// The offset.
+    pub k: f32,
+    /// Whether the neighbours are a square in the same channel, and not the same place in nearby channels.
+    pub within_channel: bool,
+}
+
+impl Lrn {
+    /// Across `size` channels, with AlexNet's constants as Caffe has them: alpha 1e-4, beta 0.75 and k 1.
+    pub fn new(size: usize) -> Self {
+        Self { size, alpha: 1e-4, beta: 0.75, k: 1.0, within_channel: false }
+    }
+}
+
+impl Lower for Lrn {
+    fn lower<'g>(&self, layer: &Lowering<'g>) -> Result<Vec<Value<'g>>> {
+        let [x] = layer.take()?;
+        let Some(others) = self.size.checked_sub(1) else { return Err(Error::invalid("its size must be at least 1")) };
+        let window = Window { kernel: self.size, pad_before: others / 2, pad_after: self.size / 2, ..Window::POINT };
+        let squares = x.mul(x)?;
+        let energy = if self.within_channel {
+            Pool { windows: Some([window; 2]), ..Pool::global_average() }.apply(squares)?.mul(self.alpha)?
+        } else {
+            total(&taps(squares, x.axis(1)?, window, 0.0)?)?.mul(self.alpha / self.size as f32)?
+        };
+        Ok(vec![x.mul(energy.add(self.k)?.pow(-self.beta)?)?])
+    }
+}
