@@ -11,7 +11,8 @@ pub type Handle = Arc<dyn Any + Send + Sync>;
 /// The language that a driver compiles.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Dialect {
-    /// CUDA C++, for this compute capability times ten: 90 for an H100.
+    /// CUDA C++, for this compute capability times ten: 90 for an H100. It is lower than the device's own where
+    /// NVRTC is older than the device.
     Cuda(u32),
     /// OpenCL C 1.1.
     OpenCl,
@@ -47,7 +48,7 @@ pub struct Properties {
 /// How a kernel is launched, in one dimension.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Geometry {
-    /// Work-groups (blocks).
+    /// Work-groups (blocks). A launch of none does nothing.
     pub groups: usize,
     /// Work-items (threads) in each.
     pub group_size: usize,
@@ -90,7 +91,8 @@ pub trait Driver: Send + Sync {
     /// A binary for this device. An error holds the compiler's log.
     fn compile(&self, source: &str) -> Result<Vec<u8>>;
 
-    /// The kernel called `entry` in a binary. It is an error if the device cannot launch it with this geometry.
+    /// The kernel called `entry` in a binary. If the device cannot launch it with this geometry, the error is of
+    /// kind `Limit`.
     fn load(&self, binary: &[u8], entry: &str, geometry: Geometry) -> Result<Handle>;
 
     /// Launches that run one after another, ready to replay. The recording keeps their kernels and memory alive.

@@ -1,0 +1,252 @@
+//! [`Driver`] for CUDA. A recording is a graph with a stream of its own.
+
+use std::ffi::{c_int, c_uint, c_void};
+use std::ptr::{self, null, null_mut};
+use std::sync::Arc;
+
+use sextant_graph::Result;
+
+use super::binding::*;
+use super::context::{Context, Owned};
+use super::device::Device;
+use super::nvrtc::Nvrtc;
+use super::target::Target;
+use crate::library::{Raw, call, text_from};
+use crate::{Argument, Driver, Geometry, Handle, Launch, Properties, checks};
+
+const LOG_BYTES: usize = 4096;
+
+pub struct Cuda {
+    context: Arc<Context>,
+    nvrtc: Nvrtc,
+    target: Target,
+    properties: Properties,
+    max_groups: usize,
+}
+
+struct Memory {
+    address: Owned<Address>,
+    len: usize,
+}
+
+struct Kernel {
+    module: Owned<Raw>,
+    function: Raw,
+    geometry: Geometry,
+}
+
+struct Recording {
+    executable: Owned<Raw>,
+    stream: Owned<Raw>,
+    /// Last, so that the kernels and the memory outlive the graph.
+    _launches: Vec<Launch>,
+}
+
+impl Cuda {
+    pub fn open(index: usize) -> Result<Self> {
+        let device = Device::get(index)?;
+        let (nvrtc, target) = device.compiler().map_err(|error| device.blame(error))?;
+        let properties = device.properties(&nvrtc, target)?;
+        let max_groups = device.attribute(DEVICE_MAX_GRID_DIM_X)?;
+        Ok(Self { context: Context::new(device)?, nvrtc, target, properties, max_groups })
+    }
+
+    fn memory<'a>(&self, handle: &'a Handle) -> Result<&'a Memory> {
+        checks::own(&self.properties, handle, |memory: &Memory| memory.address.belongs_to(&self.context))
+    }
+
+    /// The address of `count` floats from `offset` on.
+    fn span(&self, handle: &Handle, offset: usize, count: usize) -> Result<Address> {
+        let memory = self.memory(handle)?;
+        Ok(memory.address.raw + checks::copy_start(&self.properties, offset, count, memory.len)?)
+    }
+
+    /// Runs `enqueue` in the context, and waits for `stream` even if that failed part of the way.
+    fn complete(&self, stream: Raw, enqueue: impl FnOnce() -> Result<()>) -> Result<()> {
+        let _current = self.context.enter()?;
+        let enqueued = enqueue();
+        // SAFETY: the stream is live, and its context is current.
+        enqueued.and(unsafe { call!(self.context, cuStreamSynchronize(stream)) })
+    }
+
+    /// Like `Context::check`, with the log that the call wrote.
+    fn check_with_log(&self, action: &str, status: Status, log: &[u8]) -> Result<()> {
+        match text_from(log) {
+            log if log.is_empty() => self.context.check(action, status),
+            log => self.context.check(&format!("{action} ({log})"), status),
+        }
+    }
+
+    /// The context must be current.
+    fn module(&self, binary: &[u8]) -> Result<Owned<Raw>> {
+        let functions = self.context.functions();
+        // The driver is given no length. Words keep an ELF image aligned, and the spare one ends PTX with a NUL.
+        let mut image = vec![0u64; binary.len().div_ceil(8) + 1];
+        let mut log = [0u8; LOG_BYTES];
+        let mut options = [JIT_ERROR_LOG_BUFFER, JIT_ERROR_LOG_BUFFER_SIZE_BYTES];
+        let mut values = [log.as_mut_ptr().cast(), ptr::without_provenance_mut(LOG_BYTES)];
+        let mut module = Raw::NULL;
+        // SAFETY: the image has room for the binary, each option has its value, and the new module is ours.
+        unsafe {
+            ptr::copy_nonoverlapping(binary.as_ptr(), image.as_mut_ptr().cast(), binary.len());
+            let (image, count) = (image.as_ptr().cast(), options.len() as c_uint);
+            let status =
+                (functions.cuModuleLoadDataEx)(&mut module, image, count, options.as_mut_ptr(), values.as_mut_ptr());
+            self.check_with_log("cuModuleLoadDataEx", status, &log)?;
+            Ok(Owned::new(&self.context, module, functions.cuModuleUnload))
+        }
+    }
+
+    /// The context must be current.
+    fn function_attribute(&self, function: Raw, attribute: c_int) -> Result<usize> {
+        let mut value = 0;
+        // SAFETY: the function's module is loaded, and the call writes one int.
+        unsafe { call!(self.context, cuFuncGetAttribute(&mut value, attribute, function)) }?;
+        Ok(value.max(0) as usize)
+    }
+
+    /// A graph in which each launch waits for the one before. The context must be current.
+    fn chain(&self, launches: &[Launch]) -> Result<Owned<Raw>> {
+        let context = &self.context;
+        let mut graph = Raw::NULL;
+        // SAFETY: it writes one handle, which is ours.
+        let graph = unsafe {
+            call!(context, cuGraphCreate(&mut graph, 0))?;
+            Owned::new(context, graph, context.functions().cuGraphDestroy)
+        };
+        let mut last = None;
+        for launch in launches {
+            let kernel =
+                checks::own(&self.properties, &launch.kernel, |kernel: &Kernel| kernel.module.belongs_to(context))?;
+            let Geometry { groups, group_size, local_bytes } = kernel.geometry;
+            let mut parameters = launch.arguments.iter().map(|a| self.parameter(a)).collect::<Result<Vec<_>>>()?;
+            if groups == 0 {
+                continue;
+            }
+            // `load` held these against the device's limits, which are ints.
+            let description = KernelNode {
+                function: kernel.function,
+                grid: [groups as c_uint, 1, 1],
+                block: [group_size as c_uint, 1, 1],
+                shared_bytes: local_bytes as c_uint,
+                parameters: if parameters.is_empty() { null_mut() } else { parameters.as_mut_ptr() },
+                extra: null_mut(),
+            };
+            let (after, count) = last.as_ref().map_or((null(), 0), |node| (ptr::from_ref(node), 1));
+            let mut node = Raw::NULL;
+            // SAFETY: every pointer is live during the call, which copies the parameters' values.
+            unsafe { call!(context, cuGraphAddKernelNode(&mut node, graph.raw, after, count, &description)) }?;
+            last = Some(node);
+        }
+        Ok(graph)
+    }
+
+    /// Where the driver can read an argument's value, for as long as the argument lives.
+    fn parameter(&self, argument: &Argument) -> Result<*mut c_void> {
+        Ok(match argument {
+            Argument::Memory(handle) => ptr::from_ref(&self.memory(handle)?.address.raw).cast_mut().cast(),
+            Argument::Int(value) => ptr::from_ref(value).cast_mut().cast(),
+        })
+    }
+}
+
+impl Driver for Cuda {
+    fn properties(&self) -> &Properties {
+        &self.properties
+    }
+
+    fn allocate(&self, len: usize) -> Result<Handle> {
+        let context = &self.context;
+        let bytes = checks::allocation_bytes(&self.properties, len)?;
+        let _current = context.enter()?;
+        let mut address = 0;
+        // SAFETY: it writes one address, which is ours.
+        let address = unsafe {
+            let status = (context.functions().cuMemAlloc_v2)(&mut address, bytes);
+            context.check(&format!("allocating {bytes} bytes"), status)?;
+            Owned::new(context, address, context.functions().cuMemFree_v2)
+        };
+        Ok(Arc::new(Memory { address, len }))
+    }
+
+    fn write(&self, memory: &Handle, offset: usize, values: &[f32]) -> Result<()> {
+        let to = self.span(memory, offset, values.len())?;
+        if values.is_empty() {
+            return Ok(());
+        }
+        // Even the blocking copy returns as soon as pageable memory is staged, and a recording's stream would not wait
+        // for the rest. So the copy goes to a stream, which is waited for.
+        let (from, bytes) = (values.as_ptr().cast(), size_of_val(values));
+        // SAFETY: both ranges are in bounds, and stay borrowed until the copy is complete.
+        self.complete(STREAM_PER_THREAD, || unsafe {
+            call!(self.context, cuMemcpyHtoDAsync_v2(to, from, bytes, STREAM_PER_THREAD))
+        })
+    }
+
+    fn read(&self, memory: &Handle, offset: usize, values: &mut [f32]) -> Result<()> {
+        let from = self.span(memory, offset, values.len())?;
+        if values.is_empty() {
+            return Ok(());
+        }
+        let (bytes, to) = (size_of_val(values), values.as_mut_ptr().cast());
+        // SAFETY: both ranges are in bounds, and stay borrowed until the copy is complete.
+        self.complete(STREAM_PER_THREAD, || unsafe {
+            call!(self.context, cuMemcpyDtoHAsync_v2(to, from, bytes, STREAM_PER_THREAD))
+        })
+    }
+
+    fn compile(&self, source: &str) -> Result<Vec<u8>> {
+        self.nvrtc.compile_to(source, self.target).map_err(|error| self.context.device.blame(error))
+    }
+
+    fn load(&self, binary: &[u8], entry: &str, geometry: Geometry) -> Result<Handle> {
+        let context = &self.context;
+        let name = checks::c_string(entry)?;
+        let _current = context.enter()?;
+        let module = self.module(binary)?;
+        let mut function = Raw::NULL;
+        // SAFETY: the module is loaded, and the name ends in NUL.
+        let status = unsafe { (context.functions().cuModuleGetFunction)(&mut function, module.raw, name.as_ptr()) };
+        context.check(&format!("finding kernel `{entry}`"), status)?;
+        let static_bytes = self.function_attribute(function, FUNCTION_SHARED_SIZE_BYTES)?;
+        let most = Geometry {
+            groups: self.max_groups,
+            group_size: self.function_attribute(function, FUNCTION_MAX_THREADS_PER_BLOCK)?,
+            local_bytes: self.properties.local_bytes.saturating_sub(static_bytes),
+        };
+        checks::launchable(&self.properties, entry, geometry, most)?;
+        if static_bytes + geometry.local_bytes > context.device.attribute(DEVICE_MAX_SHARED_MEMORY_PER_BLOCK)? {
+            let bytes = geometry.local_bytes as c_int;
+            // SAFETY: the function's module is loaded, and nothing else uses it yet.
+            unsafe { call!(context, cuFuncSetAttribute(function, FUNCTION_MAX_DYNAMIC_SHARED_SIZE_BYTES, bytes)) }?;
+        }
+        Ok(Arc::new(Kernel { module, function, geometry }))
+    }
+
+    fn record(&self, launches: &[Launch]) -> Result<Handle> {
+        let (context, functions) = (&self.context, self.context.functions());
+        let _current = context.enter()?;
+        let graph = self.chain(launches)?;
+        let (mut executable, mut stream, mut failed_node) = (Raw::NULL, Raw::NULL, Raw::NULL);
+        let mut log = [0u8; LOG_BYTES];
+        // SAFETY: the log has the stated size. Both new objects are ours, and neither needs the graph afterwards.
+        unsafe {
+            let text = log.as_mut_ptr().cast();
+            let status = (functions.cuGraphInstantiate)(&mut executable, graph.raw, &mut failed_node, text, LOG_BYTES);
+            self.check_with_log("cuGraphInstantiate", status, &log)?;
+            let executable = Owned::new(context, executable, functions.cuGraphExecDestroy);
+            call!(context, cuStreamCreate(&mut stream, STREAM_NON_BLOCKING))?;
+            let stream = Owned::new(context, stream, functions.cuStreamDestroy_v2);
+            Ok(Arc::new(Recording { executable, stream, _launches: launches.to_vec() }))
+        }
+    }
+
+    fn run(&self, recording: &Handle, times: usize) -> Result<()> {
+        let context = &self.context;
+        let Recording { executable, stream, .. } =
+            checks::own(&self.properties, recording, |recording: &Recording| recording.stream.belongs_to(context))?;
+        // SAFETY: the recording keeps all that the graph uses alive until the stream is idle again.
+        let launch = |_| unsafe { call!(context, cuGraphLaunch(executable.raw, stream.raw)) };
+        self.complete(stream.raw, || (0..times).try_for_each(launch))
+    }
+}

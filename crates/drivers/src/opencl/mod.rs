@@ -1,0 +1,11 @@
+//! OpenCL, through the calls of version 1.1 only.
+
+mod binding;
+mod context;
+mod device;
+mod driver;
+mod program;
+mod status;
+
+pub use device::list;
+pub use driver::OpenCl;
