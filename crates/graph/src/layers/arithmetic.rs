@@ -1,5 +1,6 @@
 //! Layers that combine tensors element by element.
 
+use super::activation::scaled_and_shifted;
 use crate::primitive::Function;
 use crate::{Error, Init, Lower, Lowering, Result, Value, shape};
 
@@ -44,10 +45,8 @@ impl Lower for Eltwise {
             Combination::Product => Function::Mul,
             Combination::Max => Function::Max,
         };
-        let term = |index: usize| match self.coefficients.get(index) {
-            Some(&factor) if factor != 1.0 => layer.inputs[index].mul(factor),
-            _ => Ok(layer.inputs[index]),
-        };
+        let factor = |index: usize| self.coefficients.get(index).copied().unwrap_or(1.0);
+        let term = |index: usize| scaled_and_shifted(layer.inputs[index], factor(index), 0.0);
         let combine = |so_far: Value<'g>, index: usize| {
             if layer.inputs[index].shape() != so_far.shape() {
                 return Err(mismatch(layer, index, "its inputs must have one shape"));
@@ -84,6 +83,22 @@ impl Lower for Scale {
             y = y.add(aligned(layer, layer.weight("bias", &factor.shape(), Init::Around(0.0))?, self.axis)?)?;
         }
         Ok(vec![y])
+    }
+}
+
+/// Adds a second input, or else the weight `bias`, whose axes line up with the input's from `axis` on.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Bias {
+    /// The first axis along which the bias varies.
+    pub axis: isize,
+    /// How many axes the weight has; all that remain if not given.
+    pub axes: Option<usize>,
+}
+
+impl Lower for Bias {
+    fn lower<'g>(&self, layer: &Lowering<'g>) -> Result<Vec<Value<'g>>> {
+        let (x, bias) = operands(layer, self.axis, self.axes, "bias", 0.0)?;
+        Ok(vec![x.add(aligned(layer, bias, self.axis)?)?])
     }
 }
 

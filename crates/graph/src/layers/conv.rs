@@ -48,11 +48,44 @@ impl Lower for Conv {
             }
             let filter_shape = images.filter_shape(self.outputs, images.group_depth(self.outputs, self.groups)?)?;
             let filter = layer.weight("weight", &filter_shape, Init::FanIn(shape::len(&filter_shape[1..])))?;
-            let y = correlate(images.values, filter, &images.windows, self.groups)?;
-            images.unfold_batch(if self.bias { y.add(channel_bias(layer, y, self.outputs)?)? } else { y })
+            let mut y = correlate(images.values, filter, &images.windows, self.groups)?;
+            if self.bias {
+                let bias = layer.weight("bias", &[self.outputs], Init::Around(0.0))?;
+                y = y.add(bias.reshape(&along(1, filter_shape.len(), self.outputs))?)?;
+            }
+            images.unfold_batch(y)
         };
         layer.inputs.iter().enumerate().map(convolve).collect()
     }
+}
+
+/// Lays out what each window of a convolution reads as channels: by input channel, then by tap.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Unfold {
+    /// One for each axis after the channels, or one for all of them.
+    pub windows: Vec<Window>,
+    /// The axis of the channels. Those before it are the batch.
+    pub axis: isize,
+}
+
+impl Lower for Unfold {
+    fn lower<'g>(&self, layer: &Lowering<'g>) -> Result<Vec<Value<'g>>> {
+        let [x] = layer.take()?;
+        let images = Images::new(x, self.axis, &self.windows)?;
+        let mut y = images.values;
+        for (index, &window) in images.windows.iter().enumerate() {
+            let parts = taps(y, 2 + index, window, 0.0)?.into_iter().map(with_outer_axis);
+            let stacked = layer.graph.concat(&parts.collect::<Result<Vec<_>>>()?, 2)?;
+            let extents = stacked.shape();
+            y = stacked.reshape(&[&[extents[0], extents[1] * extents[2]], &extents[3..]].concat())?;
+        }
+        Ok(vec![images.unfold_batch(y)?])
+    }
+}
+
+/// With an axis of extent 1 after the channels.
+fn with_outer_axis(x: Value<'_>) -> Result<Value<'_>> {
+    x.reshape(&[&x.shape()[..2], &[1], &x.shape()[2..]].concat())
 }
 
 /// An input as `[batch, channels, …]`, with a checked window for each further axis.
@@ -80,7 +113,7 @@ impl<'g> Images<'g> {
         Ok(Self { values, channels: image[0], windows, batch: batch.to_vec() })
     }
 
-    pub fn check_channels(&self, layer: &Lowering<'g>, input: usize, trained: usize) -> Result<()> {
+    fn check_channels(&self, layer: &Lowering<'g>, input: usize, trained: usize) -> Result<()> {
         if trained == self.channels {
             return Ok(());
         }
@@ -113,19 +146,14 @@ impl<'g> Images<'g> {
     }
 }
 
-/// The layer's `bias`, laid along axis 1 of `y`.
-pub(super) fn channel_bias<'g>(layer: &Lowering<'g>, y: Value<'g>, channels: usize) -> Result<Value<'g>> {
-    layer.weight("bias", &[channels], Init::Around(0.0))?.reshape(&along(1, y.shape().len(), channels))
-}
-
 /// The convolution of `[batch, channels, …]` with a window for each further axis, from two-dimensional ones.
 pub(super) fn correlate<'g>(x: Value<'g>, filter: Value<'g>, windows: &[Window], groups: usize) -> Result<Value<'g>> {
     let without_outer = |extents: Vec<usize>| [&extents[..2], &extents[3..]].concat();
     match windows {
         &[rows, columns] => x.conv(filter, [rows, columns], groups),
         [] | [_] => {
-            let lift = |value: Value<'g>| value.reshape(&[&value.shape()[..2], &[1], &value.shape()[2..]].concat());
-            let y = correlate(lift(x)?, lift(filter)?, &[&[Window::POINT], windows].concat(), groups)?;
+            let windows = [&[Window::POINT], windows].concat();
+            let y = correlate(with_outer_axis(x)?, with_outer_axis(filter)?, &windows, groups)?;
             y.reshape(&without_outer(y.shape()))
         }
         // The outermost axis joins the batch, and each of its taps is a convolution with one axis fewer.

@@ -49,3 +49,29 @@ impl Lower for Linear {
         Ok(vec![y.reshape(&[batch, &[self.outputs]].concat())?])
     }
 }
+
+/// Replaces each index by that row of a table. Weights: `weight` of `[rows, outputs]`, and `bias`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Embedding {
+    /// The number of different indices.
+    pub rows: usize,
+    /// The length of a row, which becomes a new last axis.
+    pub outputs: usize,
+    /// Whether a bias is added.
+    pub bias: bool,
+}
+
+impl Lower for Embedding {
+    fn lower<'g>(&self, layer: &Lowering<'g>) -> Result<Vec<Value<'g>>> {
+        let [indices] = layer.take()?;
+        if self.rows == 0 || self.outputs == 0 {
+            return Err(Error::invalid("its table needs at least one row and one output"));
+        }
+        let table = layer.weight("weight", &[self.rows, self.outputs], Init::FanIn(1))?;
+        let mut y = table.gather(0, indices.reshape(&[shape::len(&indices.shape()), 1])?)?;
+        if self.bias {
+            y = y.add(layer.weight("bias", &[self.outputs], Init::Around(0.0))?)?;
+        }
+        Ok(vec![y.reshape(&[indices.shape(), vec![self.outputs]].concat())?])
+    }
+}

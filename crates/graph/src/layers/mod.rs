@@ -3,21 +3,37 @@
 mod activation;
 mod arithmetic;
 mod axes;
+mod classification;
 mod conv;
+mod deconv;
+mod detection;
 mod layout;
 mod linear;
+mod loss;
 mod normalization;
 mod pool;
+mod reduce;
+mod selection;
 mod softmax;
+mod wiring;
 
-pub use activation::{Dropout, Relu};
-pub use arithmetic::{Combination, Eltwise, Scale};
-pub use conv::Conv;
-pub use layout::{Concat, Flatten};
-pub use linear::Linear;
-pub use normalization::{BatchNorm, Lrn};
-pub use pool::{Pool, Pooling, Rounding};
+pub use activation::{
+    Abs, Clip, Dropout, Elu, Exp, Log, Power, Prelu, Relu, Sigmoid, Softplus, Swish, Tanh, Threshold,
+};
+pub use arithmetic::{Bias, Combination, Eltwise, Scale};
+pub use classification::{Accuracy, HingeLoss, InfogainLoss, LogisticLoss, SoftmaxLoss};
+pub use conv::{Conv, Unfold};
+pub use deconv::Deconv;
+pub use detection::{DetectionOutput, PriorBox};
+pub use layout::{Concat, Crop, Flatten, NewExtent, Permute, Reshape, Slice, Tile};
+pub use linear::{Embedding, Linear};
+pub use loss::{Averaging, ContrastiveLoss, EuclideanLoss, SigmoidLoss};
+pub use normalization::{BatchNorm, L2Norm, Lrn, MeanVarianceNorm};
+pub use pool::{Pool, Pooling, PyramidPool, Rounding};
+pub use reduce::{Reduce, Summary};
+pub use selection::{ArgMax, BatchReindex, Filter};
 pub use softmax::Softmax;
+pub use wiring::{Fill, Parameter, Silence, Split};
 
 use crate::Lower;
 
@@ -49,4 +65,59 @@ macro_rules! layers {
     };
 }
 
-layers!(BatchNorm, Concat, Conv, Dropout, Eltwise, Flatten, Linear, Lrn, Pool, Relu, Scale, Softmax);
+layers!(
+    Abs,
+    Accuracy,
+    ArgMax,
+    BatchNorm,
+    BatchReindex,
+    Bias,
+    Clip,
+    Concat,
+    ContrastiveLoss,
+    Conv,
+    Crop,
+    Deconv,
+    DetectionOutput,
+    Dropout,
+    Eltwise,
+    Elu,
+    Embedding,
+    EuclideanLoss,
+    Exp,
+    Fill,
+    Filter,
+    Flatten,
+    HingeLoss,
+    InfogainLoss,
+    L2Norm,
+    Linear,
+    Log,
+    LogisticLoss,
+    Lrn,
+    MeanVarianceNorm,
+    Parameter,
+    Permute,
+    Pool,
+    Power,
+    Prelu,
+    PriorBox,
+    PyramidPool,
+    Reduce,
+    Relu,
+    Reshape,
+    Scale,
+    Sigmoid,
+    SigmoidLoss,
+    Silence,
+    Slice,
+    Softmax,
+    SoftmaxLoss,
+    Softplus,
+    Split,
+    Swish,
+    Tanh,
+    Threshold,
+    Tile,
+    Unfold
+);

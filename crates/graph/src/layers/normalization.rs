@@ -1,6 +1,7 @@
 //! Layers that divide values by a measure of their neighbours.
 
 use super::Pool;
+use super::activation::channel_factor;
 use super::axes::{along, taps, total};
 use crate::primitive::Window;
 use crate::{Error, Init, Lower, Lowering, Result, Value};
@@ -79,5 +80,48 @@ impl Lower for Lrn {
             total(&taps(squares, x.axis(1)?, window, 0.0)?)?.mul(self.alpha / self.size as f32)?
         };
         Ok(vec![x.mul(energy.add(self.k)?.pow(-self.beta)?)?])
+    }
+}
+
+/// Brings each channel of each sample to a mean of 0, and optionally a deviation of 1.
+#[derive(Clone, Debug, PartialEq)]
+pub struct MeanVarianceNorm {
+    /// Whether values are divided by their deviation.
+    pub normalize_variance: bool,
+    /// Whether a sample's channels are taken together.
+    pub across_channels: bool,
+    /// Added to the deviation, not to the variance.
+    pub epsilon: f32,
+}
+
+impl Lower for MeanVarianceNorm {
+    fn lower<'g>(&self, layer: &Lowering<'g>) -> Result<Vec<Value<'g>>> {
+        let [x] = layer.take()?;
+        let axes: Vec<usize> = (if self.across_channels { 1 } else { 2 }..x.shape().len()).collect();
+        let centred = x.sub(x.mean(&axes)?)?;
+        if !self.normalize_variance {
+            return Ok(vec![centred]);
+        }
+        Ok(vec![centred.div(centred.mul(centred)?.mean(&axes)?.sqrt()?.add(self.epsilon)?)?])
+    }
+}
+
+/// Divides by the Euclidean length across channels, then scales each channel by the weight `weight`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct L2Norm {
+    /// Whether the length is that of the whole sample, and not of one place.
+    pub across_spatial: bool,
+    /// Whether one factor serves all channels.
+    pub shared: bool,
+    /// Added to the squared length.
+    pub epsilon: f32,
+}
+
+impl Lower for L2Norm {
+    fn lower<'g>(&self, layer: &Lowering<'g>) -> Result<Vec<Value<'g>>> {
+        let [x] = layer.take()?;
+        let axes: Vec<usize> = (x.axis(1)?..if self.across_spatial { x.shape().len() } else { 2 }).collect();
+        let length = x.mul(x)?.sum(&axes)?.add(self.epsilon)?.sqrt()?;
+        Ok(vec![x.div(length)?.mul(channel_factor(layer, x, self.shared, 1.0)?)?])
     }
 }

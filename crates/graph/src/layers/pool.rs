@@ -1,6 +1,7 @@
 //! Pooling over the height and width.
 
 use super::axes::{along, positions, taps};
+use crate::limits::MAX_WINDOW;
 use crate::primitive::{Reduction, Window};
 use crate::{Error, Lower, Lowering, Result, Value, limits, shape};
 
@@ -135,6 +136,39 @@ impl Lower for Pool {
             outputs.push(self.mask(x)?);
         }
         Ok(outputs)
+    }
+}
+
+/// Spatial pyramid pooling: pools each plane into 1, 4, 16 and so on cells, and joins them for each sample.
+#[derive(Clone, Debug, PartialEq)]
+pub struct PyramidPool {
+    /// What a cell becomes.
+    pub pooling: Pooling,
+    /// How many grids there are. The result of a single one keeps its four axes.
+    pub levels: usize,
+}
+
+impl Lower for PyramidPool {
+    fn lower<'g>(&self, layer: &Lowering<'g>) -> Result<Vec<Value<'g>>> {
+        let [x] = layer.take()?;
+        let ([batch, _, height, width], levels) = (x.extents()?, self.levels);
+        if levels == 0 || levels > MAX_WINDOW.ilog2() as usize {
+            return Err(Error::invalid(format!("it cannot have {levels} levels")));
+        }
+        let level = |level: usize| {
+            let cells = 1 << level;
+            let windows = [height, width].map(|extent| {
+                let kernel = extent.div_ceil(cells);
+                let pad = (kernel * cells - extent).div_ceil(2);
+                Window { kernel, stride: kernel, dilation: 1, pad_before: pad, pad_after: pad }
+            });
+            if windows.iter().any(|window| window.pad_before >= window.kernel) {
+                return Err(Error::shape(format!("a plane of {height}x{width} is too small for {levels} levels")));
+            }
+            let y = Pool { pooling: self.pooling, windows: Some(windows), rounding: Rounding::Up }.apply(x)?;
+            if levels == 1 { Ok(y) } else { y.reshape(&[batch, shape::len(&y.shape()[1..])]) }
+        };
+        Ok(vec![layer.graph.concat(&(0..levels).map(level).collect::<Result<Vec<_>>>()?, 1)?])
     }
 }
 

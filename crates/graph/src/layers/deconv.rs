@@ -1,0 +1,118 @@
+//! Transposed convolution, as one ordinary convolution.
+//!
+//! Along an axis with stride `s`, output `q * s + r` is the sum over `t` of input `q - t` times the filter at distance
+//! `t * s + r`. So each phase `r` is a convolution with a stride of 1 and a short, reversed filter. All phases are
+//! computed as extra output channels and then interleaved, and no inserted zero is ever multiplied.
+
+use super::axes::along;
+use super::conv::{Images, correlate};
+use crate::primitive::Window;
+use crate::{Error, Init, Lower, Lowering, Result, Value, shape};
+
+/// The transpose of a convolution, of each input. Weights: `weight` of `[channels, outputs / groups, kernel…]`, and
+/// `bias`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Deconv {
+    /// The number of output channels.
+    pub outputs: usize,
+    /// One for each axis after the channels, or one for all of them. The padding is cut from the output.
+    pub windows: Vec<Window>,
+    /// Output group `g` sees only input group `g`.
+    pub groups: usize,
+    /// Whether a bias is added.
+    pub bias: bool,
+    /// The axis of the channels. Those before it are the batch.
+    pub axis: isize,
+}
+
+impl Lower for Deconv {
+    fn lower<'g>(&self, layer: &Lowering<'g>) -> Result<Vec<Value<'g>>> {
+        (0..layer.inputs.len()).map(|input| self.lower_input(layer, input)).collect()
+    }
+}
+
+impl Deconv {
+    fn lower_input<'g>(&self, layer: &Lowering<'g>, input: usize) -> Result<Value<'g>> {
+        let images = Images::new(layer.inputs[input], self.axis, &self.windows)?;
+        let extents = images.values.shape();
+        let axes = images.windows.iter().zip(&extents[2..]).map(|(&window, &extent)| Phases::new(window, extent));
+        let axes = axes.collect::<Result<Vec<_>>>()?;
+        let strides: Vec<usize> = images.windows.iter().map(|window| window.stride).collect();
+        let phases = shape::checked_len(&strides)?;
+
+        let depth = images.group_depth(self.outputs, self.groups)?;
+        let stored_shape = images.filter_shape(images.channels, self.outputs / self.groups)?;
+        let terms = (depth * shape::len(&stored_shape[2..])).div_ceil(phases);
+        let filter = self.rearranged(layer.weight("weight", &stored_shape, Init::FanIn(terms))?, &axes)?;
+        let windows: Vec<Window> = axes.iter().map(|axis| axis.convolution).collect();
+        let mut y = correlate(images.values, filter, &windows, self.groups)?;
+        if self.bias {
+            let bias = layer.weight("bias", &[self.outputs], Init::Around(0.0))?.reshape(&[self.outputs, 1])?;
+            let channels = along(1, extents.len(), self.outputs * phases);
+            y = y.add(bias.broadcast(&[self.outputs, phases])?.reshape(&channels)?)?;
+        }
+
+        let (leading, steps) = ([extents[0], self.outputs], y.shape().split_off(2));
+        let interleaved = (0..axes.len()).flat_map(|axis| [2 + axes.len() + axis, 2 + axis]);
+        y = y.reshape(&[&leading[..], &strides, &steps].concat())?;
+        y = y.permute(&[0, 1].into_iter().chain(interleaved).collect::<Vec<_>>())?;
+        let merged = steps.iter().zip(&strides).map(|(step, stride)| step * stride);
+        y = y.reshape(&leading.into_iter().chain(merged).collect::<Vec<_>>())?;
+        let crop = |y: Value<'g>, (index, axis): (usize, &Phases)| y.narrow(2 + index, axis.start, axis.len);
+        images.unfold_batch(axes.iter().enumerate().try_fold(y, crop)?)
+    }
+
+    /// From `[channels, outputs / groups, kernel…]` to `[outputs * phases, channels / groups, taps…]`.
+    fn rearranged<'g>(&self, mut filter: Value<'g>, axes: &[Phases]) -> Result<Value<'g>> {
+        let stored = filter.shape();
+        for (index, axis) in axes.iter().enumerate() {
+            let sources = axis.sources();
+            let sources = filter.graph().constant(&along(2 + index, stored.len(), sources.len()), sources)?;
+            filter = filter.pad(2 + index, [0, 1], 0.0)?.gather(2 + index, sources)?;
+        }
+        let depth = stored[0] / self.groups;
+        let split = axes.iter().flat_map(|axis| [axis.window.stride, axis.convolution.kernel]);
+        filter = filter.reshape(&[self.groups, depth, stored[1]].into_iter().chain(split).collect::<Vec<_>>())?;
+        let every_other = |first: usize| (first..).step_by(2).take(axes.len());
+        let order: Vec<usize> = [0, 2].into_iter().chain(every_other(3)).chain([1]).chain(every_other(4)).collect();
+        filter = filter.permute(&order)?;
+        let extents = filter.shape();
+        let (outputs, each) = extents.split_at(2 + axes.len());
+        filter.reshape(&[&[shape::len(outputs)], each].concat())
+    }
+}
+
+/// One axis of a transposed convolution.
+struct Phases {
+    window: Window,
+    /// The window that computes every phase.
+    convolution: Window,
+    /// Where the output starts among the interleaved phases.
+    start: usize,
+    len: usize,
+}
+
+impl Phases {
+    fn new(window: Window, input: usize) -> Result<Self> {
+        let Window { stride, pad_before, pad_after, .. } = window;
+        let whole = input.saturating_sub(1).saturating_mul(stride).saturating_add(window.span());
+        let len = shape::checked_len(&[whole])?.saturating_sub(pad_before + pad_after);
+        if input == 0 || len == 0 {
+            return Err(Error::shape(format!("an input of {input} leaves no output once the padding is cut")));
+        }
+        let kernel = window.span().div_ceil(stride);
+        // Steps that lie wholly in the padding are not computed.
+        let (skipped, end) = ((pad_before / stride).min(kernel - 1), (pad_before + len).div_ceil(stride));
+        let convolution =
+            Window { kernel, pad_before: kernel - 1 - skipped, pad_after: end.saturating_sub(input), ..Window::POINT };
+        Ok(Self { window, convolution, start: pad_before - skipped * stride, len })
+    }
+
+    /// For each phase and tap, the stored tap that it takes, or the one past the last where it is zero.
+    fn sources(&self) -> Vec<f32> {
+        let Window { kernel, stride, dilation, .. } = self.window;
+        let distances = |phase: usize| (0..self.convolution.kernel).rev().map(move |tap| tap * stride + phase);
+        let source = |distance: usize| if distance.is_multiple_of(dilation) { distance / dilation } else { kernel };
+        (0..stride).flat_map(distances).map(|distance| source(distance).min(kernel) as f32).collect()
+    }
+}

@@ -1,0 +1,125 @@
+//! Losses that compare values with values, and how any loss becomes one number.
+
+use super::activation::softplus;
+use super::arithmetic::mismatch;
+use crate::{Lower, Lowering, Result, Value, shape};
+
+/// What a sum of losses is divided by. It is never less than 1.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Averaging {
+    /// The number of targets, ignored ones included.
+    All,
+    /// The number of targets that are not ignored.
+    Counted,
+    /// The batch size.
+    Batch,
+    /// Nothing.
+    None,
+}
+
+/// What a loss aims at, with the batch along axis 0.
+pub(super) struct Targets<'g> {
+    /// Ignored ones are 0.
+    pub values: Value<'g>,
+    /// 0 where a target is ignored, else 1.
+    pub counted: Value<'g>,
+}
+
+impl<'g> Targets<'g> {
+    pub fn new(values: Value<'g>, ignored: Option<i32>) -> Result<Self> {
+        let Some(ignored) = ignored else {
+            return Ok(Self { values, counted: values.graph().full(&values.shape(), 1.0)? });
+        };
+        let counted = values.equal(ignored as f32)?.select(0.0, 1.0)?;
+        Ok(Self { values: counted.select(values, 0.0)?, counted })
+    }
+
+    /// One number from a loss for each target.
+    pub fn average(&self, losses: Value<'g>, averaging: Averaging) -> Result<Value<'g>> {
+        let (sum, extents) = (grand_total(self.counted.select(losses, 0.0)?)?, self.values.shape());
+        match averaging {
+            Averaging::All => sum.div(shape::len(&extents).max(1) as f32),
+            Averaging::Counted => sum.div(grand_total(self.counted)?.maximum(1.0)?),
+            Averaging::Batch => sum.div(extents[0].max(1) as f32),
+            Averaging::None => Ok(sum),
+        }
+    }
+}
+
+/// The sum of all elements, with no axes.
+pub(super) fn grand_total(x: Value<'_>) -> Result<Value<'_>> {
+    x.reshape(&[shape::len(&x.shape())])?.sum(&[0])?.reshape(&[])
+}
+
+/// The first two inputs as `[batch, values]`.
+fn paired_rows<'g>(layer: &Lowering<'g>, [first, second]: [Value<'g>; 2]) -> Result<[Value<'g>; 2]> {
+    let rows = |x: Value<'g>| x.axis(0).map(|_| [x.shape()[0], shape::len(&x.shape()[1..])]);
+    let extents = rows(first)?;
+    if rows(second)? != extents {
+        return Err(mismatch(layer, 1, "its inputs must have as many samples, and values in each"));
+    }
+    Ok([first.reshape(&extents)?, second.reshape(&extents)?])
+}
+
+/// For each sample, the squared distance between two inputs.
+fn squared_distances<'g>(layer: &Lowering<'g>, pair: [Value<'g>; 2]) -> Result<Value<'g>> {
+    let [first, second] = paired_rows(layer, pair)?;
+    let difference = first.sub(second)?;
+    difference.mul(difference)?.sum(&[1])
+}
+
+fn half_mean(losses: Value<'_>) -> Result<Value<'_>> {
+    grand_total(losses)?.div(2.0 * losses.shape()[0].max(1) as f32)
+}
+
+/// Half the mean squared distance between the samples of two inputs.
+#[derive(Clone, Debug, PartialEq)]
+pub struct EuclideanLoss;
+
+impl Lower for EuclideanLoss {
+    fn lower<'g>(&self, layer: &Lowering<'g>) -> Result<Vec<Value<'g>>> {
+        Ok(vec![half_mean(squared_distances(layer, layer.take()?)?)?])
+    }
+}
+
+/// Pulls the samples of two inputs together where a third is not 0, and pushes them apart elsewhere.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ContrastiveLoss {
+    /// Unlike samples cost nothing beyond it.
+    pub margin: f32,
+    /// Whether unlike samples cost `margin - distance²`, and not `(margin - distance)²`.
+    pub squared_margin: bool,
+}
+
+impl Lower for ContrastiveLoss {
+    fn lower<'g>(&self, layer: &Lowering<'g>) -> Result<Vec<Value<'g>>> {
+        let [first, second, alike] = layer.take()?;
+        let squares = squared_distances(layer, [first, second])?;
+        if shape::len(&alike.shape()) != squares.shape()[0] {
+            return Err(mismatch(layer, 2, "its last input must have one value a sample"));
+        }
+        let shortfall = |distance: Value<'g>| distance.neg()?.add(self.margin)?.maximum(0.0);
+        let apart = match self.squared_margin {
+            true => shortfall(squares)?,
+            false => shortfall(squares.sqrt()?).and_then(|gap| gap.mul(gap))?,
+        };
+        Ok(vec![half_mean(alike.reshape(&squares.shape())?.select(squares, apart)?)?])
+    }
+}
+
+/// Cross-entropy between the sigmoid of the first input and the probabilities in the second.
+#[derive(Clone, Debug, PartialEq)]
+pub struct SigmoidLoss {
+    /// Targets with this value are left out.
+    pub ignore_label: Option<i32>,
+    /// What the sum is divided by.
+    pub averaging: Averaging,
+}
+
+impl Lower for SigmoidLoss {
+    fn lower<'g>(&self, layer: &Lowering<'g>) -> Result<Vec<Value<'g>>> {
+        let [logits, targets] = paired_rows(layer, layer.take()?)?;
+        let targets = Targets::new(targets, self.ignore_label)?;
+        Ok(vec![targets.average(softplus(logits)?.sub(logits.mul(targets.values)?)?, self.averaging)?])
+    }
+}
