@@ -1,0 +1,212 @@
+//! The arrays in Caffe's binary files. The numbers in patterns are those of the fields in `caffe.proto`.
+
+use std::ops::Range;
+use std::path::Path;
+use std::sync::Arc;
+
+use sextant_graph::limits::{self, MAX_RANK};
+use sextant_graph::{Error, ErrorKind, Result, Tensor, Weight, shape};
+
+use super::wire::{Value, Wire, damaged};
+use crate::malformed;
+use crate::source::{Float, Source};
+
+/// What protocol buffers allow, and so Caffe.
+const MAX_FILE: u64 = 2 << 30;
+const MAX_BLOBS: usize = 1 << 18;
+const MAX_NAME: u64 = 1024;
+
+/// A layer of a `.caffemodel` that has weights.
+#[derive(Default)]
+pub struct StoredLayer {
+    pub name: String,
+    pub blobs: Vec<Weight>,
+}
+
+/// The layers with weights in a `.caffemodel`.
+pub fn read_layers(path: &Path) -> Result<Vec<StoredLayer>> {
+    read(path, ".caffemodel", Reader::net)
+}
+
+/// The one array in a `.binaryproto`.
+pub fn read_blob(path: &Path) -> Result<Weight> {
+    read(path, ".binaryproto", |reader, whole| match whole.is_empty() {
+        true => Err(malformed("the file is empty")),
+        false => reader.blob(whole),
+    })
+}
+
+fn read<T>(path: &Path, kind: &str, parse: fn(&mut Reader, Range<u64>) -> Result<T>) -> Result<T> {
+    let source = Source::open(path, MAX_FILE)?;
+    let head = source.head()?;
+    let reader = &mut Reader { wire: Wire::new(source.clone()), source: source.clone(), blobs: 0 };
+    parse(reader, 0..source.len()).map_err(|error| {
+        let error = match &head[..] {
+            [0x89, b'H', b'D', b'F', ..] => Error::new(ErrorKind::Unsupported, "weights in HDF5 are not supported")
+                .with_help("have Caffe save them with `snapshot_format: BINARYPROTO`"),
+            [b'P', b'K', 3, 4, ..] => malformed(format!("this is a zip archive, not a {kind} file")),
+            text if text.len() >= 8
+                && text.iter().all(|byte| byte.is_ascii_graphic() || byte.is_ascii_whitespace()) =>
+            {
+                malformed(format!("this is text, not a binary {kind} file"))
+            }
+            _ => error,
+        };
+        error.in_file(path)
+    })
+}
+
+/// Where a kind of layer message keeps what is needed here.
+struct Numbering {
+    name: u64,
+    blobs: u64,
+    /// The field that holds a layer of the first syntax.
+    wrapped: Option<u64>,
+}
+
+const PRESENT: Numbering = Numbering { name: 1, blobs: 7, wrapped: None };
+const V1: Numbering = Numbering { name: 4, blobs: 6, wrapped: Some(1) };
+const V0: Numbering = Numbering { name: 1, blobs: 50, wrapped: None };
+
+struct Reader {
+    source: Arc<Source>,
+    wire: Wire,
+    blobs: usize,
+}
+
+impl Reader {
+    fn net(&mut self, mut rest: Range<u64>) -> Result<Vec<StoredLayer>> {
+        let mut layers = Vec::new();
+        while let Some(field) = self.wire.field(&mut rest)? {
+            let mut layer = StoredLayer::default();
+            match field {
+                (100, Value::Delimited(range)) => self.layer(range, &PRESENT, &mut layer)?,
+                (2, Value::Delimited(range)) => self.layer(range, &V1, &mut layer)?,
+                (1 | 2 | 100, Value::Varint(_) | Value::Fixed(_)) => {
+                    return Err(malformed(
+                        "this is not a .caffemodel file; it may be a solver's state or a mean image",
+                    ));
+                }
+                _ => {}
+            }
+            layers.extend(Some(layer).filter(|layer| !layer.blobs.is_empty()));
+        }
+        Ok(layers)
+    }
+
+    fn layer(&mut self, mut rest: Range<u64>, numbering: &Numbering, layer: &mut StoredLayer) -> Result<()> {
+        while let Some((number, value)) = self.wire.field(&mut rest)? {
+            let Value::Delimited(range) = value else { continue };
+            if number == numbering.name {
+                if range.end - range.start > MAX_NAME {
+                    return Err(Error::new(ErrorKind::Limit, format!("a layer's name has over {MAX_NAME} bytes")));
+                }
+                let bytes = range.map(|position| self.wire.byte(position)).collect::<Result<Vec<_>>>()?;
+                layer.name = String::from_utf8_lossy(&bytes).into_owned();
+            } else if number == numbering.blobs {
+                let blob = self.blob(range).map_err(|error| error.prefixed(format_args!("layer `{}`: ", layer.name)));
+                layer.blobs.push(blob?);
+            } else if Some(number) == numbering.wrapped {
+                self.layer(range, &V0, layer)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn blob(&mut self, mut rest: Range<u64>) -> Result<Weight> {
+        self.blobs += 1;
+        if self.blobs > MAX_BLOBS {
+            return Err(Error::new(ErrorKind::Limit, format!("the file has more than {MAX_BLOBS} blobs")));
+        }
+        let (mut extents, mut old_extents) = (Vec::new(), None);
+        let (mut singles, mut doubles) = (Numbers::new(Float::Single), Numbers::new(Float::Double));
+        while let Some(field) = self.wire.field(&mut rest)? {
+            match field {
+                (axis @ 1..=4, Value::Varint(len)) => {
+                    old_extents.get_or_insert([0; 4])[axis as usize - 1] = extent(len)
+                }
+                (5, Value::Delimited(range) | Value::Fixed(range)) => singles.add(range, &mut self.wire)?,
+                (8, Value::Delimited(range) | Value::Fixed(range)) => doubles.add(range, &mut self.wire)?,
+                (7, Value::Delimited(range)) => self.extents(range, &mut extents)?,
+                (1..=5 | 7 | 8, _) => return Err(damaged(rest.start)),
+                _ => {}
+            }
+        }
+        let numbers = if doubles.count() > 0 { doubles } else { singles };
+        let extents = old_extents.map_or(extents, Vec::from);
+        if shape::checked_len(&extents)? as u64 != numbers.count() {
+            return Err(malformed(format!("a blob of {} holds {} values", shape::text(&extents), numbers.count())));
+        }
+        numbers.into_weight(&extents, self.source.clone())
+    }
+
+    /// Takes one more than the limit at most, which is enough for the shape to be refused.
+    fn extents(&mut self, mut rest: Range<u64>, extents: &mut Vec<usize>) -> Result<()> {
+        while extents.len() <= MAX_RANK {
+            match self.wire.field(&mut rest)? {
+                Some((1, Value::Varint(len))) => extents.push(extent(len)),
+                Some((1, Value::Delimited(mut packed))) => {
+                    while !packed.is_empty() && extents.len() <= MAX_RANK {
+                        extents.push(extent(self.wire.varint(&mut packed)?));
+                    }
+                }
+                Some(_) => {}
+                None => break,
+            }
+        }
+        Ok(())
+    }
+}
+
+fn extent(stored: u64) -> usize {
+    stored.try_into().unwrap_or(usize::MAX)
+}
+
+/// A blob's values. Caffe writes them as one run, which stays in the file. The format also allows many pieces, and
+/// those are gathered in memory.
+struct Numbers {
+    float: Float,
+    gathered: Vec<u8>,
+    run: Range<u64>,
+}
+
+impl Numbers {
+    fn new(float: Float) -> Self {
+        Self { float, gathered: Vec::new(), run: 0..0 }
+    }
+
+    fn count(&self) -> u64 {
+        (self.gathered.len() as u64 + (self.run.end - self.run.start)) / self.float.bytes() as u64
+    }
+
+    fn add(&mut self, piece: Range<u64>, wire: &mut Wire) -> Result<()> {
+        if !(piece.end - piece.start).is_multiple_of(self.float.bytes() as u64) {
+            return Err(damaged(piece.start));
+        }
+        let first = self.gathered.is_empty() && self.run.is_empty();
+        if first {
+            self.run = piece;
+            return Ok(());
+        }
+        for range in [std::mem::take(&mut self.run), piece] {
+            let len = range.end - range.start;
+            self.gathered.try_reserve(extent(len)).map_err(|_| limits::out_of_memory(len))?;
+            for position in range {
+                self.gathered.push(wire.byte(position)?);
+            }
+        }
+        Ok(())
+    }
+
+    fn into_weight(self, extents: &[usize], source: Arc<Source>) -> Result<Weight> {
+        let Self { float, gathered, run } = self;
+        if gathered.is_empty() {
+            return Weight::from_ranges(extents, move |start, values| {
+                source.read_floats(run.start + (start * float.bytes()) as u64, float, values)
+            });
+        }
+        let mut values = limits::filled(shape::len(extents), 0.0)?;
+        float.decode(&gathered, &mut values);
+        Weight::from_tensor(&Tensor::new(extents, values)?)
+    }
+}

@@ -1,0 +1,199 @@
+//! From a network's definition to a model: which layers take part, and how their blobs connect.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use sextant_graph::layers::Op;
+use sextant_graph::{Error, ErrorKind, Layer, Model, Result, TensorId};
+
+use super::layers::{self, Role};
+use super::message::{Field, Message, excerpt};
+use super::{inputs, oldest, schema, weights};
+
+const MAX_LAYERS: usize = 1 << 16;
+
+pub fn build(mut net: Message<'_>) -> Result<Model> {
+    schema::check_net(&net)?;
+    oldest::upgrade(&mut net)?;
+    let state = net.block("state", |state| Ok(State { level: state.or("level", 0)?, stages: state.list("stage")? }))?;
+    let mut builder = Builder::default();
+    builder.model.name = net.or("name", String::new())?;
+    for (top, shape) in inputs::declared(&net)? {
+        builder.add_input(top, shape)?;
+    }
+    for (index, field) in net.fields.iter().filter(|field| ["layer", "layers"].contains(&field.name)).enumerate() {
+        if index == MAX_LAYERS {
+            let message = format!("the network has more than {MAX_LAYERS} layers");
+            return Err(Error::new(ErrorKind::Limit, message).at(field.place.location()));
+        }
+        let layer = field.message()?;
+        if state.admits(layer)? {
+            builder.add(layer)?;
+        }
+    }
+    if builder.model.tensors.is_empty() {
+        return Err(net.place.error("the file defines no layers for the TEST phase"));
+    }
+    Ok(builder.finish())
+}
+
+/// Whether a block's `phase` is TRAIN, if it has one.
+pub fn is_training(block: &Message<'_>) -> Result<Option<bool>> {
+    block.choice("phase", &[("TRAIN", true), ("TEST", false)])
+}
+
+/// What `include` and `exclude` rules are held against, besides the TEST phase.
+struct State {
+    level: i32,
+    stages: Vec<String>,
+}
+
+impl State {
+    fn admits(&self, layer: &Message<'_>) -> Result<bool> {
+        layer.exclusive("include", &["exclude"])?;
+        let included = layer.blocks("include", |rule| self.meets(rule))?;
+        let excluded = layer.blocks("exclude", |rule| self.meets(rule))?;
+        Ok((included.is_empty() || included.contains(&true)) && !excluded.contains(&true))
+    }
+
+    fn meets(&self, rule: &Message<'_>) -> Result<bool> {
+        Ok(is_training(rule)? != Some(true)
+            && (rule.or("min_level", i32::MIN)?..=rule.or("max_level", i32::MAX)?).contains(&self.level)
+            && rule.list("stage")?.iter().all(|stage| self.stages.contains(stage))
+            && !rule.list("not_stage")?.iter().any(|stage| self.stages.contains(stage)))
+    }
+}
+
+#[derive(Default)]
+struct Builder {
+    model: Model,
+    /// The latest tensor of each name.
+    blobs: HashMap<String, TensorId>,
+    /// For each `param { name }`, the weight of the first layer that gave it.
+    shared: HashMap<String, String>,
+    /// The weights that layers have as their own.
+    owned: HashSet<String>,
+}
+
+impl Builder {
+    fn add(&mut self, layer: &Message<'_>) -> Result<()> {
+        let written: String = layer.required("type")?;
+        let name = match layer.optional("name")? {
+            Some(name) => name,
+            None => layer.list("top")?.into_iter().next().unwrap_or_else(|| written.clone()),
+        };
+        let (kind, role) = layers::find(layer, &written).map_err(|e| e.prefixed(format!("layer `{name}`: ")))?;
+        (self.add_known(layer, &name, kind, role))
+            .map_err(|error| error.prefixed(format_args!("layer `{name}` ({kind}): ")).at(layer.place.location()))
+    }
+
+    fn add_known(&mut self, text: &Message<'_>, name: &str, kind: &str, role: Role) -> Result<()> {
+        schema::check_layer(text)?;
+        let mut tops: Vec<&Field<'_>> = text.each("top").collect();
+        let op = match role {
+            Role::Computes(read) | Role::Measures(read) => read(text)?,
+            Role::Saves => return Ok(()),
+            Role::Feeds(read) => {
+                let shapes = read(text, tops.len())?;
+                return tops.into_iter().zip(shapes).try_for_each(|(top, shape)| self.add_input(top, shape));
+            }
+            Role::Invents => {
+                let dummies = inputs::dummies(text, tops)?;
+                dummies.random.into_iter().try_for_each(|(top, shape)| self.add_input(top, Some(shape)))?;
+                tops = dummies.filled;
+                if tops.is_empty() {
+                    return Ok(());
+                }
+                dummies.fill.into()
+            }
+        };
+
+        let mut inputs = text.each("bottom").map(|bottom| self.find(bottom)).collect::<Result<Vec<_>>>()?;
+        // SSD passes the images as a fourth input only to draw on them.
+        if matches!(op, Op::DetectionOutput(_)) && inputs.len() == 4 {
+            inputs.pop();
+        }
+        let bottoms: HashSet<TensorId> = inputs.iter().copied().collect();
+        let mut outputs = tops.iter().map(|top| self.define(top, &bottoms)).collect::<Result<Vec<_>>>()?;
+        match role {
+            _ if !outputs.is_empty() || matches!(op, Op::Silence(_)) => {}
+            Role::Measures(_) => outputs.push(self.model.add_tensor(name)),
+            _ => return Err(text.place.error("it has no `top`")),
+        }
+        let (name, kind, origin) = (name.to_owned(), kind.to_owned(), Some(text.place.location()));
+        let mut layer = Layer { name, kind, op, inputs, outputs, weight_names: BTreeMap::new(), origin };
+        self.name_weights(&mut layer, text)?;
+        self.model.weights.extend(weights::stated(&layer, text)?);
+        self.model.layers.push(layer);
+        Ok(())
+    }
+
+    fn add_input(&mut self, top: &Field<'_>, shape: Option<Vec<usize>>) -> Result<()> {
+        let tensor = self.define(top, &HashSet::new())?;
+        self.model.inputs.push(sextant_graph::Input { tensor, shape });
+        Ok(())
+    }
+
+    fn find(&self, bottom: &Field<'_>) -> Result<TensorId> {
+        let name: String = bottom.value()?;
+        self.blobs.get(&name).copied().ok_or_else(|| {
+            let error = bottom.place.error(format!("no input or earlier layer gives its bottom `{}`", excerpt(&name)));
+            match self.model.find_tensor(&name).err().as_ref().and_then(Error::help) {
+                Some(nearest) => error.with_help(nearest),
+                None => error,
+            }
+        })
+    }
+
+    /// A new tensor. It may take the name only of one that its layer reads, which is how Caffe works in place.
+    fn define(&mut self, top: &Field<'_>, bottoms: &HashSet<TensorId>) -> Result<TensorId> {
+        let name: String = top.value()?;
+        if self.blobs.get(&name).is_some_and(|earlier| !bottoms.contains(earlier)) {
+            return Err(top.place.error(format!("an earlier top or input is named `{}` too", excerpt(&name))));
+        }
+        let tensor = self.model.add_tensor(&name);
+        self.blobs.insert(name, tensor);
+        Ok(tensor)
+    }
+
+    /// Points each weight whose `param` has the name of an earlier one at that one.
+    fn name_weights(&mut self, layer: &mut Layer, text: &Message<'_>) -> Result<()> {
+        let mut params = text.each("param");
+        for role in weights::roles(layer) {
+            let (own, share) = (layer.weight_name(role), params.next().map(shared_name).transpose()?.flatten());
+            if let Some(first) = share.as_ref().and_then(|share| self.shared.get(share)) {
+                layer.weight_names.insert(role.to_string(), first.clone());
+            } else if self.owned.insert(own.clone()) {
+                self.shared.extend(share.map(|share| (share, own)));
+            } else {
+                return Err(text
+                    .reject("name", "is that of an earlier layer, and weights are matched by layer name")
+                    .with_help("rename one; to share weights, give both the same `param { name: \"...\" }`"));
+            }
+        }
+        Ok(())
+    }
+
+    fn finish(self) -> Model {
+        let mut model = self.model;
+        let read: HashSet<TensorId> = model.layers.iter().flat_map(|layer| layer.inputs.iter().copied()).collect();
+        let written = model.layers.iter().flat_map(|layer| layer.outputs.iter().copied());
+        model.outputs = written.filter(|tensor| !read.contains(tensor)).collect();
+        if model.layers.is_empty() {
+            model.outputs = model.inputs.iter().map(|input| input.tensor).collect();
+        }
+        model
+    }
+}
+
+/// The name under which a `param` is shared. Old files give only that name, in place of a block.
+fn shared_name(param: &Field<'_>) -> Result<Option<String>> {
+    let name: String = match param.message() {
+        // Such weights may differ in shape, so each layer takes the copy that Caffe saved under its own name.
+        Ok(block) if block.choice("share_mode", &[("STRICT", false), ("PERMISSIVE", true)])? == Some(true) => {
+            return Ok(None);
+        }
+        Ok(block) => block.or("name", String::new())?,
+        Err(_) => param.value()?,
+    };
+    Ok(Some(name).filter(|name| !name.is_empty()))
+}

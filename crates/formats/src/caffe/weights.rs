@@ -1,0 +1,101 @@
+//! From a layer's blobs, which Caffe knows by position, to its weights, which have roles.
+
+use std::collections::{HashMap, HashSet};
+use std::path::Path;
+
+use sextant_graph::layers::Op;
+use sextant_graph::{Layer, Model, Result, Tensor, Weight, shape};
+
+use super::message::Message;
+use super::{blobs, inputs};
+use crate::malformed;
+
+/// The roles of a layer's blobs, in Caffe's order.
+pub fn roles(layer: &Layer) -> &'static [&'static str] {
+    let (weight, bias) = match &layer.op {
+        Op::BatchNorm(_) => return &["running_mean", "running_var"],
+        Op::Conv(conv) => (true, conv.bias),
+        Op::Deconv(deconv) => (true, deconv.bias),
+        Op::Embedding(embedding) => (true, embedding.bias),
+        Op::Linear(linear) => (true, linear.bias),
+        Op::Scale(scale) => (layer.inputs.len() == 1, scale.bias),
+        Op::Bias(_) => (false, layer.inputs.len() == 1),
+        Op::L2Norm(_) | Op::Parameter(_) | Op::Prelu(_) => (true, false),
+        _ => (false, false),
+    };
+    &["weight", "bias"][usize::from(!weight)..1 + usize::from(bias)]
+}
+
+pub fn load(model: &mut Model, caffemodel: &Path) -> Result<()> {
+    let stored = blobs::read_layers(caffemodel)?;
+    let by_name: HashMap<&str, &[Weight]> = stored.iter().map(|layer| (&*layer.name, &*layer.blobs)).collect();
+    let (mut weights, mut claimed) = (Vec::new(), HashSet::new());
+    for layer in model.layers.iter().filter(|layer| !roles(layer).is_empty()) {
+        if stored.is_empty() && !model.weights.contains_key(&layer.weight_name(roles(layer)[0])) {
+            return Err(malformed("the file is empty, or holds no weights").in_file(caffemodel));
+        }
+        if let Some(blobs) = by_name.get(&*layer.name) {
+            weights.extend(named(layer, blobs).map_err(|error| layer.blame(error).in_file(caffemodel))?);
+            claimed.insert(&*layer.name);
+        }
+    }
+    model.unclaimed = stored.iter().map(|layer| layer.name.clone()).filter(|name| !claimed.contains(&**name)).collect();
+    model.weights.extend(weights);
+    Ok(())
+}
+
+/// The weights that a layer's own definition gives: its `blobs`, or the matrix that an InfogainLoss names.
+pub fn stated(layer: &Layer, text: &Message<'_>) -> Result<Vec<(String, Weight)>> {
+    if let (Op::InfogainLoss(_), [_, _]) = (&layer.op, &layer.inputs[..]) {
+        let source: String = text.block("infogain_loss_param", |block| block.required("source"))?;
+        // The rest of the network runs without it, so a file that is not there is no error yet.
+        let path = [text.place.file.with_file_name(&source), source.into()].into_iter().find(|path| path.is_file());
+        return path.iter().map(|path| Ok((layer.weight_name("weight"), blobs::read_blob(path)?))).collect();
+    }
+    let blobs = text.blocks("blobs", |blob| written_blob(blob).map_err(|error| error.at(blob.place.location())))?;
+    if blobs.is_empty() { Ok(Vec::new()) } else { named(layer, &blobs) }
+}
+
+fn written_blob(blob: &Message<'_>) -> Result<Weight> {
+    let old = ["num", "channels", "height", "width"].map(|axis| blob.optional(axis));
+    let extents = match old.iter().all(|extent| matches!(extent, Ok(None))) {
+        true => blob.block("shape", inputs::extents)?,
+        false => old.into_iter().map(|extent| Ok(extent?.unwrap_or(0))).collect::<Result<_>>()?,
+    };
+    let field = if blob.each("double_data").next().is_some() { "double_data" } else { "data" };
+    Weight::from_tensor(&Tensor::new(&extents, blob.list::<f32>(field)?)?)
+}
+
+fn named(layer: &Layer, blobs: &[Weight]) -> Result<Vec<(String, Weight)>> {
+    let (roles, is_batch_norm) = (roles(layer), matches!(layer.op, Op::BatchNorm(_)));
+    let (needed, found) = (roles.len() + usize::from(is_batch_norm), blobs.len());
+    if needed != found {
+        let help = match needed.abs_diff(found) {
+            1 if !is_batch_norm => "check that `bias_term` is as it was in training",
+            _ => "check that the weights belong to this network, and come from BVLC Caffe or SSD",
+        };
+        return Err(malformed(format!("it takes {needed} blobs of weights, but {found} are stored")).with_help(help));
+    }
+    let weights = if is_batch_norm { statistics(&blobs[..2], &blobs[2])? } else { blobs.to_vec() };
+    Ok(roles.iter().map(|role| layer.weight_name(role)).zip(weights).collect())
+}
+
+/// Caffe's BatchNorm stores running sums, and in a third blob the total weight of their terms.
+fn statistics(sums: &[Weight], total: &Weight) -> Result<Vec<Weight>> {
+    if shape::len(total.shape()) != 1 {
+        return Err(malformed(format!("its third blob must be one number, not {}", shape::text(total.shape()))));
+    }
+    let factor = match total.load()?.values::<f32>()?[0] {
+        0.0 => 0.0,
+        total => total.recip(),
+    };
+    let divided = |sum: &Weight| {
+        let read = sum.reader()?;
+        Weight::from_ranges(sum.shape(), move |start, values| {
+            read(start, values)?;
+            values.iter_mut().for_each(|value| *value *= factor);
+            Ok(())
+        })
+    };
+    sums.iter().map(divided).collect()
+}
