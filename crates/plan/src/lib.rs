@@ -1,1 +1,20 @@
 //! Internal to Sextant: scheduling, plans and the device interface.
+//!
+//! [`schedule`] turns a program into a [`Plan`]: fused [`Step`]s over strided [`View`]s of one arena. A [`Device`]
+//! builds a kernel for each step. This crate knows no particular device.
+
+mod device;
+mod expression;
+mod packing;
+mod plan;
+mod schedule;
+mod step;
+mod view;
+
+pub use device::{Address, Call, Description, Device, Handle, Kernel, Layout};
+pub use expression::{Expression, Term};
+pub use packing::{Packing, Panels, TermOrder};
+pub use plan::{HostStep, Plan, Slot, Task};
+pub use schedule::schedule;
+pub use step::{Conv, Core, Nchw, Pool, Source, Step};
+pub use view::{Run, SlotId, View, runs};

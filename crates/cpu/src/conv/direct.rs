@@ -1,0 +1,165 @@
+//! Direct convolution: a matrix product that reads its windows in place.
+//!
+//! A task is one panel of output channels over a chunk of pixels. The terms go in blocks whose weights stay in the
+//! first-level cache while every tile of the chunk uses them, and while the next block is fetched.
+
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use sextant_plan::{Conv, Nchw, Packing, Panels, Step, TermOrder};
+
+use super::padding::Padding;
+use super::tile::{Product, Segment, panel_width, tile_pixels};
+use crate::crew::Team;
+use crate::routine::{Memory, Routine, share};
+use crate::store::{Fused, Pixel, Place, Store};
+use crate::vector::Vector;
+
+const MAX_CHUNK: usize = 256;
+
+/// The most floats of weights in a block.
+const BLOCK: usize = 6144;
+
+/// The floats that a thread can count on keeping in its second-level cache.
+const NEAR: usize = 96 << 10;
+
+/// The multiply-adds that are worth a task.
+const TASK: usize = 1 << 17;
+
+pub struct Direct<V> {
+    store: Store,
+    panels: Panels,
+    padding: Option<Padding>,
+    /// The distances in the input from one output's window to the next.
+    steps: Nchw,
+    blocks: Vec<Vec<Segment>>,
+    chunks: usize,
+    /// Whether neighbouring tasks share a panel, instead of a chunk.
+    by_panel: bool,
+    /// The floats of unfinished sums that each thread keeps.
+    partial: usize,
+    threads: usize,
+    vector: PhantomData<V>,
+}
+
+/// The terms of a sum in the filter's order, cut into blocks of about equal depth, `most` at most.
+fn blocks(conv: &Conv, strides: Nchw, most: usize) -> Vec<Vec<Segment>> {
+    let [down, across] = conv.source.windows;
+    let depth = conv.depth().div_ceil(conv.depth().div_ceil(most));
+    let (mut blocks, mut room): (Vec<Vec<Segment>>, usize) = (Vec::new(), 0);
+    for tap in 0..conv.source.taps() {
+        let (row, column) = (tap / across.kernel * down.dilation, tap % across.kernel * across.dilation);
+        let mut offset = row.wrapping_mul(strides.height).wrapping_add(column.wrapping_mul(strides.width));
+        let mut left = conv.group_channels();
+        while left > 0 {
+            if room == 0 {
+                blocks.push(Vec::new());
+                room = depth;
+            }
+            let (len, last) = (left.min(room), blocks.len() - 1);
+            match blocks[last].last_mut() {
+                Some(before) if before.offset.wrapping_add(before.len) == offset => before.len += len,
+                _ => blocks[last].push(Segment { offset, len }),
+            }
+            (offset, left, room) = (offset.wrapping_add(len), left - len, room - len);
+        }
+    }
+    blocks
+}
+
+impl<V: Vector> Direct<V> {
+    pub fn new(step: &Step, conv: &Conv, fused: Fused, threads: usize) -> Self {
+        let (store, width) = (Store::new(step, fused), panel_width::<V>(conv));
+        let panels = Panels { granule: V::LANES, ..Panels::new(conv, width, TermOrder::ByTap) };
+        let padding = conv.source.is_padded().then(|| Padding::new(&conv.source));
+        let strides = padding.as_ref().map_or(conv.source.strides(), Padding::strides);
+        let [down, across] = conv.source.windows;
+        let (height, across_step) =
+            (strides.height.wrapping_mul(down.stride), strides.width.wrapping_mul(across.stride));
+        let blocks = blocks(conv, strides, BLOCK / width);
+
+        let pixels = store.shape.batch * store.shape.plane();
+        let (weights, inputs) = (conv.outputs() * conv.depth(), pixels.saturating_mul(conv.source.shape.channels));
+        let by_panel = weights > NEAR && weights > inputs / 2;
+        let tile = tile_pixels::<V>(width);
+        let longest =
+            if by_panel { MAX_CHUNK } else { (NEAR / 2 / conv.source.shape.channels).clamp(4 * tile, MAX_CHUNK) };
+        let worthwhile =
+            (step.flops() / 2 / TASK as u64).clamp(1, if by_panel { 2 } else { 6 } * threads as u64) as usize;
+        let mut chunks = pixels.div_ceil(longest).max(worthwhile.div_ceil(panels.panels()));
+        if panels.panels() < 8 * threads && worthwhile >= threads {
+            chunks = (chunks..).find(|chunks| (chunks * panels.panels()).is_multiple_of(threads)).unwrap_or(chunks);
+        }
+        let chunks = chunks.min(pixels.div_ceil(tile));
+        let partial = if blocks.len() > 1 { pixels.div_ceil(chunks) * width } else { 0 }.next_multiple_of(16);
+        let steps = Nchw { height, width: across_step, ..strides };
+        Self { store, panels, padding, steps, blocks, chunks, by_panel, partial, threads, vector: PhantomData }
+    }
+
+    /// The chunk and the panel of a task.
+    fn split(&self, task: usize) -> (usize, usize) {
+        let panels = self.panels.panels();
+        if self.by_panel { (task % self.chunks, task / self.chunks) } else { (task / panels, task % panels) }
+    }
+
+    unsafe fn task(&self, memory: &Memory, task: usize, thread: usize) {
+        let ((chunk, panel), shape) = (self.split(task), self.store.shape);
+        let pixels = share(shape.batch * shape.plane(), self.chunks, chunk);
+        let mut places = [const { std::mem::MaybeUninit::<Place>::uninit() }; MAX_CHUNK];
+        let mut pixel = Pixel::at(pixels.start, shape);
+        for place in &mut places[..pixels.len()] {
+            place.write(self.store.place(pixel, pixel.offset(self.steps)));
+            pixel.advance(shape);
+        }
+        let outputs = self.panels.outputs(panel);
+        let panel_at = |panel: usize| memory.filter.wrapping_add(panel * self.panels.panel_len());
+        let input = match self.padding {
+            Some(_) => memory.scratch.wrapping_add(self.threads * self.partial).cast_const(),
+            None => memory.source,
+        };
+        let mut product = Product {
+            source: input.wrapping_add(panel / self.panels.group_panels() * self.panels.channels),
+            // SAFETY: that many were just written.
+            places: unsafe { std::slice::from_raw_parts(places.as_ptr().cast(), pixels.len()) },
+            segments: &[],
+            weights: panel_at(panel),
+            channels: (outputs.start, outputs.len()),
+            partial: memory.scratch.wrapping_add(thread * self.partial),
+            resume: false,
+            finish: None,
+            upcoming: std::ptr::null(),
+        };
+        for (index, block) in self.blocks.iter().enumerate() {
+            let depth: usize = block.iter().map(|segment| segment.len).sum();
+            product.segments = block;
+            product.upcoming = product.weights.wrapping_add(depth * outputs.len().next_multiple_of(V::LANES));
+            if index + 1 == self.blocks.len() {
+                product.finish = Some((&self.store, memory));
+                product.upcoming = panel_at(self.split(task + 1).1);
+            }
+            // SAFETY: passed on from the caller. Every window lies inside the input, or inside its padded copy.
+            unsafe { product.run::<V>() };
+            (product.weights, product.resume) = (product.upcoming, true);
+        }
+    }
+}
+
+impl<V: Vector> Routine for Direct<V> {
+    fn scratch(&self) -> usize {
+        self.padding.as_ref().map_or(0, Padding::len).saturating_add(self.threads * self.partial)
+    }
+
+    fn packing(&self) -> Option<Arc<dyn Packing>> {
+        Some(Arc::new(self.panels.clone()))
+    }
+
+    unsafe fn run(&self, memory: &Memory, team: &mut Team<'_>) {
+        // SAFETY: passed on from the caller; each task writes its own pixels of its own channels.
+        unsafe {
+            if let Some(padding) = &self.padding {
+                padding.fill(memory, self.threads * self.partial, team);
+            }
+            team.run(self.chunks * self.panels.panels(), &|task, thread| self.task(memory, task, thread));
+        }
+    }
+}

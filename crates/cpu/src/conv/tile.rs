@@ -1,0 +1,142 @@
+//! The register tile that all dense products go through.
+//!
+//! A tile is `P` pixels by `N` vectors of output channels. For each term of the sum it loads `N` vectors of weights,
+//! which lie one after another in a panel, and multiplies them by one broadcast input of each pixel.
+
+use sextant_plan::Conv;
+
+use crate::routine::{Memory, share};
+use crate::store::{Place, Store};
+use crate::vector::Vector;
+
+/// Each pixel takes a general register for its address.
+const MAX_PIXELS: usize = 8;
+
+/// In floats.
+const CACHE_LINE: usize = 16;
+
+/// Terms whose inputs lie side by side, at this offset from each pixel's own.
+#[derive(Clone, Copy, Debug)]
+pub struct Segment {
+    pub offset: usize,
+    pub len: usize,
+}
+
+/// The width of the panels for a convolution, in floats: the widest, unless that leaves a last panel of one vector,
+/// which would be limited by its loads.
+pub fn panel_width<V: Vector>(conv: &Conv) -> usize {
+    let vectors = conv.group_outputs().div_ceil(V::LANES);
+    vectors.div_ceil(vectors.div_ceil(V::COLUMNS)) * V::LANES
+}
+
+/// The most pixels in a tile that is `width` floats across.
+pub fn tile_pixels<V: Vector>(width: usize) -> usize {
+    (V::SUMS / width.div_ceil(V::LANES)).min(MAX_PIXELS)
+}
+
+/// Some terms of the sums of some pixels, for one panel.
+pub struct Product<'a> {
+    /// The input that the places' `source` offsets count from.
+    pub source: *const f32,
+    pub places: &'a [Place],
+    pub segments: &'a [Segment],
+    /// `[term][channel]`, with the channels rounded up to whole vectors.
+    pub weights: *const f32,
+    /// The first output channel, and how many there are.
+    pub channels: (usize, usize),
+    /// `[pixel][channel]` likewise: where unfinished sums are kept.
+    pub partial: *mut f32,
+    /// Whether to go on from the sums in `partial`.
+    pub resume: bool,
+    /// Where the sums go if these are their last terms.
+    pub finish: Option<(&'a Store, &'a Memory)>,
+    /// The weights that will be needed next. The tiles share the work of fetching as many as they use now.
+    pub upcoming: *const f32,
+}
+
+impl Product<'_> {
+    /// # Safety
+    /// The processor has the instruction set, and every pointer covers what the fields say.
+    #[inline(always)]
+    pub unsafe fn run<V: Vector>(&self) {
+        let columns = self.channels.1.div_ceil(V::LANES);
+        let tiles = self.places.len().div_ceil(tile_pixels::<V>(self.channels.1));
+        let pace = (columns * V::LANES).div_ceil(tiles).min(CACHE_LINE);
+        let depth: usize = self.segments.iter().map(|segment| segment.len).sum();
+        for tile in 0..tiles {
+            let pixels = share(self.places.len(), tiles, tile);
+            let ahead = (self.upcoming.wrapping_add(tile * depth * pace), pace);
+            macro_rules! by_size {
+                ($($columns:literal: $($pixels:literal)*;)*) => {
+                    match (columns, pixels.len()) {
+                        $($(
+                            ($columns, $pixels) if const { $columns <= V::COLUMNS && $columns * $pixels <= V::SUMS } => {
+                                // SAFETY: passed on from the caller.
+                                unsafe { V::enter(#[inline(always)] || self.tile::<V, $pixels, $columns>(pixels.start, ahead)) }
+                            }
+                        )*)*
+                        _ => unreachable!("`tile_pixels` and `panel_width` give only these sizes"),
+                    }
+                };
+            }
+            by_size!(1: 1 2 3 4 5 6 7 8; 2: 1 2 3 4 5 6 7 8; 3: 1 2 3 4 5 6 7 8; 4: 1 2 3 4 5 6;);
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn tile<V: Vector, const P: usize, const N: usize>(
+        &self,
+        first: usize,
+        (mut ahead, pace): (*const f32, usize),
+    ) {
+        // SAFETY: passed on from the caller; `first + P` pixels exist.
+        unsafe {
+            let (places, partial) = (self.places.as_ptr().add(first), self.partial.wrapping_add(first * N * V::LANES));
+            let mut sums = [[V::splat(0.0); N]; P];
+            if self.resume {
+                for row in 0..P {
+                    for column in 0..N {
+                        sums[row][column] = V::load(partial.add((row * N + column) * V::LANES));
+                    }
+                }
+            }
+            let mut weights = self.weights;
+            for segment in self.segments {
+                let mut inputs = [self.source; P];
+                for row in 0..P {
+                    inputs[row] = self.source.add((*places.add(row)).source + segment.offset);
+                }
+                for term in 0..segment.len {
+                    let mut factors = [V::splat(0.0); N];
+                    for column in 0..N {
+                        factors[column] = V::load(weights.add(column * V::LANES));
+                    }
+                    if P <= 3 {
+                        // So few pixels that the weights stream straight from memory.
+                        for line in 0..(N * V::LANES).div_ceil(CACHE_LINE) {
+                            V::prefetch(weights.wrapping_add(1024 + line * CACHE_LINE));
+                        }
+                    } else {
+                        V::prefetch(ahead);
+                        ahead = ahead.wrapping_add(pace);
+                    }
+                    for row in 0..P {
+                        let input = V::splat(*inputs[row].add(term));
+                        for column in 0..N {
+                            sums[row][column] = input.mul_add(factors[column], sums[row][column]);
+                        }
+                    }
+                    weights = weights.add(N * V::LANES);
+                }
+            }
+            if let Some((store, memory)) = self.finish {
+                return store.write::<V, P, N>(memory, sums, places, self.channels);
+            }
+            for row in 0..P {
+                for column in 0..N {
+                    sums[row][column].store(partial.add((row * N + column) * V::LANES));
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,118 @@
+//! The element-wise functions over blocks. The transcendental ones have no branches, so that they vectorise, and are
+//! within a few units in the last place.
+
+use std::f32::consts::{LN_2, LOG2_E, SQRT_2};
+
+use sextant_graph::primitive::{Function, Reduction};
+
+/// Fills `out`. A function ignores the arguments that it does not have.
+#[inline(always)]
+pub fn apply(function: Function, out: &mut [f32], [a, b, c]: [&[f32]; 3]) {
+    let (a, b, c) = (&a[..out.len()], &b[..out.len()], &c[..out.len()]);
+    macro_rules! each {
+        (|$($name:ident),*| $value:expr) => {
+            for index in 0..out.len() {
+                $(let $name = $name[index];)*
+                out[index] = $value;
+            }
+        };
+    }
+    match function {
+        Function::Neg => each!(|a| -a),
+        Function::Abs => each!(|a| a.abs()),
+        Function::Exp => each!(|a| exp(a)),
+        Function::Log => each!(|a| log(a)),
+        Function::Sqrt => each!(|a| a.sqrt()),
+        Function::Tanh => each!(|a| tanh(a)),
+        Function::Add => each!(|a, b| a + b),
+        Function::Sub => each!(|a, b| a - b),
+        Function::Mul => each!(|a, b| a * b),
+        Function::Div => each!(|a, b| a / b),
+        Function::Max => each!(|a, b| if a > b || a.is_nan() { a } else { b }),
+        Function::Min => each!(|a, b| if a < b || a.is_nan() { a } else { b }),
+        Function::Pow => each!(|a, b| a.powf(b)),
+        Function::Greater => each!(|a, b| if a > b { 1.0 } else { 0.0 }),
+        Function::Equal => each!(|a, b| if a == b { 1.0 } else { 0.0 }),
+        Function::Select => each!(|a, b, c| if a != 0.0 { b } else { c }),
+    }
+}
+
+/// Folds each of `values` into the total beside it.
+#[inline(always)]
+pub fn accumulate(reduction: Reduction, totals: &mut [f32], values: &[f32]) {
+    let len = totals.len().min(values.len());
+    let (totals, values) = (&mut totals[..len], &values[..len]);
+    for index in 0..len {
+        totals[index] = match reduction {
+            Reduction::Sum => totals[index] + values[index],
+            Reduction::Max if values[index] > totals[index] => values[index],
+            Reduction::Max => totals[index],
+        };
+    }
+}
+
+#[inline(always)]
+fn polynomial<const N: usize>(x: f32, highest_first: [f32; N]) -> f32 {
+    let mut sum = highest_first[0];
+    for index in 1..N {
+        sum = sum * x + highest_first[index];
+    }
+    sum
+}
+
+#[inline(always)]
+fn exp(x: f32) -> f32 {
+    /// Adding it rounds to a whole number, which is then in the low bits.
+    const ROUND: f32 = 12_582_912.0;
+    /// The first bits of ln 2, so few that its multiples are exact, and the rest.
+    const LN_2_PARTS: (f32, f32) = (355.0 / 512.0, (std::f64::consts::LN_2 - 355.0 / 512.0) as f32);
+    let x = x.clamp(-105.0, 89.0);
+    let shifted = x * LOG2_E + ROUND;
+    let (whole, power) = (shifted - ROUND, (shifted.to_bits() as i32).wrapping_sub(ROUND.to_bits() as i32));
+    let rest = x - whole * LN_2_PARTS.0 - whole * LN_2_PARTS.1;
+    let series = [1.0 / 5040.0, 1.0 / 720.0, 1.0 / 120.0, 1.0 / 24.0, 1.0 / 6.0, 0.5, 1.0, 1.0];
+    // In two factors, because the power may be beyond a float's exponent at either end.
+    let half = power >> 1;
+    let factors = [half.wrapping_add(127) << 23, power.wrapping_sub(half).wrapping_add(127) << 23];
+    polynomial(rest, series) * f32::from_bits(factors[0] as u32) * f32::from_bits(factors[1] as u32)
+}
+
+#[inline(always)]
+fn log(x: f32) -> f32 {
+    let (normal, bias) = if x < f32::MIN_POSITIVE { (x * 16_777_216.0, 151) } else { (x, 127) };
+    let exponent = ((normal.to_bits() >> 23) as i32 - bias) as f32;
+    let mantissa = f32::from_bits(normal.to_bits() & 0x007f_ffff | 0x3f80_0000);
+    let (mantissa, exponent) = if mantissa > SQRT_2 { (mantissa * 0.5, exponent + 1.0) } else { (mantissa, exponent) };
+    let ratio = (mantissa - 1.0) / (mantissa + 1.0);
+    let finite = exponent * LN_2 + ratio * polynomial(ratio * ratio, [2.0 / 9.0, 2.0 / 7.0, 0.4, 2.0 / 3.0, 2.0]);
+    let positive = if x < f32::INFINITY { finite } else { x };
+    let otherwise = if x == 0.0 { f32::NEG_INFINITY } else { f32::NAN };
+    if x > 0.0 { positive } else { otherwise }
+}
+
+#[inline(always)]
+fn tanh(x: f32) -> f32 {
+    let series = [-1382.0 / 155_925.0, 62.0 / 2835.0, -17.0 / 315.0, 2.0 / 15.0, -1.0 / 3.0, 1.0];
+    let (near, far) = (x * polynomial(x * x, series), (1.0 - 2.0 / (exp(2.0 * x.abs()) + 1.0)).copysign(x));
+    if x.abs() < 0.35 { near } else { far }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn functions_agree_with_the_standard_library_in_f64() {
+        type Pair = (&'static str, fn(f32) -> f32, fn(f64) -> f64);
+        let pairs: [Pair; 3] = [("exp", exp, f64::exp), ("log", log, f64::ln), ("tanh", tanh, f64::tanh)];
+        let specials = [0.0, -0.0, 1.0, f32::INFINITY, f32::NEG_INFINITY, f32::MAX, 88.7, 88.8, -103.0];
+        for (name, ours, exact) in pairs {
+            for x in (0..u32::MAX).step_by(9973).map(f32::from_bits).chain(specials) {
+                let (actual, expected) = (ours(x), exact(x.into()) as f32);
+                let close = (actual - expected).abs() <= 5e-7 * expected.abs() + 3e-45 && expected.is_finite();
+                let same = actual == expected || (actual.is_nan() && expected.is_nan());
+                assert!(close || same, "{name}({x:e}) is {expected:e}, not {actual:e}");
+            }
+        }
+    }
+}

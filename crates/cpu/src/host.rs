@@ -1,0 +1,22 @@
+//! What the operating system says of the processor and its memory.
+
+use std::io::{BufRead, BufReader};
+
+/// The value of the first line of a `/proc` file that starts with `key`.
+fn field(file: &str, key: &str) -> Option<String> {
+    let mut lines = BufReader::new(std::fs::File::open(file).ok()?).lines().map_while(Result::ok);
+    Some(lines.find(|line| line.starts_with(key))?.split_once(':')?.1.trim().to_owned())
+}
+
+pub fn processor_name() -> String {
+    field("/proc/cpuinfo", "model name").unwrap_or_else(|| format!("{} processor", std::env::consts::ARCH))
+}
+
+/// The machine's memory or the container's limit, whichever is less. Unknown counts as unlimited.
+pub fn memory_bytes() -> u64 {
+    let kibibytes = |key| field("/proc/meminfo", key)?.trim_end_matches("kB").trim().parse::<u64>().ok();
+    let machine = kibibytes("MemTotal").map(|memory| (memory + kibibytes("SwapTotal").unwrap_or(0)) * 1024);
+    let limits = ["/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"];
+    let limit = |file| std::fs::read_to_string(file).ok()?.trim().parse::<u64>().ok();
+    limits.into_iter().filter_map(limit).chain(machine).min().unwrap_or(u64::MAX)
+}

@@ -1,0 +1,206 @@
+//! Storing a register tile, with the usual fused work applied on the way:
+//! `clamp(leak(sum * scale + shift + residual))`, any part of which may be absent.
+
+use sextant_graph::primitive::Function;
+use sextant_plan::{Nchw, Step, Term};
+
+use crate::routine::Memory;
+use crate::vector::{Vector, lanes_in};
+
+#[derive(Clone, Copy, Debug)]
+enum Coefficient {
+    Number(f32),
+    /// The operand of this index, with one value a channel.
+    Channels(usize),
+    /// The operand of this index, with one value in all.
+    Single(usize),
+}
+
+/// An expression in the form that a store applies. The default stores the sums as they are.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Fused {
+    scale: Option<Coefficient>,
+    shift: Option<Coefficient>,
+    residual: Option<usize>,
+    slope: Option<Coefficient>,
+    floor: Option<f32>,
+    ceiling: Option<f32>,
+}
+
+impl Fused {
+    /// The step's expression, if it has this form. It is peeled from the outside in.
+    pub fn recognise(step: &Step) -> Option<Self> {
+        let terms = &step.expression.terms;
+        let channels = step.shape[1];
+        let number = |term: usize| if let Term::Number(number) = terms[term] { Some(number) } else { None };
+        let operand = |term: usize| if let Term::Operand(index) = terms[term] { Some(index) } else { None };
+        let coefficient = |term: usize| {
+            number(term).map(Coefficient::Number).or_else(|| match (operand(term)?, &step.operands) {
+                (index, views) if views[index].strides == [0, 1, 0, 0] => Some(Coefficient::Channels(index)),
+                (index, views) if views[index].strides == [0; 4] => Some(Coefficient::Single(index)),
+                _ => None,
+            })
+        };
+        let residual = |term| operand(term).filter(|&index| channels == 1 || step.operands[index].strides[1] == 1);
+
+        let mut at = step.expression.result();
+        let ceiling = peel(terms, &mut at, Function::Min, number);
+        let floor = peel(terms, &mut at, Function::Max, number);
+        let mut slope = None;
+        if let Term::Apply(Function::Select, arguments) = &terms[at]
+            && let &[test, x, mut negative] = arguments.as_slice()
+            && matches!(&terms[test], Term::Apply(Function::Greater, pair) if pair[0] == x && number(pair[1]) == Some(0.0))
+        {
+            slope = Some(peel(terms, &mut negative, Function::Mul, coefficient).filter(|_| negative == x)?);
+            at = x;
+        }
+        let residual =
+            peel(terms, &mut at, Function::Add, |term| residual(term).filter(|_| coefficient(term).is_none()));
+        let shift = peel(terms, &mut at, Function::Add, coefficient);
+        let scale = peel(terms, &mut at, Function::Mul, coefficient);
+        let has_nan = terms.iter().any(|term| matches!(term, Term::Number(number) if number.is_nan()));
+        (terms[at] == Term::Core && !has_nan).then_some(Self { scale, shift, residual, slope, floor, ceiling })
+    }
+}
+
+/// If the term at `at` is the symmetric `function` of something that `other` accepts, moves `at` to its other argument.
+fn peel<T>(terms: &[Term], at: &mut usize, function: Function, other: impl Fn(usize) -> Option<T>) -> Option<T> {
+    let Term::Apply(found, arguments) = &terms[*at] else { return None };
+    let &[left, right] = arguments.as_slice() else { return None };
+    let (inner, value) = [(left, right), (right, left)].into_iter().find_map(|(a, b)| Some((a, other(b)?)))?;
+    (*found == function).then(|| {
+        *at = inner;
+        value
+    })
+}
+
+/// Where one pixel lies in each tensor, in floats.
+#[derive(Clone, Copy, Default)]
+pub struct Place {
+    pub source: usize,
+    pub output: usize,
+    pub residual: usize,
+}
+
+/// One of a step's pixels.
+#[derive(Clone, Copy)]
+pub struct Pixel {
+    pub image: usize,
+    pub y: usize,
+    pub x: usize,
+}
+
+impl Pixel {
+    /// The pixel of this row-major index among images of `shape`.
+    #[inline(always)]
+    pub fn at(index: usize, shape: Nchw) -> Self {
+        let row = index / shape.width;
+        Self { image: row / shape.height, y: row % shape.height, x: index % shape.width }
+    }
+
+    #[inline(always)]
+    pub fn advance(&mut self, shape: Nchw) {
+        self.x += 1;
+        if self.x == shape.width {
+            (self.y, self.x) = (self.y + 1, 0);
+            if self.y == shape.height {
+                (self.image, self.y) = (self.image + 1, 0);
+            }
+        }
+    }
+
+    #[inline(always)]
+    pub fn offset(self, strides: Nchw) -> usize {
+        self.image * strides.batch + self.y * strides.height + self.x * strides.width
+    }
+}
+
+/// A step's output, and what is applied on the way there.
+pub struct Store {
+    pub shape: Nchw,
+    fused: Fused,
+    output: Nchw,
+    residual: Nchw,
+}
+
+impl Store {
+    pub fn new(step: &Step, fused: Fused) -> Self {
+        let residual = Nchw::of(&fused.residual.map_or(&step.output, |index| &step.operands[index]).strides);
+        Self { shape: Nchw::of(&step.shape), fused, output: Nchw::of(&step.output.strides), residual }
+    }
+
+    #[inline(always)]
+    pub fn place(&self, pixel: Pixel, source: usize) -> Place {
+        Place { source, output: pixel.offset(self.output), residual: pixel.offset(self.residual) }
+    }
+
+    /// Stores `channels` channels, from `first` on, of `P` pixels.
+    ///
+    /// # Safety
+    /// As for [`crate::routine::Routine::run`]. `places` points to `P` places of real pixels, the channels exist, and
+    /// they reach into the last of the `N` vectors.
+    #[inline(always)]
+    pub unsafe fn write<V: Vector, const P: usize, const N: usize>(
+        &self,
+        memory: &Memory,
+        mut sums: [[V; N]; P],
+        places: *const Place,
+        (first, channels): (usize, usize),
+    ) {
+        macro_rules! update {
+            (|$sum:ident, $value:ident| $result:expr, $coefficient:expr) => {
+                for column in 0..N {
+                    let $value = match $coefficient {
+                        Coefficient::Number(number) => V::splat(number),
+                        Coefficient::Single(index) => V::splat(**memory.operands.get_unchecked(index)),
+                        Coefficient::Channels(index) => V::load_up_to(
+                            memory.operands.get_unchecked(index).add(first + column * V::LANES),
+                            lanes_in::<V, N>(column, channels),
+                        ),
+                    };
+                    for row in 0..P {
+                        let $sum = sums[row][column];
+                        sums[row][column] = $result;
+                    }
+                }
+            };
+        }
+        let Fused { scale, shift, residual, slope, floor, ceiling } = &self.fused;
+        // SAFETY: `recognise` took the indices from the step, and checked that each operand's channels are adjacent.
+        unsafe {
+            if let Some(scale) = *scale {
+                update!(|sum, value| sum.mul(value), scale);
+            }
+            if let Some(shift) = *shift {
+                update!(|sum, value| sum.add(value), shift);
+            }
+            if let Some(index) = *residual {
+                let start = memory.operands.get_unchecked(index).add(first);
+                for row in 0..P {
+                    let from = start.add((*places.add(row)).residual);
+                    for column in 0..N {
+                        let value = V::load_up_to(from.add(column * V::LANES), lanes_in::<V, N>(column, channels));
+                        sums[row][column] = sums[row][column].add(value);
+                    }
+                }
+            }
+            if let Some(slope) = *slope {
+                let zero = V::splat(0.0);
+                update!(|sum, value| zero.less_or(sum).mul_add(value, zero.greater_or(sum)), slope);
+            }
+            if let Some(floor) = *floor {
+                update!(|sum, value| value.greater_or(sum), Coefficient::Number(floor));
+            }
+            if let Some(ceiling) = *ceiling {
+                update!(|sum, value| value.less_or(sum), Coefficient::Number(ceiling));
+            }
+            let start = memory.output.add(first);
+            for row in 0..P {
+                let to = start.add((*places.add(row)).output);
+                for column in 0..N {
+                    sums[row][column].store_up_to(to.add(column * V::LANES), lanes_in::<V, N>(column, channels));
+                }
+            }
+        }
+    }
+}

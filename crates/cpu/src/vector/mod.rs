@@ -1,0 +1,93 @@
+//! The vector abstraction that the kernels are written over.
+
+#[cfg(target_arch = "aarch64")]
+mod neon;
+mod portable;
+#[cfg(target_arch = "x86_64")]
+mod x86;
+
+#[cfg(target_arch = "aarch64")]
+pub use neon::Neon;
+pub use portable::Portable;
+#[cfg(target_arch = "x86_64")]
+pub use x86::{Avx2, Avx512};
+
+/// The most lanes in any vector.
+pub const MAX_LANES: usize = 16;
+
+/// A register of floats.
+///
+/// Only the unsafe functions make one, and their callers vouch that the processor has the instruction set. Holding a
+/// value is therefore proof of it, and the arithmetic is safe.
+pub trait Vector: Copy + Send + Sync + 'static {
+    /// The floats in one.
+    const LANES: usize;
+    /// The most vectors across a register tile.
+    const COLUMNS: usize;
+    /// The most vectors in a register tile, leaving registers for its operands.
+    const SUMS: usize;
+
+    /// Runs `work` in a function of its own that is compiled for the instruction set. `work` must be marked
+    /// `#[inline(always)]`, as must all that it calls, to be compiled likewise.
+    unsafe fn enter<R>(work: impl FnOnce() -> R) -> R;
+
+    unsafe fn splat(value: f32) -> Self;
+    unsafe fn load(from: *const f32) -> Self;
+    unsafe fn store(self, to: *mut f32);
+
+    /// Reads only the first `count` lanes, which must be fewer than all. The rest are zero.
+    #[inline(always)]
+    unsafe fn load_first(from: *const f32, count: usize) -> Self {
+        let mut lanes = [0.0; MAX_LANES];
+        // SAFETY: the caller vouches for `count` floats at `from`, and `lanes` holds any vector.
+        unsafe {
+            lanes.as_mut_ptr().copy_from_nonoverlapping(from, count);
+            Self::load(lanes.as_ptr())
+        }
+    }
+
+    /// Writes only the first `count` lanes, which must be fewer than all.
+    #[inline(always)]
+    unsafe fn store_first(self, to: *mut f32, count: usize) {
+        let mut lanes = [0.0; MAX_LANES];
+        // SAFETY: the caller vouches for `count` floats at `to`, and `lanes` holds any vector.
+        unsafe {
+            self.store(lanes.as_mut_ptr());
+            to.copy_from_nonoverlapping(lanes.as_ptr(), count);
+        }
+    }
+
+    /// Reads `count` lanes, or all if that is fewer.
+    #[inline(always)]
+    unsafe fn load_up_to(from: *const f32, count: usize) -> Self {
+        // SAFETY: the caller vouches for that many floats.
+        unsafe { if count >= Self::LANES { Self::load(from) } else { Self::load_first(from, count) } }
+    }
+
+    /// Writes `count` lanes, or all if that is fewer.
+    #[inline(always)]
+    unsafe fn store_up_to(self, to: *mut f32, count: usize) {
+        // SAFETY: the caller vouches for that many floats.
+        unsafe { if count >= Self::LANES { self.store(to) } else { self.store_first(to, count) } }
+    }
+
+    /// Asks for a cache line to be brought near. Any address will do.
+    #[inline(always)]
+    fn prefetch(_address: *const f32) {}
+
+    fn add(self, other: Self) -> Self;
+    fn sub(self, other: Self) -> Self;
+    fn mul(self, other: Self) -> Self;
+    /// `self * factor + addend`.
+    fn mul_add(self, factor: Self, addend: Self) -> Self;
+    /// `self` where it is greater, else `other`; so `other` if either is NaN.
+    fn greater_or(self, other: Self) -> Self;
+    /// `self` where it is less, else `other`; so `other` if either is NaN.
+    fn less_or(self, other: Self) -> Self;
+}
+
+/// The real lanes in vector `column` of a tile that is `N` vectors and `channels` floats across.
+#[inline(always)]
+pub fn lanes_in<V: Vector, const N: usize>(column: usize, channels: usize) -> usize {
+    if column + 1 < N { V::LANES } else { channels - column * V::LANES }
+}

@@ -1,0 +1,106 @@
+//! AVX2 with FMA, and AVX-512.
+
+use std::arch::x86_64::*;
+
+use super::Vector;
+
+macro_rules! x86_vector {
+    (
+        $name:ident($register:ty), $features:literal, lanes $lanes:literal, columns $columns:literal, sums $sums:literal,
+        $splat:ident $load:ident $store:ident $fma:ident, $($method:ident $intrinsic:ident),*; $($partial:item)*
+    ) => {
+        #[derive(Clone, Copy)]
+        pub struct $name($register);
+
+        impl Vector for $name {
+            const LANES: usize = $lanes;
+            const COLUMNS: usize = $columns;
+            const SUMS: usize = $sums;
+
+            #[inline(never)]
+            #[target_feature(enable = $features)]
+            unsafe fn enter<R>(work: impl FnOnce() -> R) -> R {
+                work()
+            }
+
+            #[inline(always)]
+            unsafe fn splat(value: f32) -> Self {
+                // SAFETY: the caller vouches for the instruction set.
+                Self(unsafe { $splat(value) })
+            }
+
+            #[inline(always)]
+            unsafe fn load(from: *const f32) -> Self {
+                // SAFETY: the caller vouches for the instruction set and the memory.
+                Self(unsafe { $load(from) })
+            }
+
+            #[inline(always)]
+            unsafe fn store(self, to: *mut f32) {
+                // SAFETY: the caller vouches for the memory.
+                unsafe { $store(to, self.0) }
+            }
+
+            #[inline(always)]
+            fn prefetch(address: *const f32) {
+                // SAFETY: a prefetch never faults, and every x86-64 processor has it.
+                unsafe { _mm_prefetch::<_MM_HINT_T1>(address.cast()) }
+            }
+
+            #[inline(always)]
+            fn mul_add(self, factor: Self, addend: Self) -> Self {
+                // SAFETY: `self` proves the instruction set.
+                Self(unsafe { $fma(self.0, factor.0, addend.0) })
+            }
+
+            $(
+                #[inline(always)]
+                fn $method(self, other: Self) -> Self {
+                    // SAFETY: `self` proves the instruction set.
+                    Self(unsafe { $intrinsic(self.0, other.0) })
+                }
+            )*
+
+            $($partial)*
+        }
+    };
+}
+
+/// Eight consecutive entries are the mask of a partial AVX2 vector.
+static AVX2_MASKS: [i32; 16] = [-1, -1, -1, -1, -1, -1, -1, -1, 0, 0, 0, 0, 0, 0, 0, 0];
+
+x86_vector! {
+    Avx2(__m256), "avx2,fma", lanes 8, columns 2, sums 12,
+    _mm256_set1_ps _mm256_loadu_ps _mm256_storeu_ps _mm256_fmadd_ps,
+    add _mm256_add_ps, sub _mm256_sub_ps, mul _mm256_mul_ps, greater_or _mm256_max_ps, less_or _mm256_min_ps;
+
+    #[inline(always)]
+    unsafe fn load_first(from: *const f32, count: usize) -> Self {
+        // SAFETY: `count` is under 8, and masked lanes are not read.
+        Self(unsafe { _mm256_maskload_ps(from, _mm256_loadu_si256(AVX2_MASKS.as_ptr().add(8 - count).cast())) })
+    }
+
+    #[inline(always)]
+    unsafe fn store_first(self, to: *mut f32, count: usize) {
+        // SAFETY: `count` is under 8, and masked lanes are not written.
+        unsafe { _mm256_maskstore_ps(to, _mm256_loadu_si256(AVX2_MASKS.as_ptr().add(8 - count).cast()), self.0) }
+    }
+}
+
+x86_vector! {
+    Avx512(__m512), "avx512f,avx2,fma", lanes 16, columns 4, sums 24,
+    _mm512_set1_ps _mm512_loadu_ps _mm512_storeu_ps _mm512_fmadd_ps,
+    add _mm512_add_ps, sub _mm512_sub_ps, mul _mm512_mul_ps, greater_or _mm512_max_ps, less_or _mm512_min_ps;
+
+    #[inline(always)]
+    unsafe fn load_first(from: *const f32, count: usize) -> Self {
+        // SAFETY: masked lanes are not read.
+        Self(unsafe { _mm512_maskz_loadu_ps((1 << count) - 1, from) })
+    }
+
+    #[inline(always)]
+    unsafe fn store_first(self, to: *mut f32, count: usize) {
+        // SAFETY: masked lanes are not written.
+        unsafe { _mm512_mask_storeu_ps(to, (1 << count) - 1, self.0) }
+    }
+}

@@ -1,0 +1,167 @@
+//! A step's expression as C functions.
+//!
+//! A kernel names an element by a few coordinates, each of which counts through some of the step's axes. `store` takes
+//! those and `known`, an array of the values that the kernel worked out itself: the core's results, or a row's totals.
+
+use sextant_graph::primitive::Function;
+use sextant_plan::{Run, Step, Term, View, runs};
+
+/// A name, and the axes that it counts through, outermost first.
+pub type Coordinate = (&'static str, Vec<usize>);
+
+pub struct Generator<'a> {
+    pub step: &'a Step,
+    pub coordinates: Vec<Coordinate>,
+    /// How many neighbours along the last coordinate `store` handles: 1, or 4 starting at a multiple of 4.
+    pub width: usize,
+}
+
+/// How a view lies along four neighbouring positions.
+#[derive(PartialEq)]
+pub enum Four {
+    Same,
+    Vector,
+    Scattered,
+}
+
+const LANES: [&str; 4] = ["x", "y", "z", "w"];
+
+/// How four neighbours along `axes`, from a multiple of four on, lie in a view of this shape.
+pub fn four(shape: &[usize], view: &View, axes: &[usize]) -> Four {
+    let along = runs(shape, &view.strides, axes);
+    let others = (0..shape.len()).filter(|axis| !axes.contains(axis)).map(|axis| view.strides[axis]);
+    match along.split_last() {
+        Some((Run { extent, stride: 0 }, _)) if extent % 4 == 0 => Four::Same,
+        Some((Run { extent, stride: 1 }, outer)) if extent % 4 == 0 => {
+            let mut steps = outer.iter().map(|run| run.stride).chain(others).chain([view.offset]);
+            if steps.all(|step| step % 4 == 0) { Four::Vector } else { Four::Scattered }
+        }
+        _ => Four::Scattered,
+    }
+}
+
+fn literal(number: f32) -> String {
+    if number.is_normal() || number == 0.0 {
+        format!("{number:e}f")
+    } else {
+        format!("FLOAT_OF_BITS({:#x}u)", number.to_bits())
+    }
+}
+
+fn apply(function: Function, arguments: &[usize]) -> String {
+    let [a, b, c] = [0, 1, 2].map(|index| arguments.get(index).map(|term| format!("t{term}")).unwrap_or_default());
+    match function {
+        Function::Neg => format!("-{a}"),
+        Function::Abs => format!("fabs({a})"),
+        Function::Exp => format!("exp({a})"),
+        Function::Log => format!("log({a})"),
+        Function::Sqrt => format!("sqrt({a})"),
+        Function::Tanh => format!("tanh({a})"),
+        Function::Add => format!("{a} + {b}"),
+        Function::Sub => format!("{a} - {b}"),
+        Function::Mul => format!("{a} * {b}"),
+        Function::Div => format!("{a} / {b}"),
+        Function::Max => format!("!({a} <= {b}) && {b} == {b} ? {a} : {b}"),
+        Function::Min => format!("!({a} >= {b}) && {b} == {b} ? {a} : {b}"),
+        Function::Pow => format!("pow({a}, {b})"),
+        Function::Greater => format!("{a} > {b} ? 1.0f : 0.0f"),
+        Function::Equal => format!("{a} == {b} ? 1.0f : 0.0f"),
+        Function::Select => format!("{a} != 0.0f ? {b} : {c}"),
+    }
+}
+
+impl Generator<'_> {
+    /// The address in `tensor` of the element `lane` positions on from the coordinates.
+    fn address(&self, tensor: &str, view: &View, lane: usize) -> String {
+        let mut sum = format!("{tensor}_at");
+        for (index, (name, axes)) in self.coordinates.iter().enumerate() {
+            let is_moved = lane > 0 && index + 1 == self.coordinates.len();
+            let name = if is_moved { format!("({name} + {lane})") } else { (*name).to_owned() };
+            let mut inner = 1;
+            for (depth, run) in runs(&self.step.shape, &view.strides, axes).into_iter().enumerate().rev() {
+                let divided = if inner > 1 { format!(" / {inner}u") } else { String::new() };
+                let wrapped = if depth > 0 { format!(" % {}u", run.extent) } else { String::new() };
+                match run.stride {
+                    0 => {}
+                    1 => sum += &format!(" + {name}{divided}{wrapped}"),
+                    stride => sum += &format!(" + {name}{divided}{wrapped} * {stride}u"),
+                }
+                inner *= run.extent;
+            }
+        }
+        format!("{tensor} + ({sum})")
+    }
+
+    fn four(&self, view: &View) -> Four {
+        match self.coordinates.last() {
+            Some((_, axes)) if self.width == 4 => four(&self.step.shape, view, axes),
+            _ => Four::Scattered,
+        }
+    }
+
+    /// Statements that leave the value of `result` in `t{result}`, for one lane.
+    fn statements(&self, result: usize, lane: usize) -> String {
+        let expression = &self.step.expression;
+        let totals = expression.reductions().enumerate().filter(|(_, (term, ..))| *term <= result);
+        let mut text: String =
+            totals.map(|(pass, (term, ..))| format!("    const float t{term} = known[{pass}];\n")).collect();
+        for term in expression.needed_for(result) {
+            let value = match &expression.terms[term] {
+                Term::Core | Term::Reduce(..) => format!("known[{lane}]"),
+                Term::Number(number) => literal(*number),
+                Term::Apply(function, arguments) => apply(*function, arguments),
+                Term::Operand(index) => {
+                    let (view, name) = (&self.step.operands[*index], format!("operand{index}"));
+                    match self.four(view) {
+                        Four::Vector => format!("vector{index}.{}", LANES[lane]),
+                        Four::Same => format!("*({})", self.address(&name, view, 0)),
+                        Four::Scattered => format!("*({})", self.address(&name, view, lane)),
+                    }
+                }
+            };
+            text += &format!("    const float t{term} = {value};\n");
+        }
+        text
+    }
+
+    fn signature(&self) -> String {
+        let coordinates: String = self.coordinates.iter().map(|(name, _)| format!(", uint {name}")).collect();
+        format!("PARAMETERS{coordinates}, const float* known")
+    }
+
+    /// `store`, and for a step with reductions `reduced_term`, which gives the term that a pass adds up.
+    pub fn functions(&self) -> String {
+        let (step, result) = (self.step, self.step.expression.result());
+        let mut text = String::new();
+        if step.expression.reductions().next().is_some() {
+            text += &format!("INLINE float reduced_term({}, int pass) {{\n", self.signature());
+            for (pass, (_, _, argument)) in step.expression.reductions().enumerate() {
+                text += &format!(
+                    "  if (pass == {pass}) {{\n{}    return t{argument};\n  }}\n",
+                    self.statements(argument, 0)
+                );
+            }
+            text += "  return 0.0f;\n}\n";
+        }
+
+        text += &format!("INLINE void store({}) {{\n", self.signature());
+        for (index, view) in step.operands.iter().enumerate().filter(|(_, view)| self.four(view) == Four::Vector) {
+            text += &format!(
+                "  const float4 vector{index} = GLOBAL4({});\n",
+                self.address(&format!("operand{index}"), view, 0)
+            );
+        }
+        for (lane, name) in LANES.iter().enumerate().take(self.width) {
+            text += &format!("  float {name};\n  {{\n{}    {name} = t{result};\n  }}\n", self.statements(result, lane));
+        }
+        if self.four(&step.output) == Four::Vector {
+            text +=
+                &format!("  *(GLOBAL float4*)({}) = FLOAT4(x, y, z, w);\n", self.address("output", &step.output, 0));
+        } else {
+            for (lane, name) in LANES.iter().enumerate().take(self.width) {
+                text += &format!("  *({}) = {name};\n", self.address("output", &step.output, lane));
+            }
+        }
+        text + "}\n"
+    }
+}

@@ -1,0 +1,132 @@
+//! A CUDA or OpenCL driver as a [`Device`].
+
+use std::any::Any;
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::time::{Duration, Instant};
+
+use sextant_drivers::{Argument, Driver, Geometry, KernelCache, Launch};
+use sextant_graph::limits::MAX_ELEMENTS;
+use sextant_graph::{Error, ErrorKind, Result};
+use sextant_plan::{Address, Call, Description, Device, Handle, Kernel, Layout, Step};
+
+use crate::{Prepared, Variant};
+
+/// A kernel that is loaded for as long as a step uses it. The lock is held while it is compiled.
+type Loaded = Arc<Mutex<Option<Weak<dyn Any + Send + Sync>>>>;
+
+/// A device behind CUDA or OpenCL.
+pub struct Gpu {
+    driver: Arc<dyn Driver>,
+    cache: KernelCache,
+    description: Description,
+    loaded: Mutex<HashMap<(String, Geometry), Loaded>>,
+}
+
+impl Gpu {
+    /// Compiled kernels are kept in `cache`.
+    pub fn new(driver: Arc<dyn Driver>, cache: KernelCache) -> Self {
+        let properties = driver.properties();
+        let description = Description {
+            id: properties.id.clone(),
+            name: properties.name.clone(),
+            layout: Layout::ChannelsFirst,
+            // Kernels index a buffer with 32-bit integers.
+            max_buffer_len: (properties.max_buffer_bytes / 4).min(MAX_ELEMENTS as u64) as usize,
+            memory_bytes: properties.memory_bytes,
+        };
+        Self { driver, cache, description, loaded: Mutex::default() }
+    }
+
+    fn prepare(&self, step: &Step, variant: &str) -> Option<Prepared> {
+        let properties = self.driver.properties();
+        Variant::all(step, properties).into_iter().find(|one| one.to_string() == variant)?.prepare(step, properties)
+    }
+
+    /// The kernel, and whether it had to be compiled. Steps of one shape share it.
+    fn load(&self, source: &str, geometry: Geometry) -> Result<(Handle, bool)> {
+        let entry = {
+            let mut all = self.loaded.lock().unwrap_or_else(PoisonError::into_inner);
+            let is_live = |entry: &Loaded| {
+                entry.try_lock().map_or(true, |kernel| kernel.iter().any(|weak| weak.strong_count() > 0))
+            };
+            all.retain(|_, entry| Arc::strong_count(entry) > 1 || is_live(entry));
+            all.entry((source.to_owned(), geometry)).or_default().clone()
+        };
+        let mut entry = entry.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(kernel) = entry.as_ref().and_then(Weak::upgrade) {
+            return Ok((kernel, false));
+        }
+        let (kernel, compiled) = self.cache.load(&*self.driver, source, Prepared::ENTRY, geometry)?;
+        *entry = Some(Arc::downgrade(&kernel));
+        Ok((kernel, compiled))
+    }
+}
+
+impl Device for Gpu {
+    fn describe(&self) -> &Description {
+        &self.description
+    }
+
+    fn allocate(&self, len: usize) -> Result<Handle> {
+        let Description { id, max_buffer_len, .. } = &self.description;
+        if len > *max_buffer_len {
+            let message = format!("{id} cannot hold {len} floats in one buffer; its limit is {max_buffer_len}");
+            return Err(Error::new(ErrorKind::Memory, message));
+        }
+        self.driver.allocate(len)
+    }
+
+    fn write(&self, to: &Address, values: &[f32]) -> Result<()> {
+        self.driver.write(&to.buffer, to.offset, values)
+    }
+
+    fn read(&self, from: &Address, values: &mut [f32]) -> Result<()> {
+        self.driver.read(&from.buffer, from.offset, values)
+    }
+
+    fn variants(&self, step: &Step) -> Vec<String> {
+        Variant::all(step, self.driver.properties()).iter().map(Variant::to_string).collect()
+    }
+
+    fn source(&self, step: &Step, variant: &str) -> Option<String> {
+        self.prepare(step, variant).map(|prepared| prepared.source)
+    }
+
+    fn build(&self, step: &Step, variant: &str) -> Result<Kernel> {
+        let unknown = || Error::invalid(format!("{} has no variant {variant} for `{step}`", self.description.id));
+        let Prepared { source, geometry, packing } = self.prepare(step, variant).ok_or_else(unknown)?;
+        let (code, compiled) = self.load(&source, geometry)?;
+        Ok(Kernel { code, packing, scratch: 0, compiled })
+    }
+
+    fn record(&self, calls: &[Call]) -> Result<Handle> {
+        let launch = |call: &Call| {
+            // `allocate` keeps every offset within an `i32`.
+            let view = |view: &Address| [Argument::Memory(view.buffer.clone()), Argument::Int(view.offset as i32)];
+            let arguments = call.views.iter().flat_map(view).chain(call.filter.clone().map(Argument::Memory)).collect();
+            Launch { kernel: call.code.clone(), arguments }
+        };
+        self.driver.record(&calls.iter().map(launch).collect::<Vec<_>>())
+    }
+
+    fn run(&self, recording: &Handle, times: usize) -> Result<()> {
+        self.driver.run(recording, times)
+    }
+
+    /// One launch is too short to time from the host, so each call is repeated in a chain, which warms the caches.
+    fn time(&self, calls: &[Call]) -> Result<Vec<Duration>> {
+        const CHAIN: u32 = 10;
+        let time = |call: &Call| {
+            let recording = self.record(&vec![call.clone(); CHAIN as usize])?;
+            let timed = |times: u32| {
+                let start = Instant::now();
+                self.run(&recording, times as usize).map(|()| start.elapsed() / (times * CHAIN))
+            };
+            let once = timed(1)?;
+            let times = (100_000 / once.as_nanos().max(1)).clamp(1, 20) as u32;
+            Ok(timed(times)?.min(timed(times)?))
+        };
+        calls.iter().map(time).collect()
+    }
+}

@@ -1,0 +1,17 @@
+// What the kernels' words mean in OpenCL.
+
+#define KERNEL(group_size, groups_at_once) __kernel __attribute__((reqd_work_group_size(group_size, 1, 1))) void
+#define INLINE __attribute__((always_inline))
+#define GLOBAL __global
+#define LOCAL __local
+#define RESTRICT restrict
+#define UNROLL _Pragma("unroll")
+#define ROLLED _Pragma("unroll 1")
+#define GROUP_ID ((uint)get_group_id(0))
+#define LOCAL_ID ((uint)get_local_id(0))
+#define BARRIER barrier(CLK_LOCAL_MEM_FENCE)
+#define FLOAT4(x, y, z, w) ((float4)(x, y, z, w))
+#define FLOAT_OF_BITS(bits) as_float(bits)
+#define LOCAL_ARRAY(name, len) \
+  __local float4 name##_vectors[((len) + 3) / 4]; \
+  __local float* const name = (__local float*)name##_vectors

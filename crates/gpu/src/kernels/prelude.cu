@@ -1,0 +1,33 @@
+// What the kernels' words mean in CUDA.
+
+typedef unsigned int uint;
+
+#define KERNEL(group_size, groups_at_once) extern "C" __global__ void __launch_bounds__(group_size, groups_at_once)
+#define INLINE __device__ __forceinline__
+#define GLOBAL
+#define LOCAL
+#define RESTRICT __restrict__
+#define UNROLL _Pragma("unroll")
+#define ROLLED _Pragma("unroll 1")
+#define GROUP_ID blockIdx.x
+#define LOCAL_ID threadIdx.x
+#define BARRIER __syncthreads()
+#define FLOAT4(x, y, z, w) make_float4(x, y, z, w)
+#define FLOAT_OF_BITS(bits) __uint_as_float(bits)
+#define LOCAL_ARRAY(name, len) \
+  extern __shared__ float4 name##_vectors[]; \
+  float* const name = (float*)name##_vectors
+
+// A copy from global to local memory has two halves. FETCH starts it, and gives zeros unless `inside`; PLACE ends it.
+// The copies before a COMMIT form a batch, and AWAIT(n) waits until n batches at most are under way.
+#if __CUDA_ARCH__ >= 800 && __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ >= 1105
+#define COPY_ASYNC(level, bytes, to, from, inside) \
+  asm volatile("{ .reg .pred zero; setp.eq.s32 zero, %2, 0; cp.async." level ".shared.global [%0], [%1], " bytes ", zero; }" \
+               :: "r"((uint)__cvta_generic_to_shared(to)), "l"(from), "r"((int)(inside)))
+#define FETCH1(held, to, from, inside) COPY_ASYNC("ca", "4", to, from, inside)
+#define FETCH4(held, to, from, inside) COPY_ASYNC("cg", "16", to, from, inside)
+#define PLACE1(held, to) (void)(held)
+#define PLACE4(held, to) (void)(held)
+#define COMMIT asm volatile("cp.async.commit_group;")
+#define AWAIT(batches) asm volatile("cp.async.wait_group %0;" :: "n"(batches) : "memory")
+#endif

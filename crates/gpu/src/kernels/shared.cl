@@ -1,0 +1,19 @@
+// What both dialects say in the same words.
+
+#define MINUS_INFINITY FLOAT_OF_BITS(0xff800000u)
+#define DIVIDE_UP(a, b) (((a) + (b) - 1) / (b))
+#define GLOBAL4(address) (*(GLOBAL const float4*)(address))
+#define LOCAL4(address) (*(LOCAL float4*)(address))
+
+// The remainder changes nothing, but tells the compiler the range.
+#define ITEM (LOCAL_ID % GROUP_SIZE)
+
+// Without asynchronous copies, a value waits in the register `held` between its FETCH and its PLACE.
+#ifndef FETCH1
+#define FETCH1(held, to, from, inside) held = (inside) ? *(from) : 0.0f
+#define FETCH4(held, to, from, inside) held = (inside) ? GLOBAL4(from) : FLOAT4(0.0f, 0.0f, 0.0f, 0.0f)
+#define PLACE1(held, to) *(to) = held
+#define PLACE4(held, to) LOCAL4(to) = held
+#define COMMIT
+#define AWAIT(batches)
+#endif

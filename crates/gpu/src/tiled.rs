@@ -1,0 +1,98 @@
+//! Fitting a tile to a convolution and a device.
+
+use std::sync::Arc;
+
+use sextant_drivers::{Dialect, Geometry, Properties};
+use sextant_graph::primitive::Window;
+use sextant_plan::{Conv, Nchw, Packing, Panels, Step, TermOrder};
+
+use crate::codegen::{Four, four};
+use crate::source::Recipe;
+use crate::tiles::Tile;
+
+/// The most floats of input that a work-item gathers for one slab; each takes a register.
+const MAX_GATHERED: usize = 32;
+
+/// The sizes that `kernels/conv_tiled.cl` is compiled with.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Tiling {
+    pub tile: Tile,
+    /// The terms in a slab.
+    pub slab: usize,
+    /// Whether a slab is one row of taps, instead of whole channels.
+    pub by_row: bool,
+    /// The slabs in local memory.
+    pub stages: usize,
+    /// The pixels in one copy of the input: 4 for a 1x1 kernel over aligned planes, else 1.
+    pub piece: usize,
+    /// The pixels in one store.
+    pub width: usize,
+    pub slabs: usize,
+    pub groups: usize,
+}
+
+/// Whether the device copies to local memory without going through registers.
+pub fn copies_asynchronously(device: &Properties) -> bool {
+    matches!(device.dialect, Dialect::Cuda(80..))
+}
+
+impl Tiling {
+    /// None if the device's limits leave no room for the tile.
+    pub fn fit(tile: Tile, step: &Step, conv: &Conv, device: &Properties) -> Option<Self> {
+        let (source, output) = (&conv.source, Nchw::of(&step.shape));
+        let is_vector = |shape: &[usize], view| four(shape, view, &[2, 3]) == Four::Vector;
+        let is_pointwise = source.windows == [Window::POINT; 2] && is_vector(&source.shape.array(), &source.view);
+        let (piece, width) =
+            (if is_pointwise { 4 } else { 1 }, if is_vector(&step.shape, &step.output) { 4 } else { 1 });
+        let stages = if copies_asynchronously(device) { tile.stages } else { 2 };
+
+        let by_memory = device.local_bytes / 4 / (stages * (tile.channels + tile.pixels));
+        let most = by_memory.min(MAX_GATHERED * tile.group_size() / tile.pixels);
+        let by_row = source.taps() > most.min(tile.depth * 3 / 2);
+        let slab = if by_row {
+            source.windows[1].kernel
+        } else {
+            let channels = (most.min(tile.depth) / source.taps()).clamp(1, conv.group_channels());
+            let divisor =
+                (channels.div_ceil(2)..=channels).rev().find(|&count| conv.group_channels().is_multiple_of(count));
+            divisor.unwrap_or(channels) * source.taps()
+        };
+        let pixel_tiles = (output.batch * output.plane()).div_ceil(tile.pixels);
+        let groups = pixel_tiles * conv.groups * conv.group_outputs().div_ceil(tile.channels);
+        let slabs = conv.depth().div_ceil(slab);
+        let tiling = Self { tile, slab, by_row, stages: stages.min(slabs + 1), piece, width, slabs, groups };
+        let fits = slab <= most
+            && tile.group_size() <= device.max_group_size
+            && 4 * tiling.local_floats() <= device.local_bytes;
+        fits.then_some(tiling)
+    }
+
+    pub fn local_floats(&self) -> usize {
+        let Tile { channels, pixels, split, .. } = self.tile;
+        (self.stages.min(self.slabs) * self.slab * (channels + pixels)).max(split * channels * pixels)
+    }
+
+    pub fn recipe(&self, conv: &Conv) -> Recipe {
+        let tile = self.tile;
+        let extra_terms = self.slabs * self.slab - conv.depth();
+        let panels: Arc<dyn Packing> =
+            Arc::new(Panels { extra_terms, ..Panels::new(conv, tile.channels, TermOrder::ByChannel) });
+        let macros = [
+            ("TILE_CHANNELS", tile.channels),
+            ("TILE_PIXELS", tile.pixels),
+            ("ITEM_CHANNELS", tile.item_channels),
+            ("ITEM_PIXELS", tile.item_pixels),
+            ("SPLIT", tile.split),
+            ("SLAB", self.slab),
+            ("BY_ROW", self.by_row.into()),
+            ("STAGES", self.stages),
+            ("PIECE", self.piece),
+            ("LOCAL_FLOATS", self.local_floats()),
+            ("GROUPS_AT_ONCE", tile.groups_at_once()),
+        ];
+        let geometry =
+            Geometry { groups: self.groups, group_size: tile.group_size(), local_bytes: 4 * self.local_floats() };
+        let recipe = Recipe::windowed(include_str!("kernels/conv_tiled.cl"), geometry, &macros);
+        Recipe { width: self.width, packing: Some(panels), ..recipe }
+    }
+}

@@ -1,0 +1,116 @@
+//! The ways to do a step on a GPU, and which to try first.
+
+use std::fmt;
+
+use sextant_drivers::Properties;
+use sextant_graph::shape;
+use sextant_plan::{Conv, Core, Source, Step};
+
+use crate::source::Prepared;
+use crate::tiled::Tiling;
+use crate::{shapes, tiles};
+
+/// A kernel and its sizes. It prints as its name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Variant {
+    kind: Kind,
+    group_size: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Kind {
+    Map,
+    Rows { lanes: usize },
+    Sliding { stack: usize },
+    Matvec,
+    Direct { channels: usize, pixels: usize },
+    Tiled(Tiling),
+}
+
+impl Variant {
+    /// Those that can do the step on this device: the best guess first, the plainest last.
+    pub fn all(step: &Step, device: &Properties) -> Vec<Self> {
+        let usual = if device.fast_local_memory { 256 } else { 64 };
+        let group_size = 1 << device.max_group_size.clamp(1, usual).ilog2();
+        let has_local = device.local_bytes >= 4 * group_size.max(4);
+        let mut kinds = match &step.core {
+            Core::Map => vec![Kind::Map],
+            Core::Rows { axes, .. } => {
+                let lanes = if has_local { shapes::row_lanes(step, axes, device, group_size) } else { 1 };
+                vec![Kind::Rows { lanes }, Kind::Rows { lanes: 1 }]
+            }
+            Core::Pool(pool) => sliding(step, &pool.source, device),
+            Core::Conv(conv) => convolutions(step, conv, device, has_local),
+        };
+        kinds.dedup();
+        // A driver may allow a kernel fewer work-items than the device's limit.
+        let smaller =
+            kinds.last().copied().into_iter().flat_map(|kind| [16, 1].map(|group_size| Self { kind, group_size }));
+        let smaller = smaller.filter(|variant| variant.group_size < group_size);
+        kinds.into_iter().map(|kind| Self { kind, group_size }).chain(smaller).collect()
+    }
+
+    /// The kernel for the step that [`Self::all`] gave this variant for.
+    pub fn prepare(&self, step: &Step, device: &Properties) -> Option<Prepared> {
+        let size = self.group_size;
+        let recipe = match (self.kind, &step.core) {
+            (Kind::Map, Core::Map) => shapes::map(step, size),
+            (Kind::Rows { lanes }, Core::Rows { axes, reduced }) => shapes::rows(step, axes, *reduced, lanes, size),
+            (Kind::Sliding { stack }, _) => shapes::sliding(step, step.source()?, stack, size),
+            (Kind::Matvec, Core::Conv(conv)) => shapes::matvec(conv, size),
+            (Kind::Direct { channels, pixels }, Core::Conv(conv)) => {
+                shapes::direct(step, conv, (channels, pixels), size)
+            }
+            (Kind::Tiled(tiling), Core::Conv(conv)) => tiling.recipe(conv),
+            _ => return None,
+        };
+        Some(recipe.prepare(step, device.dialect))
+    }
+}
+
+fn sliding(step: &Step, source: &Source, device: &Properties) -> Vec<Kind> {
+    let height = step.shape[2];
+    let stacks = match (shapes::is_small(source), shape::len(&step.shape) >= 4 * shapes::full_load(device)) {
+        (true, true) => vec![height.div_ceil(height.div_ceil(7)), 1],
+        (true, false) => vec![1, height.min(4)],
+        (false, _) => vec![1],
+    };
+    stacks.into_iter().map(|stack| Kind::Sliding { stack }).collect()
+}
+
+fn convolutions(step: &Step, conv: &Conv, device: &Properties, has_local: bool) -> Vec<Kind> {
+    let plainest = Kind::Direct { channels: 4, pixels: 1 };
+    if conv.group_channels() == 1 && conv.group_outputs() < 8 {
+        return sliding(step, &conv.source, device).into_iter().chain([plainest]).collect();
+    }
+    let mut tilings: Vec<Tiling> =
+        tiles::TILES.iter().filter_map(|&tile| Tiling::fit(tile, step, conv, device)).collect();
+    tilings.sort_by(|a, b| tiles::cycles(a, device).total_cmp(&tiles::cycles(b, device)));
+    let matvec = (has_local && shapes::is_matvec(step, conv)).then_some(Kind::Matvec);
+    let local = matvec.into_iter().chain(tilings.into_iter().map(Kind::Tiled));
+
+    let pixels = if shape::len(&step.shape) >= 4 * conv.outputs() { 4 } else { 1 };
+    let is_narrow = conv.group_outputs() <= 4;
+    let direct =
+        [if is_narrow { Kind::Direct { channels: 4, pixels: 4 } } else { Kind::Direct { channels: 8, pixels } }];
+    // Every tile would be mostly padding for a narrow group.
+    if device.fast_local_memory && !(is_narrow && conv.groups > 1) {
+        local.chain(direct).chain([plainest]).collect()
+    } else {
+        direct.into_iter().chain(local).chain([plainest]).collect()
+    }
+}
+
+impl fmt::Display for Variant {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.kind {
+            Kind::Tiled(tiling) => return write!(f, "tiled/{}", tiling.tile),
+            Kind::Map => f.write_str("map/")?,
+            Kind::Rows { lanes } => write!(f, "rows/lanes{lanes}-")?,
+            Kind::Sliding { stack } => write!(f, "sliding/stack{stack}-")?,
+            Kind::Matvec => f.write_str("matvec/")?,
+            Kind::Direct { channels, pixels } => write!(f, "direct/{channels}x{pixels}-")?,
+        }
+        write!(f, "group{}", self.group_size)
+    }
+}

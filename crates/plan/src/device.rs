@@ -1,0 +1,105 @@
+//! What a device must do. No method is named after an operation.
+
+use std::any::Any;
+use std::sync::Arc;
+use std::time::Duration;
+
+use sextant_graph::Result;
+
+use crate::{Packing, Step};
+
+/// A buffer, a kernel's code or a recording. It belongs to the device that made it, and is freed with its last clone.
+pub type Handle = Arc<dyn Any + Send + Sync>;
+
+/// The axis that a device wants innermost in the images of convolution and pooling. The other strides are free.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Layout {
+    /// The width has a stride of 1.
+    ChannelsFirst,
+    /// The channels have a stride of 1.
+    ChannelsLast,
+}
+
+/// What the scheduler and the user need to know of a device.
+#[derive(Clone, Debug)]
+pub struct Description {
+    /// As `--device` takes it.
+    pub id: String,
+    /// The product's name.
+    pub name: String,
+    /// For convolution and pooling.
+    pub layout: Layout,
+    /// The most floats in one buffer.
+    pub max_buffer_len: usize,
+    /// All its memory.
+    pub memory_bytes: u64,
+}
+
+/// One variant, built for one step.
+#[derive(Clone)]
+pub struct Kernel {
+    /// The device's own part.
+    pub code: Handle,
+    /// How it wants a convolution's filter. None means row-major.
+    pub packing: Option<Arc<dyn Packing>>,
+    /// The floats of working memory that it needs while it runs.
+    pub scratch: usize,
+    /// Whether a compiler ran, because no cache had it.
+    pub compiled: bool,
+}
+
+/// A position in a buffer.
+#[derive(Clone)]
+pub struct Address {
+    /// From [`Device::allocate`].
+    pub buffer: Handle,
+    /// In floats.
+    pub offset: usize,
+}
+
+/// A kernel with its memory.
+#[derive(Clone)]
+pub struct Call {
+    /// From [`Kernel::code`].
+    pub code: Handle,
+    /// The first element of each of [`Step::views`].
+    pub views: Vec<Address>,
+    /// A convolution's filter, packed.
+    pub filter: Option<Handle>,
+    /// At least [`Kernel::scratch`] floats, with any contents.
+    pub scratch: Handle,
+}
+
+/// Something that runs steps. Each method returns once its work is complete. Threads may share a device, but memory
+/// that one of them writes is its own for that time.
+pub trait Device: Send + Sync {
+    /// What it is.
+    fn describe(&self) -> &Description;
+
+    /// A buffer of `len` floats, with any contents.
+    fn allocate(&self, len: usize) -> Result<Handle>;
+
+    /// Copies to the device.
+    fn write(&self, to: &Address, values: &[f32]) -> Result<()>;
+
+    /// Copies from the device.
+    fn read(&self, from: &Address, values: &mut [f32]) -> Result<()>;
+
+    /// The names of the variants that can do this step: the best guess first, the plainest last.
+    fn variants(&self, step: &Step) -> Vec<String>;
+
+    /// The text that [`Self::build`] would compile, on a device that compiles.
+    fn source(&self, step: &Step, variant: &str) -> Option<String>;
+
+    /// Makes a variant ready to run.
+    fn build(&self, step: &Step, variant: &str) -> Result<Kernel>;
+
+    /// Calls that run one after another, ready to replay.
+    fn record(&self, calls: &[Call]) -> Result<Handle>;
+
+    /// Replays a recording `times` times.
+    fn run(&self, recording: &Handle, times: usize) -> Result<()>;
+
+    /// How long each call takes.
+    fn time(&self, calls: &[Call]) -> Result<Vec<Duration>>;
+}

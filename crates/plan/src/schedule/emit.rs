@@ -1,0 +1,241 @@
+//! Writing out the steps, with a copy wherever a tensor does not lie as its user needs.
+
+use std::collections::{BTreeSet, HashMap};
+
+use sextant_graph::primitive::{Primitive, Window};
+use sextant_graph::{Error, ErrorKind, LayerId, Node, NodeId, Program, Result, shape};
+
+use super::constants::{self, Constants};
+use super::fusion::{self, Groups};
+use super::placement::{self, Placement, Slots, Storage};
+use crate::{Conv, Core, Expression, HostStep, Layout, Nchw, Pool, Source, Step, Task, Term, View};
+
+/// A plan whose temporaries have no addresses yet.
+pub struct Draft {
+    pub tasks: Vec<Task>,
+    pub slots: Slots,
+    pub inputs: Vec<View>,
+    pub outputs: Vec<(View, Vec<usize>)>,
+}
+
+struct Emitter<'a> {
+    program: &'a Program,
+    constants: &'a Constants,
+    layout: Layout,
+    homes: Vec<Option<View>>,
+    views: HashMap<NodeId, View>,
+    /// Constant nodes whose layers a step has already been credited with.
+    credited: BTreeSet<NodeId>,
+    draft: Draft,
+}
+
+pub fn emit(constants: &Constants, groups: &Groups, placement: Placement, layout: Layout) -> Result<Draft> {
+    let program = &*constants.program;
+    let Placement { mut slots, homes } = placement;
+    let inputs = program.inputs.iter().map(|shape| slots.fresh(shape, None)).collect();
+    let draft = Draft { tasks: Vec::new(), slots, inputs, outputs: Vec::new() };
+    let mut emitter =
+        Emitter { program, constants, layout, homes, views: HashMap::new(), credited: BTreeSet::new(), draft };
+    for (id, node) in program.iter().filter(|&(id, _)| !constants.contains(id)) {
+        if let Some(view) = emitter.node(id, node, groups.get(&id))? {
+            emitter.views.insert(id, view);
+        }
+    }
+    for output in &program.outputs {
+        let node = &program[output.node];
+        let mut view = emitter.view(output.node)?;
+        if constants.contains(output.node) || !view.is_row_major(&node.shape) {
+            view = emitter.copied(view, &node.shape, None, node.layer);
+        }
+        emitter.draft.outputs.push((view, node.shape.clone()));
+    }
+    Ok(emitter.draft)
+}
+
+impl Emitter<'_> {
+    /// Emits what the node needs and returns where it lies, unless it lives inside a later step.
+    fn node(&mut self, id: NodeId, node: &Node, members: Option<&Vec<NodeId>>) -> Result<Option<View>> {
+        let home = self.homes[id.0].take();
+        if let (Some(members), Some(home)) = (members, &home) {
+            if shape::len(&node.shape) > 0 {
+                let step = self.step(members, node, home.clone())?;
+                self.draft.tasks.push(Task::Device(step));
+            }
+            return Ok(Some(home.clone()));
+        }
+        Ok(Some(match (&node.primitive, home) {
+            (Primitive::Input(index), _) => self.draft.inputs[*index].clone(),
+            (Primitive::Broadcast, _) => self.view(node.operands[0])?,
+            (Primitive::Permute(order), _) => self.view(node.operands[0])?.permuted(order),
+            (Primitive::Slice(axis, range), _) => self.view(node.operands[0])?.sliced(*axis, *range),
+            (Primitive::Reshape, wish) => self.reshape(node, wish)?,
+            (Primitive::Concat(axis), Some(home)) => {
+                for (operand, part) in placement::parts(self.program, node, *axis, &home) {
+                    self.copy_node(operand, part, node.layer)?;
+                }
+                home
+            }
+            (Primitive::Gather(_) | Primitive::TopK(_) | Primitive::Suppress(_), _) => self.on_host(node)?,
+            _ => return Ok(None),
+        }))
+    }
+
+    /// Where a stored or constant node lies.
+    fn view(&mut self, id: NodeId) -> Result<View> {
+        if let Some(view) = self.views.get(&id) {
+            return Ok(view.clone());
+        }
+        let mut base = id;
+        while matches!(self.program[base].primitive, Primitive::Broadcast) {
+            base = self.program[base].operands[0];
+        }
+        let slot = self.draft.slots.add(Storage::Constant(self.constants.weight(base)?));
+        let view = View::row_major(slot, &self.program[base].shape);
+        self.views.insert(id, view.clone());
+        Ok(view)
+    }
+
+    fn store(&mut self, term: Term, operands: Vec<View>, output: View, shape: &[usize], layer: Option<LayerId>) {
+        if shape::len(shape) > 0 {
+            let (shape, expression) = (shape.to_vec(), Expression { terms: vec![term] });
+            let layers = layer.into_iter().collect();
+            self.draft.tasks.push(Task::Device(Step { shape, core: Core::Map, expression, operands, output, layers }));
+        }
+    }
+
+    /// Makes `to` hold the node, unless it already does.
+    fn copy_node(&mut self, id: NodeId, to: View, layer: Option<LayerId>) -> Result<()> {
+        let shape = &self.program[id].shape;
+        if let Some(number) = constants::number(self.program, id) {
+            self.store(Term::Number(number), Vec::new(), to, shape, layer);
+        } else if let Some(from) = Some(self.view(id)?).filter(|from| *from != to) {
+            self.store(Term::Operand(0), vec![from], to, shape, layer);
+        }
+        Ok(())
+    }
+
+    fn copied(&mut self, from: View, shape: &[usize], order: Option<&[usize]>, layer: Option<LayerId>) -> View {
+        let to = self.draft.slots.fresh(shape, order);
+        self.store(Term::Operand(0), vec![from], to.clone(), shape, layer);
+        to
+    }
+
+    fn reshape(&mut self, node: &Node, wish: Option<View>) -> Result<View> {
+        let (operand, from) = (node.operands[0], &self.program[node.operands[0]].shape);
+        if let Some(view) = self.view(operand)?.reshaped(from, &node.shape) {
+            return Ok(view);
+        }
+        let wished = wish.and_then(|wish| Some((wish.reshaped(&node.shape, from)?, wish)));
+        let (to, result) = wished.unwrap_or_else(|| {
+            let result = self.draft.slots.fresh(&node.shape, None);
+            (View::row_major(result.slot, from), result)
+        });
+        self.copy_node(operand, to, node.layer)?;
+        Ok(result)
+    }
+
+    fn on_host(&mut self, node: &Node) -> Result<View> {
+        let mut operands = Vec::new();
+        for &operand in &node.operands {
+            let (mut view, shape) = (self.view(operand)?, &self.program[operand].shape);
+            if !view.is_row_major(shape) {
+                view = self.copied(view, shape, None, node.layer);
+            }
+            operands.push((view, shape.clone()));
+        }
+        let output = self.draft.slots.fresh(&node.shape, None);
+        self.draft.tasks.push(Task::Host(HostStep { node: node.clone(), operands, output: output.clone() }));
+        Ok(output)
+    }
+
+    fn step(&mut self, members: &[NodeId], root: &Node, output: View) -> Result<Step> {
+        let expression = Expression { terms: Vec::new() };
+        let (shape, layers) = (root.shape.clone(), self.layers(members));
+        let mut step = Step { shape, core: Core::Map, expression, operands: Vec::new(), output, layers };
+        let mut positions: HashMap<NodeId, usize> = HashMap::new();
+        for &id in members {
+            let node = &self.program[id];
+            let mut argument = |operand: &NodeId| match positions.get(operand) {
+                Some(&position) => Ok(position),
+                None => {
+                    let term = self.leaf(*operand, &mut step.operands)?;
+                    step.expression.terms.push(term);
+                    Ok(*positions.entry(*operand).or_insert(step.expression.result()))
+                }
+            };
+            let term = match node.primitive {
+                Primitive::Map(function) => {
+                    Term::Apply(function, node.operands.iter().map(argument).collect::<Result<_>>()?)
+                }
+                Primitive::Reduce(reduction) => {
+                    let term = Term::Reduce(reduction, argument(&node.operands[0])?);
+                    step.shape = fusion::space(self.program, id).to_vec();
+                    let axes = (0..node.shape.len()).filter(|&axis| node.shape[axis] != step.shape[axis]).collect();
+                    step.core = Core::Rows { axes, reduced: root.shape != step.shape };
+                    term
+                }
+                _ => {
+                    step.core = self.core(node)?;
+                    Term::Core
+                }
+            };
+            step.expression.terms.push(term);
+            positions.insert(id, step.expression.result());
+        }
+        if step.source().is_some() && step.shape.len() == 2 {
+            step.shape = as_images(&step.shape, 1).to_vec();
+            for view in step.operands.iter_mut().chain([&mut step.output]) {
+                view.strides = as_images(&view.strides, 0).to_vec();
+            }
+        }
+        Ok(step)
+    }
+
+    fn leaf(&mut self, id: NodeId, operands: &mut Vec<View>) -> Result<Term> {
+        if let Some(number) = constants::number(self.program, id) {
+            return Ok(Term::Number(number));
+        }
+        operands.push(self.view(id)?);
+        Ok(Term::Operand(operands.len() - 1))
+    }
+
+    fn core(&mut self, node: &Node) -> Result<Core> {
+        let (mut view, shape) = (self.view(node.operands[0])?, &self.program[node.operands[0]].shape);
+        if !placement::conforms(&view, shape, self.layout) {
+            view = self.copied(view, shape, Some(placement::axis_order(self.layout, shape.len())), node.layer);
+        }
+        let filter = || match node.operands[1] {
+            filter if self.constants.contains(filter) => self.constants.weight(filter),
+            _ => Err(Error::new(ErrorKind::Unsupported, "the weights of a product must not depend on the inputs")),
+        };
+        Ok(match node.primitive {
+            Primitive::Pool(reduction, windows) => {
+                Core::Pool(Pool { source: Source { view, shape: Nchw::of(shape), windows }, reduction })
+            }
+            Primitive::Conv { windows, groups } => {
+                Core::Conv(Conv { source: Source { view, shape: Nchw::of(shape), windows }, filter: filter()?, groups })
+            }
+            _ => {
+                view.strides = as_images(&view.strides, 0).to_vec();
+                let source = Source { view, shape: Nchw::of(&as_images(shape, 1)), windows: [Window::POINT; 2] };
+                Core::Conv(Conv { source, filter: filter()?.reshape(&[node.shape[1], shape[1], 1, 1])?, groups: 1 })
+            }
+        })
+    }
+
+    /// The layers of these nodes, and of the constants that were folded for them.
+    fn layers(&mut self, members: &[NodeId]) -> Vec<LayerId> {
+        let (mut layers, mut pending) = (BTreeSet::new(), members.to_vec());
+        while let Some(id) = pending.pop() {
+            layers.extend(self.program[id].layer);
+            let folded = |operand: &&NodeId| self.constants.contains(**operand) && self.credited.insert(**operand);
+            pending.extend(self.program[id].operands.iter().filter(folded));
+        }
+        layers.into_iter().collect()
+    }
+}
+
+/// The extents or strides of a matrix, as those of one image with a pixel for each row and a channel for each column.
+fn as_images(matrix: &[usize], absent: usize) -> [usize; 4] {
+    [absent, matrix[1], absent, matrix[0]]
+}
