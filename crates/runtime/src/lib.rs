@@ -1,1 +1,25 @@
 //! Internal to Sextant: chooses devices and kernels, and runs models.
+//!
+//! An [`Instance`] is one model on one [`Target`]. It builds an executable for each set of input shapes that it
+//! meets; these share one copy of the weights on the device. This crate knows no file format.
+
+mod choice;
+mod executable;
+mod explain;
+mod instance;
+mod parallel;
+mod target;
+mod timing;
+mod weights;
+mod workspace;
+
+pub use choice::Choice;
+pub use explain::{Explanation, StepText};
+pub use instance::Instance;
+pub use target::{Listing, Settings, Target, devices};
+pub use timing::{StepTiming, Timing};
+
+/// Locks a mutex whose contents stay valid even if a thread panicked while it held them.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

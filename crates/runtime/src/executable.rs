@@ -1,0 +1,132 @@
+//! A plan with its kernels built and its weights on the device.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+
+use sextant_graph::{Error, ErrorKind, LayerId, Model, Program, Result, Tensor};
+use sextant_plan::{Core, Device, Handle, Kernel, Plan, Slot, SlotId, Step, Task};
+
+use crate::weights::{DeviceWeights, Wanted};
+use crate::workspace::Workspace;
+use crate::{Target, lock, parallel};
+
+/// One step, ready to run.
+pub struct Built {
+    pub variant: String,
+    pub kernel: Kernel,
+    pub filter: Option<Handle>,
+}
+
+pub struct Executable {
+    pub model: Arc<Model>,
+    pub device: Arc<dyn Device>,
+    pub plan: Plan,
+    /// For each of [`Plan::steps`].
+    pub built: Vec<Built>,
+    /// The constant slots that the device reads.
+    pub constants: HashMap<SlotId, Handle>,
+    /// The constant slots that the host reads.
+    pub host_constants: HashMap<SlotId, Tensor>,
+    idle: Mutex<Vec<Workspace>>,
+}
+
+impl Executable {
+    pub fn build(model: Arc<Model>, device: Arc<dyn Device>, plan: Plan, weights: &mut DeviceWeights) -> Result<Self> {
+        let steps: Vec<&Step> = plan.steps().collect();
+        let mut built = parallel::map(&steps, |step| build_step(&model, &*device, step))?;
+
+        let constant = |slot: SlotId| match &plan.slots[slot.0] {
+            Slot::Constant(weight) => Some((slot, weight.clone())),
+            Slot::Arena { .. } => None,
+        };
+        let plain: Vec<_> = steps.iter().flat_map(|step| step.views()).filter_map(|view| constant(view.slot)).collect();
+        let mut wanted: Vec<_> =
+            plain.iter().map(|(_, weight)| Wanted { weight: weight.clone(), packing: None }).collect();
+        let mut filters = Vec::new();
+        for (step, built) in steps.iter().zip(&mut built) {
+            if let Core::Conv(conv) = &step.core {
+                wanted.push(Wanted { weight: conv.filter.clone(), packing: built.kernel.packing.clone() });
+                filters.push(&mut built.filter);
+            }
+        }
+        check_memory(&*device, &plan, &wanted)?;
+        let mut buffers = weights.provide(&*device, &wanted)?.into_iter();
+        let constants = plain.iter().map(|(slot, _)| *slot).zip(&mut buffers).collect();
+        filters.into_iter().zip(buffers).for_each(|(filter, buffer)| *filter = Some(buffer));
+
+        let mut host_constants = HashMap::new();
+        for task in &plan.tasks {
+            if let Task::Host(step) = task {
+                for (slot, weight) in step.operands.iter().filter_map(|(view, _)| constant(view.slot)) {
+                    host_constants.insert(slot, weight.load()?);
+                }
+            }
+        }
+        Ok(Self { model, device, plan, built, constants, host_constants, idle: Mutex::default() })
+    }
+
+    /// Lends `work` an arena that no other thread is using.
+    pub fn with_workspace<R>(&self, work: impl FnOnce(&Workspace) -> Result<R>) -> Result<R> {
+        let idle = lock(&self.idle).pop();
+        let workspace = idle.map_or_else(|| Workspace::new(self), Ok)?;
+        let result = work(&workspace);
+        lock(&self.idle).push(workspace);
+        result
+    }
+
+    pub fn run(&self, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
+        self.with_workspace(|workspace| {
+            workspace.write_inputs(self, inputs)?;
+            workspace.run(self, 1)?;
+            workspace.read_outputs(self)
+        })
+    }
+}
+
+/// The error with the name of the first of these layers.
+pub fn blame(model: &Model, layers: &[LayerId], error: Error) -> Error {
+    match layers.first().and_then(|layer| model.layers.get(layer.0)) {
+        Some(layer) => layer.blame(error),
+        None => error,
+    }
+}
+
+/// The first variant that builds. A device may refuse a kernel for its size or its registers.
+fn build_step(model: &Model, device: &dyn Device, step: &Step) -> Result<Built> {
+    let id = &device.describe().id;
+    let mut failure = Error::new(ErrorKind::Unsupported, format!("{id} has no kernel for `{step}`"));
+    for variant in device.variants(step) {
+        match device.build(step, &variant) {
+            Ok(kernel) => return Ok(Built { variant, kernel, filter: None }),
+            Err(error) => {
+                tracing::debug!("{id} cannot use {variant} for `{step}`: {error}");
+                failure = error.prefixed(format_args!("no kernel for `{step}` builds on {id}; the last, {variant}: "));
+            }
+        }
+    }
+    Err(blame(model, &step.layers, failure))
+}
+
+/// A host hands out more memory than it has and kills the process later, so the sum is checked beforehand.
+fn check_memory(device: &dyn Device, plan: &Plan, weights: &[Wanted]) -> Result<()> {
+    let needed =
+        weights.iter().fold(plan.arena_bytes(), |sum, one| sum.saturating_add((one.len() as u64).saturating_mul(4)));
+    let description = device.describe();
+    if needed > description.memory_bytes {
+        let [needed, present] = [needed, description.memory_bytes].map(|bytes| bytes / 1_000_000);
+        let message = format!("the model needs {needed} MB at this size, but {} has {present} MB", description.id);
+        return Err(Error::new(ErrorKind::Memory, message).with_help("use a smaller batch or input size"));
+    }
+    Ok(())
+}
+
+impl Target {
+    /// Runs a bare program once.
+    pub fn run_program(&self, program: &Program, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
+        let Some(device) = self.device() else {
+            return sextant_reference::evaluate(program, inputs, &|_, error| error);
+        };
+        let plan = sextant_plan::schedule(program, device.describe())?;
+        Executable::build(Arc::default(), device.clone(), plan, &mut DeviceWeights::default())?.run(inputs)
+    }
+}

@@ -1,0 +1,135 @@
+//! One model on one device, for any number of threads.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+
+use sextant_graph::{Error, Extent, Model, Program, Result, Stage, Tensor, TensorId, limits, lower, shape};
+
+use crate::executable::{Executable, blame};
+use crate::weights::DeviceWeights;
+use crate::{Target, lock};
+
+/// The most executables kept, each for one stage at one set of input shapes.
+const MAX_CACHED: usize = 32;
+
+/// Beyond this much memory in their arenas, only the latest few are kept.
+const MAX_CACHED_BYTES: u64 = 256 << 20;
+const MIN_CACHED: usize = 3;
+
+/// A stage, made ready for given shapes.
+pub(crate) struct Prepared {
+    stage: Stage,
+    pub program: Program,
+    /// None on the reference.
+    pub executable: Option<Executable>,
+}
+
+/// A model on a device.
+pub struct Instance {
+    pub(crate) model: Arc<Model>,
+    target: Target,
+    /// The one used last comes last.
+    prepared: Mutex<Vec<Arc<Prepared>>>,
+    /// Held while a stage is prepared, so that threads that want the same one build it once.
+    weights: Mutex<DeviceWeights>,
+}
+
+impl Instance {
+    /// Nothing is built until the first run.
+    pub fn new(model: Arc<Model>, target: Target) -> Self {
+        Self { model, target, prepared: Mutex::default(), weights: Mutex::default() }
+    }
+
+    /// Computes the `wanted` tensors. Only the inputs that they depend on must be given.
+    pub fn run(&self, inputs: &[(TensorId, Tensor)], wanted: &[TensorId]) -> Result<Vec<Tensor>> {
+        self.run_observed(inputs, wanted, |_, _| ())
+    }
+
+    /// As [`Self::run`], showing `observe` each stage with its inputs.
+    pub(crate) fn run_observed(
+        &self,
+        inputs: &[(TensorId, Tensor)],
+        wanted: &[TensorId],
+        mut observe: impl FnMut(Arc<Prepared>, Vec<Tensor>),
+    ) -> Result<Vec<Tensor>> {
+        let mut known = HashMap::new();
+        for (id, tensor) in inputs {
+            known.insert(*id, tensor.to_f32()?);
+        }
+        let fetch = |known: &HashMap<TensorId, Tensor>, ids: &[TensorId]| -> Result<Vec<Tensor>> {
+            let missing =
+                |id: TensorId| Error::invalid(format!("the input `{}` is missing", self.model.tensor_name(id)));
+            ids.iter().map(|&id| known.get(&id).cloned().ok_or_else(|| missing(id))).collect()
+        };
+        for stage in self.model.stages(wanted) {
+            let inputs = fetch(&known, &stage.inputs)?;
+            let prepared = self.prepare(stage, &inputs)?;
+            let outputs = self.run_stage(&prepared, &inputs)?;
+            for ((&id, output), tensor) in prepared.stage.outputs.iter().zip(&prepared.program.outputs).zip(&outputs) {
+                known.insert(id, output.extent.map_or(Ok(tensor.clone()), |extent| cut(tensor, extent, &outputs))?);
+            }
+            observe(prepared, inputs);
+        }
+        fetch(&known, wanted)
+    }
+
+    pub(crate) fn run_stage(&self, prepared: &Prepared, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
+        match &prepared.executable {
+            Some(executable) => executable.run(inputs),
+            None => sextant_reference::evaluate(&prepared.program, inputs, &|layer, error| {
+                blame(&self.model, &[layer], error)
+            }),
+        }
+    }
+
+    fn cached(&self, stage: &Stage, inputs: &[Tensor]) -> Option<Arc<Prepared>> {
+        let mut all = lock(&self.prepared);
+        let shapes = || inputs.iter().map(Tensor::shape);
+        let found = all.iter().rposition(|one| shapes().eq(&one.program.inputs) && one.stage == *stage)?;
+        all[found..].rotate_left(1);
+        all.last().cloned()
+    }
+
+    fn prepare(&self, stage: Stage, inputs: &[Tensor]) -> Result<Arc<Prepared>> {
+        if let Some(prepared) = self.cached(&stage, inputs) {
+            return Ok(prepared);
+        }
+        let mut weights = lock(&self.weights);
+        if let Some(prepared) = self.cached(&stage, inputs) {
+            return Ok(prepared);
+        }
+        let shapes: Vec<Vec<usize>> = inputs.iter().map(|tensor| tensor.shape().to_vec()).collect();
+        let program = lower(&self.model, &stage, &shapes)?;
+        for (node, parameter) in program.parameters() {
+            if let (Some(layer), None) = (node.layer, &parameter.weight) {
+                return Err(self.model.missing_weight(layer, &parameter.name));
+            }
+        }
+        let build = |device: &Arc<dyn sextant_plan::Device>| {
+            let plan = sextant_plan::schedule(&program, device.describe())?;
+            Executable::build(self.model.clone(), device.clone(), plan, &mut weights)
+        };
+        let executable = self.target.device().map(build).transpose()?;
+        let prepared = Arc::new(Prepared { stage, program, executable });
+
+        let mut all = lock(&self.prepared);
+        all.push(prepared.clone());
+        let bytes = |one: &Arc<Prepared>| one.executable.as_ref().map_or(0, |built| built.plan.arena_bytes());
+        while all.len() > MAX_CACHED
+            || (all.len() > MIN_CACHED && all.iter().map(bytes).sum::<u64>() > MAX_CACHED_BYTES)
+        {
+            all.remove(0);
+        }
+        Ok(prepared)
+    }
+}
+
+/// The part of `tensor` that is in use.
+fn cut(tensor: &Tensor, Extent { axis, output }: Extent, outputs: &[Tensor]) -> Result<Tensor> {
+    let mut shape = tensor.shape().to_vec();
+    let whole = shape::len(&shape[axis..]).max(1);
+    shape[axis] = outputs[output].values::<f32>()?.first().map_or(0, |&len| len as usize).min(shape[axis]);
+    let (mut values, part) = (limits::reserved(shape::len(&shape))?, shape::len(&shape[axis..]));
+    tensor.values::<f32>()?.chunks(whole).for_each(|chunk| values.extend_from_slice(&chunk[..part]));
+    Tensor::new(&shape, values)
+}

@@ -1,0 +1,104 @@
+//! Measuring a model with its data already on the device.
+
+use std::time::{Duration, Instant};
+
+use sextant_graph::{LayerId, Result, Tensor, TensorId};
+use sextant_plan::Task;
+
+use crate::Instance;
+use crate::executable::Executable;
+use crate::instance::Prepared;
+use crate::workspace::{Segment, Workspace};
+
+/// Runs are timed in bursts of about this length, so that waiting for the device costs little.
+const BURST: Duration = Duration::from_millis(30);
+const BURSTS: usize = 9;
+
+/// What [`Instance::bench`] measured.
+#[derive(Clone, Debug, Default)]
+pub struct Timing {
+    /// Including planning, compiling and loading the weights.
+    pub first_run_ms: f64,
+    /// One later run, without copying inputs and outputs.
+    pub median_ms: f64,
+    /// Those that no cache had.
+    pub kernels_compiled: usize,
+    /// Empty unless a profile was asked for.
+    pub steps: Vec<StepTiming>,
+}
+
+/// One step of a profile.
+#[derive(Clone, Debug)]
+pub struct StepTiming {
+    /// The layers whose work it does.
+    pub layers: Vec<LayerId>,
+    /// The kernel.
+    pub variant: String,
+    /// Its arithmetic.
+    pub flops: u64,
+    /// Its time.
+    pub ms: f64,
+}
+
+fn milliseconds(duration: Duration) -> f64 {
+    duration.as_secs_f64() * 1e3
+}
+
+fn timed(work: impl FnOnce() -> Result<()>) -> Result<Duration> {
+    let start = Instant::now();
+    work().map(|()| start.elapsed())
+}
+
+/// The median time of one run, where `run(n)` makes `n` of them.
+fn median_ms(run: impl Fn(usize) -> Result<()>) -> Result<f64> {
+    let once = timed(|| run(1))?.max(Duration::from_micros(1));
+    let count = (BURST.as_nanos() / once.as_nanos()).max(1) as usize;
+    let bursts = if once > 30 * BURST { 3 } else { BURSTS };
+    let mut times = (0..bursts).map(|_| timed(|| run(count))).collect::<Result<Vec<_>>>()?;
+    times.sort();
+    Ok(milliseconds(times[bursts / 2]) / count as f64)
+}
+
+impl Instance {
+    /// Times the model's outputs, and with `profile` each step too.
+    pub fn bench(&self, inputs: &[(TensorId, Tensor)], profile: bool) -> Result<Timing> {
+        let mut stages: Vec<(std::sync::Arc<Prepared>, Vec<Tensor>)> = Vec::new();
+        let observe = |prepared, inputs| stages.push((prepared, inputs));
+        let first_run = timed(|| self.run_observed(inputs, &self.model.outputs, observe).map(drop))?;
+        let mut timing = Timing { first_run_ms: milliseconds(first_run), ..Timing::default() };
+        for (prepared, inputs) in &stages {
+            let Some(executable) = &prepared.executable else {
+                timing.median_ms += median_ms(|n| (0..n).try_for_each(|_| self.run_stage(prepared, inputs).map(drop)))?;
+                continue;
+            };
+            timing.kernels_compiled += executable.built.iter().filter(|step| step.kernel.compiled).count();
+            executable.with_workspace(|workspace| {
+                workspace.write_inputs(executable, inputs)?;
+                timing.median_ms += median_ms(|n| workspace.run(executable, n))?;
+                if profile {
+                    timing.steps.extend(steps(executable, workspace)?);
+                }
+                Ok(())
+            })?;
+        }
+        Ok(timing)
+    }
+}
+
+fn steps(executable: &Executable, workspace: &Workspace) -> Result<Vec<StepTiming>> {
+    let mut times = Vec::new();
+    for segment in &workspace.segments {
+        match segment {
+            Segment::Device(calls, _) => times.extend(executable.device.time(calls)?),
+            Segment::Host(step) => times.push(timed(|| workspace.run_on_host(executable, step))?),
+        }
+    }
+    let mut variants = executable.built.iter().map(|step| step.variant.clone());
+    let row = |(task, time): (&Task, Duration)| StepTiming {
+        layers: task.layers().to_vec(),
+        variant: task.on_device().and_then(|_| variants.next()).unwrap_or_else(|| "host".to_owned()),
+        flops: task.on_device().map_or(0, |step| step.flops()),
+        ms: milliseconds(time),
+    };
+    Ok(executable.plan.tasks.iter().zip(times).map(row).collect())
+}

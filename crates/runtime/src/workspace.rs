@@ -1,0 +1,98 @@
+//! The memory and the recordings of one run at a time.
+
+use sextant_graph::{Result, Tensor, limits, shape};
+use sextant_plan::{Address, Call, Handle, HostStep, Slot, Task, View};
+
+use crate::executable::{Executable, blame};
+
+pub enum Segment {
+    /// The steps between two on the host, and their recording.
+    Device(Vec<Call>, Handle),
+    Host(Box<HostStep>),
+}
+
+pub struct Workspace {
+    blocks: Vec<Handle>,
+    pub segments: Vec<Segment>,
+}
+
+impl Workspace {
+    pub fn new(executable: &Executable) -> Result<Self> {
+        let Executable { device, plan, built, .. } = executable;
+        let blocks = plan.blocks.iter().map(|&len| device.allocate(len)).collect::<Result<_>>()?;
+        let scratch = device.allocate(built.iter().map(|step| step.kernel.scratch).max().unwrap_or(0))?;
+        let mut workspace = Self { blocks, segments: Vec::new() };
+        let mut built = built.iter();
+        for tasks in plan.tasks.chunk_by(|a, b| matches!((a, b), (Task::Device(_), Task::Device(_)))) {
+            if let [Task::Host(step)] = tasks {
+                workspace.segments.push(Segment::Host(Box::new(step.clone())));
+                continue;
+            }
+            let call = |(step, built): (&sextant_plan::Step, &crate::executable::Built)| Call {
+                code: built.kernel.code.clone(),
+                views: step.views().map(|view| workspace.address(executable, view)).collect(),
+                filter: built.filter.clone(),
+                scratch: scratch.clone(),
+            };
+            let calls: Vec<Call> = tasks.iter().filter_map(Task::on_device).zip(&mut built).map(call).collect();
+            let recording = device.record(&calls)?;
+            workspace.segments.push(Segment::Device(calls, recording));
+        }
+        Ok(workspace)
+    }
+
+    fn address(&self, executable: &Executable, view: &View) -> Address {
+        match executable.plan.slots[view.slot.0] {
+            Slot::Arena { block, offset } => {
+                Address { buffer: self.blocks[block].clone(), offset: offset + view.offset }
+            }
+            Slot::Constant(_) => Address { buffer: executable.constants[&view.slot].clone(), offset: view.offset },
+        }
+    }
+
+    fn write(&self, executable: &Executable, view: &View, tensor: &Tensor) -> Result<()> {
+        if tensor.is_empty() {
+            return Ok(());
+        }
+        executable.device.write(&self.address(executable, view), tensor.values()?)
+    }
+
+    fn read(&self, executable: &Executable, (view, shape): &(View, Vec<usize>)) -> Result<Tensor> {
+        if let Some(tensor) = executable.host_constants.get(&view.slot).filter(|tensor| tensor.shape() == shape) {
+            return Ok(tensor.clone());
+        }
+        let mut values = limits::filled(shape::len(shape), 0.0)?;
+        match executable.host_constants.get(&view.slot) {
+            _ if values.is_empty() => {}
+            Some(tensor) => values.copy_from_slice(&tensor.values()?[view.offset..][..shape::len(shape)]),
+            None => executable.device.read(&self.address(executable, view), &mut values)?,
+        }
+        Tensor::new(shape, values)
+    }
+
+    pub fn write_inputs(&self, executable: &Executable, inputs: &[Tensor]) -> Result<()> {
+        executable.plan.inputs.iter().zip(inputs).try_for_each(|(view, tensor)| self.write(executable, view, tensor))
+    }
+
+    pub fn read_outputs(&self, executable: &Executable) -> Result<Vec<Tensor>> {
+        executable.plan.outputs.iter().map(|output| self.read(executable, output)).collect()
+    }
+
+    pub fn run_on_host(&self, executable: &Executable, step: &HostStep) -> Result<()> {
+        let operands =
+            step.operands.iter().map(|operand| self.read(executable, operand)).collect::<Result<Vec<_>>>()?;
+        let result = sextant_reference::evaluate_node(&step.node, &operands)
+            .map_err(|error| blame(&executable.model, step.node.layer.as_slice(), error))?;
+        self.write(executable, &step.output, &result)
+    }
+
+    pub fn run(&self, executable: &Executable, times: usize) -> Result<()> {
+        if let [Segment::Device(_, recording)] = self.segments.as_slice() {
+            return executable.device.run(recording, times);
+        }
+        (0..times).flat_map(|_| &self.segments).try_for_each(|segment| match segment {
+            Segment::Device(_, recording) => executable.device.run(recording, 1),
+            Segment::Host(step) => self.run_on_host(executable, step),
+        })
+    }
+}
