@@ -1,1 +1,74 @@
 //! Runs neural networks on a CPU, through CUDA or through OpenCL.
+//!
+//! Load a [`Model`] or make one with a [`Builder`], open a [`Device`], and put the two together as an [`Instance`],
+//! which any number of threads may run at once.
+//!
+//! ```
+//! use sextant::{Device, Model, Tensor};
+//!
+//! let mut model = Model::load("lenet")?;
+//! model.randomize_weights(1)?;
+//! let instance = model.on(&Device::open("cpu")?);
+//!
+//! let digits = Tensor::new(&[2, 1, 28, 28], vec![0.5f32; 2 * 28 * 28])?;
+//! let outputs = instance.run(&[("image", digits)])?;
+//! assert_eq!(outputs["logits"].shape(), [2, 10]);
+//! # Ok::<(), sextant::Error>(())
+//! ```
+//!
+//! The library never prints: its warnings are [`tracing`] events.
+//!
+//! # Features
+//!
+//! - `images`: `Image`, and `Instance::classify` and `Instance::detect`.
+//! - `download`: trained weights for the built-in `resnet18` and `resnet50`.
+//! - `cli` (default): both, and the `sextant` binary.
+
+mod builder;
+mod device;
+mod environment;
+mod error;
+#[cfg(feature = "download")]
+mod hub;
+#[cfg(feature = "images")]
+mod image;
+mod instance;
+pub mod layers;
+mod model;
+mod networks;
+#[cfg(feature = "images")]
+mod preprocessing;
+#[cfg(feature = "images")]
+mod vision;
+
+pub use builder::{Builder, Node};
+pub use device::{Device, DeviceInfo, DeviceOptions};
+pub use error::{Error, Result};
+#[cfg(feature = "images")]
+pub use image::Image;
+pub use instance::Instance;
+pub use model::{Download, Model};
+#[cfg(feature = "images")]
+pub use preprocessing::Preprocessing;
+pub use sextant_graph::{DType, Element, ErrorKind, Tensor};
+#[cfg(feature = "images")]
+pub use vision::{Detection, Prediction};
+
+/// What the `sextant` binary needs from behind the public types. It is no part of the API, and changes without notice.
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod internal {
+    use crate::{Device, Instance, Model};
+
+    pub fn graph(model: &Model) -> &sextant_graph::Model {
+        &model.graph
+    }
+
+    pub fn target(device: &Device) -> &sextant_runtime::Target {
+        &device.0
+    }
+
+    pub fn runtime(instance: &Instance) -> &sextant_runtime::Instance {
+        &instance.runtime
+    }
+}

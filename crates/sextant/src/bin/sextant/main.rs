@@ -1,0 +1,87 @@
+//! The `sextant` command.
+
+mod arrays;
+mod bench;
+mod classify;
+mod detect;
+mod devices;
+mod inspect;
+mod logging;
+mod options;
+mod photos;
+mod progress;
+mod run;
+mod table;
+mod terminal;
+mod values;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use sextant_graph::{Error, ErrorKind, Result};
+
+use options::{Globals, Precision};
+
+const WRONG_USAGE: u8 = 2;
+
+/// Runs neural networks on a CPU, through CUDA or through OpenCL.
+#[derive(Parser)]
+#[command(name = "sextant", version, arg_required_else_help = true)]
+#[command(after_help = "Example:\n  sextant classify resnet18 photo.jpg")]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    globals: Globals,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// List the devices and their drivers, and say why any is unusable
+    Devices,
+    /// Name the likeliest classes of images
+    Classify(classify::Classify),
+    /// Find boxes in images with an SSD-style model
+    Detect(detect::Detect),
+    /// Run a model on arrays or images, and save its tensors
+    Run(run::Run),
+    /// Show a model's layers, shapes and costs, or what it is compiled to
+    Inspect(inspect::Inspect),
+    /// Time a model, with its data already on the device
+    Bench(bench::Bench),
+}
+
+fn main() -> ExitCode {
+    let Arguments { command, globals } = match Arguments::try_parse() {
+        Ok(arguments) => arguments,
+        Err(usage) => {
+            terminal::usage(&usage);
+            return if usage.use_stderr() { WRONG_USAGE.into() } else { ExitCode::SUCCESS };
+        }
+    };
+    terminal::set_quiet(globals.quiet);
+    logging::install(globals.verbose);
+    if let Err(error) = execute(&command, &globals) {
+        terminal::error(&error);
+        if globals.json {
+            terminal::json(&terminal::error_json(&error, None));
+        }
+    }
+    terminal::status().into()
+}
+
+fn execute(command: &Command, globals: &Globals) -> Result<()> {
+    if globals.precision != Precision::F32 {
+        let name = format!("{:?}", globals.precision).to_lowercase();
+        return Err(Error::new(ErrorKind::Unsupported, format!("no device computes in {name} in this version"))
+            .with_help("use --precision f32, which is the default"));
+    }
+    match command {
+        Command::Devices => devices::execute(globals),
+        Command::Classify(classify) => classify.execute(globals),
+        Command::Detect(detect) => detect.execute(globals),
+        Command::Run(run) => run.execute(globals),
+        Command::Inspect(inspect) => inspect.execute(globals),
+        Command::Bench(bench) => bench.execute(globals),
+    }
+}

@@ -1,0 +1,237 @@
+//! The flags that several commands share.
+
+use std::path::PathBuf;
+
+use clap::builder::{OsStringValueParser, TypedValueParser};
+use clap::{Args, ValueEnum};
+use sextant::{Device, DeviceOptions, Download, Model};
+use sextant_graph::preprocessing::Resize;
+use sextant_graph::{Error, Input, Result};
+
+use crate::progress::{Progress, Unit};
+use crate::terminal;
+use crate::values::{self, Channels, Mean, Shape};
+
+#[derive(Args)]
+#[command(next_help_heading = "Options of every command", next_display_order = 100)]
+pub struct Globals {
+    /// auto, cpu, cuda[:N], opencl[:N] or reference [default: SEXTANT_DEVICE, else auto]
+    #[arg(long, global = true, value_parser = values::device)]
+    device: Option<String>,
+    /// The CPU's threads [default: SEXTANT_THREADS, else all that the process may use]
+    #[arg(long, global = true, value_name = "N", value_parser = values::positive)]
+    threads: Option<usize>,
+    /// The arithmetic; this version has only f32
+    #[arg(long, global = true, default_value = "f32", hide_possible_values = true)]
+    pub precision: Precision,
+    /// Chooses random weights and inputs
+    #[arg(long, global = true, value_name = "N", default_value_t = 0)]
+    pub seed: u64,
+    /// Print one JSON value and nothing else on standard output
+    #[arg(long, global = true)]
+    pub json: bool,
+    /// Also say what goes on inside
+    #[arg(short, long, global = true, conflicts_with = "quiet", overrides_with = "verbose")]
+    pub verbose: bool,
+    /// Print only results and errors
+    #[arg(short, long, global = true)]
+    pub quiet: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
+pub enum Precision {
+    F32,
+    Tf32,
+    F16,
+    Bf16,
+}
+
+impl Globals {
+    pub fn device_options(&self) -> DeviceOptions {
+        self.threads.map_or_else(DeviceOptions::new, |threads| DeviceOptions::new().threads(threads))
+    }
+
+    /// Opens the device, and says which it is unless the user named it.
+    pub fn open_device(&self) -> Result<Device> {
+        let options = self.device_options();
+        let device = self.device.as_ref().map_or_else(|| options.open_default(), |name| options.open(name))?;
+        if self.verbose || self.device.as_ref().is_none_or(|name| name.trim().eq_ignore_ascii_case("auto")) {
+            terminal::note(format!("using {} ({})", device.id(), device.name()));
+            device.passed_over().iter().for_each(|reason| terminal::note(format!("passed over {reason}")));
+        }
+        Ok(device)
+    }
+}
+
+#[derive(Args)]
+pub struct ModelOptions {
+    /// A Caffe .prototxt, or lenet, alexnet, nin, squeezenet1_0, squeezenet1_1, googlenet, resnet18 or resnet50
+    model: PathBuf,
+    /// A .caffemodel or .safetensors file [default: the .caffemodel beside MODEL]
+    #[arg(long, value_name = "FILE")]
+    weights: Option<PathBuf>,
+    /// Use random weights that keep the variance from layer to layer
+    #[arg(long, conflicts_with = "weights")]
+    pub random_weights: bool,
+    /// An input's shape, such as data=1x3x224x224; may be repeated
+    #[arg(long = "shape", value_name = "NAME=SHAPE", value_parser = values::shape)]
+    pub shapes: Vec<Shape>,
+}
+
+impl ModelOptions {
+    /// The model, ready to run.
+    pub fn load(&self, globals: &Globals) -> Result<Model> {
+        let mut model = self.load_stored()?;
+        if self.random_weights {
+            model.randomize_weights(globals.seed)?;
+        }
+        Ok(model)
+    }
+
+    /// The model with its shapes and any weights from files. Random ones are not drawn yet.
+    pub fn load_stored(&self) -> Result<Model> {
+        self.open(true)
+    }
+
+    /// As [`Self::load_stored`], but without weights that would have to be downloaded.
+    pub fn load_local(&self) -> Result<Model> {
+        self.open(!Model::built_in().any(|name| self.model.as_os_str() == name))
+    }
+
+    /// Whether the weights are not the model's own, so that what it knows of preprocessing is only a guess.
+    pub fn has_other_weights(&self) -> bool {
+        self.weights.is_some() || self.random_weights
+    }
+
+    fn open(&self, own_weights: bool) -> Result<Model> {
+        let mut model = if own_weights && !self.has_other_weights() {
+            let mut progress = None;
+            Model::load_with_progress(&self.model, |download| show_download(download, &mut progress))?
+        } else {
+            Model::load_without_weights(&self.model)?
+        };
+        if let Some(weights) = &self.weights {
+            model.load_weights(weights)?;
+        }
+        for Shape { input, extents } in &self.shapes {
+            let names: Vec<String> = model.inputs().map(str::to_owned).collect();
+            let name = match (input, names.as_slice()) {
+                (Some(name), _) | (None, [name]) => name,
+                _ => {
+                    return Err(Error::invalid("--shape must say which input it is for")
+                        .with_help(format!("write NAME=SHAPE; the inputs are {}", names.join(", "))));
+                }
+            };
+            model.set_input_shape(name, extents)?;
+        }
+        Ok(model)
+    }
+}
+
+fn show_download(download: Download<'_>, progress: &mut Option<Progress>) {
+    if download.received == 0 {
+        *progress = Some(Progress::new(Unit::Bytes, download.total));
+        let size = download.total.map_or(String::new(), |total| format!(" ({}B)", crate::table::scaled(total)));
+        terminal::note(format!("downloading {}{size}", download.name));
+    }
+    progress.iter_mut().for_each(|progress| progress.advance_to(download.received));
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Preprocessing, in the order that it runs")]
+pub struct ImageOptions {
+    /// Take the pixels as stored, whatever the EXIF orientation
+    #[arg(long)]
+    no_exif: bool,
+    /// Resize to WxH, or the shorter side to N
+    #[arg(long, value_name = "WxH|N", value_parser = values::resize)]
+    resize: Option<Resize>,
+    /// Resize as OpenCV does, instead of as Pillow does
+    #[arg(long)]
+    no_antialias: bool,
+    /// Keep a centred square
+    #[arg(long, value_name = "N", value_parser = values::positive)]
+    crop: Option<usize>,
+    /// Put blue first, as most Caffe models want
+    #[arg(long)]
+    bgr: bool,
+    /// Subtract these from pixels of 0 to 255, or a .binaryproto or .npy mean image
+    #[arg(long, value_name = "A,B,C|FILE", allow_hyphen_values = true)]
+    #[arg(value_parser = OsStringValueParser::new().try_map(values::mean))]
+    mean: Option<Mean>,
+    /// Then multiply by this, such as 1/255
+    #[arg(long, value_name = "S", allow_hyphen_values = true, value_parser = values::number)]
+    scale: Option<f32>,
+    /// Then divide by these
+    #[arg(long, value_name = "A,B,C", allow_hyphen_values = true, value_parser = values::channels)]
+    std: Option<Channels>,
+}
+
+impl ImageOptions {
+    /// Lays the flags over what the model stores. Returns whether the result is the stored preprocessing, unchanged.
+    pub fn apply(&self, model: &mut Model) -> Result<bool> {
+        let stored = model.preprocessing();
+        let mut steps = stored.clone().unwrap_or_default();
+        steps = match self.resize {
+            Some(Resize::Exact { width, height }) => steps.resize(width, height),
+            Some(Resize::ShorterSide(side)) => steps.resize_shorter_side(side),
+            None => steps,
+        };
+        steps = match &self.mean {
+            Some(Mean::Values(Channels(values))) => steps.mean(values),
+            Some(Mean::File(path)) => steps.mean_file(path)?,
+            None => steps,
+        };
+        if self.no_exif {
+            steps = steps.exif(false);
+        }
+        if self.no_antialias {
+            steps = steps.antialias(false);
+        }
+        if self.bgr {
+            steps = steps.bgr(true);
+        }
+        if let Some(side) = self.crop {
+            steps = steps.crop(side);
+        }
+        if let Some(scale) = self.scale {
+            steps = steps.scale(scale);
+        }
+        if let Some(Channels(std)) = &self.std {
+            steps = steps.std(std);
+        }
+        let unchanged = stored.as_ref() == Some(&steps);
+        model.set_preprocessing(steps);
+        Ok(unchanged)
+    }
+}
+
+/// How images become one input of a model, once the flags are applied.
+pub struct Preparation {
+    pub steps: sextant_graph::preprocessing::Preprocessing,
+    pub channels: usize,
+}
+
+impl Preparation {
+    /// Checks the steps, so that a mistake in them is reported once and not for each image.
+    pub fn new(model: &Model, input: &Input) -> Result<Self> {
+        let graph = sextant::internal::graph(model);
+        let (steps, channels) = (graph.image_steps(input), graph.image_channels(input)?);
+        sextant_data::check_preprocessing(&steps, channels)?;
+        Ok(Self { steps, channels })
+    }
+
+    /// Whether all images come out the same size.
+    pub fn is_fixed_size(&self) -> bool {
+        self.steps.crop.is_some() || matches!(self.steps.resize, Some(Resize::Exact { .. }))
+    }
+
+    /// Says what is assumed, unless it is `known` from the model.
+    pub fn announce(&self, known: bool) {
+        let mut text = self.steps.to_string();
+        if self.channels == 1 {
+            text = text.replace("RGB", "grey").replace("BGR", "grey");
+        }
+        if known { tracing::debug!("preprocessing: {text}") } else { terminal::note(format!("assuming {text}")) }
+    }
+}

@@ -1,0 +1,82 @@
+//! The values that flags take. An error here is wrong usage.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use sextant_graph::preprocessing::Resize;
+use sextant_runtime::Choice;
+
+type Parsed<T> = Result<T, String>;
+
+pub fn device(text: &str) -> Parsed<String> {
+    let explain = |error: sextant_graph::Error| error.help().unwrap_or(error.message()).to_owned();
+    text.parse::<Choice>().map(|_| text.to_owned()).map_err(explain)
+}
+
+pub fn positive(text: &str) -> Parsed<usize> {
+    text.trim().parse().ok().filter(|&count| count > 0).ok_or_else(|| "give a whole number from 1 up".to_owned())
+}
+
+/// A finite number, or a fraction such as `1/255`.
+pub fn number(text: &str) -> Parsed<f32> {
+    let (above, below) = text.split_once('/').unwrap_or((text, "1"));
+    let value = above.trim().parse::<f64>().and_then(|above| Ok(above / below.trim().parse::<f64>()?));
+    let finite = value.ok().map(|value| value as f32).filter(|value| value.is_finite());
+    finite.ok_or_else(|| format!("`{}` is not a number such as 0.5 or 1/255", text.trim()))
+}
+
+pub fn probability(text: &str) -> Parsed<f32> {
+    number(text).ok().filter(|value| (0.0..=1.0).contains(value)).ok_or_else(|| "give a number from 0 to 1".to_owned())
+}
+
+/// One value for all channels, or one for each.
+#[derive(Clone)]
+pub struct Channels(pub Vec<f32>);
+
+pub fn channels(text: &str) -> Parsed<Channels> {
+    let values = text.split(',').map(number).collect::<Parsed<Vec<_>>>()?;
+    match values.len() {
+        1 | 3 => Ok(Channels(values)),
+        count => Err(format!("give one value or three, not {count}")),
+    }
+}
+
+#[derive(Clone)]
+pub enum Mean {
+    Values(Channels),
+    File(PathBuf),
+}
+
+pub fn mean(argument: OsString) -> Parsed<Mean> {
+    let path = PathBuf::from(argument);
+    match channels(&path.to_string_lossy()) {
+        Ok(values) => Ok(Mean::Values(values)),
+        Err(problem) if path.to_string_lossy().contains(',') && !path.exists() => Err(problem),
+        Err(_) => Ok(Mean::File(path)),
+    }
+}
+
+fn extents(text: &str) -> Option<Vec<usize>> {
+    text.split(['x', 'X', '×', ',']).map(|extent| positive(extent).ok()).collect()
+}
+
+pub fn resize(text: &str) -> Parsed<Resize> {
+    match extents(text).as_deref() {
+        Some(&[side]) => Ok(Resize::ShorterSide(side)),
+        Some(&[width, height]) => Ok(Resize::Exact { width, height }),
+        _ => Err("give WIDTHxHEIGHT such as 256x256, or the shorter side such as 256".to_owned()),
+    }
+}
+
+#[derive(Clone)]
+pub struct Shape {
+    /// Without one, it is for the only input.
+    pub input: Option<String>,
+    pub extents: Vec<usize>,
+}
+
+pub fn shape(text: &str) -> Parsed<Shape> {
+    let (input, sizes) = text.rsplit_once('=').map_or((None, text), |(name, sizes)| (Some(name.to_owned()), sizes));
+    let extents = extents(sizes).ok_or("give a name and sizes from 1 up, such as data=1x3x224x224")?;
+    Ok(Shape { input, extents })
+}

@@ -1,0 +1,65 @@
+//! Running a model.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use sextant_graph::{Error, TensorId};
+
+use crate::{Device, Model, Result, Tensor};
+
+/// A model on a device. Share it among threads by reference or in an `Arc`: they use one copy of the weights.
+///
+/// The first run with each set of input shapes plans and builds kernels, and is slower than the rest.
+pub struct Instance {
+    model: Model,
+    device: Device,
+    pub(crate) runtime: sextant_runtime::Instance,
+}
+
+impl Instance {
+    pub(crate) fn new(model: Model, device: Device) -> Self {
+        Self { runtime: sextant_runtime::Instance::new(model.graph.clone(), device.0.clone()), model, device }
+    }
+
+    /// What it runs.
+    pub fn model(&self) -> &Model {
+        &self.model
+    }
+
+    /// What it runs on.
+    pub fn device(&self) -> &Device {
+        &self.device
+    }
+
+    /// Computes the model's outputs, by name. The inputs set the shapes, and are converted to the model's types.
+    pub fn run(&self, inputs: &[(&str, Tensor)]) -> Result<BTreeMap<String, Tensor>> {
+        self.compute(inputs, &self.model.graph.outputs)
+    }
+
+    /// Computes the named tensors, inner ones too, and only what they depend on. As in Caffe, a name stands for the
+    /// value after every layer that works on it in place.
+    pub fn run_for(&self, inputs: &[(&str, Tensor)], tensors: &[&str]) -> Result<BTreeMap<String, Tensor>> {
+        let wanted: Result<Vec<_>, _> = tensors.iter().map(|name| self.model.graph.find_tensor(name)).collect();
+        self.compute(inputs, &wanted?)
+    }
+
+    fn compute(&self, inputs: &[(&str, Tensor)], wanted: &[TensorId]) -> Result<BTreeMap<String, Tensor>> {
+        let graph = &self.model.graph;
+        let mut given: Vec<(TensorId, Tensor)> = Vec::new();
+        for (name, tensor) in inputs {
+            let id = graph.inputs[self.model.input_index(name)?].tensor;
+            if given.iter().any(|(other, _)| *other == id) {
+                return Err(Error::invalid(format!("the input `{name}` is given twice")).into());
+            }
+            given.push((id, tensor.clone()));
+        }
+        let names = wanted.iter().map(|&id| graph.tensor_name(id).to_owned());
+        Ok(names.zip(self.runtime.run(&given, wanted)?).collect())
+    }
+}
+
+impl fmt::Debug for Instance {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Instance({} on {})", self.model.name(), self.device.id())
+    }
+}
