@@ -164,16 +164,16 @@ pub trait Scalar: Sized {
 }
 
 impl Scalar for String {
-    const WANTED: &str = "a text in quotes";
+    const WANTED: &str = "a text in quotes, of 1024 bytes at most";
 
     fn from_word(word: &str) -> Option<Self> {
-        Some(word.to_owned())
+        (word.len() <= 1024).then(|| word.to_owned())
     }
 
     fn parse(content: &Content<'_>) -> Option<Self> {
         match content {
             Content::Word(word) => Self::from_word(word),
-            Content::Text(text) => Some(text.clone()),
+            Content::Text(text) => Self::from_word(text),
             Content::Message(_) => None,
         }
     }

@@ -9,22 +9,22 @@ use super::layers::{self, Role};
 use super::message::{Field, Message, excerpt};
 use super::{inputs, oldest, schema, weights};
 
-const MAX_LAYERS: usize = 1 << 16;
+/// The most layers, and the most tensors.
+const MAX_COUNT: usize = 1 << 16;
 
 pub fn build(mut net: Message<'_>) -> Result<Model> {
     schema::check_net(&net)?;
     oldest::upgrade(&mut net)?;
-    let state = net.block("state", |state| Ok(State { level: state.or("level", 0)?, stages: state.list("stage")? }))?;
+    let state = net.block("state", |state| {
+        Ok(State { level: state.or("level", 0)?, stages: HashSet::from_iter(state.list("stage")?) })
+    })?;
     let mut builder = Builder::default();
     builder.model.name = net.or("name", String::new())?;
     for (top, shape) in inputs::declared(&net)? {
         builder.add_input(top, shape)?;
     }
     for (index, field) in net.fields.iter().filter(|field| ["layer", "layers"].contains(&field.name)).enumerate() {
-        if index == MAX_LAYERS {
-            let message = format!("the network has more than {MAX_LAYERS} layers");
-            return Err(Error::new(ErrorKind::Limit, message).at(field.place.location()));
-        }
+        check_count(index, "layers", field)?;
         let layer = field.message()?;
         if state.admits(layer)? {
             builder.add(layer)?;
@@ -36,6 +36,15 @@ pub fn build(mut net: Message<'_>) -> Result<Model> {
     Ok(builder.finish())
 }
 
+/// Checks that `field` may add one more to `count`.
+fn check_count(count: usize, what: &str, field: &Field<'_>) -> Result<()> {
+    if count < MAX_COUNT {
+        return Ok(());
+    }
+    Err(Error::new(ErrorKind::Limit, format!("the network has more than {MAX_COUNT} {what}"))
+        .at(field.place.location()))
+}
+
 /// Whether a block's `phase` is TRAIN, if it has one.
 pub fn is_training(block: &Message<'_>) -> Result<Option<bool>> {
     block.choice("phase", &[("TRAIN", true), ("TEST", false)])
@@ -44,7 +53,7 @@ pub fn is_training(block: &Message<'_>) -> Result<Option<bool>> {
 /// What `include` and `exclude` rules are held against, besides the TEST phase.
 struct State {
     level: i32,
-    stages: Vec<String>,
+    stages: HashSet<String>,
 }
 
 impl State {
@@ -58,8 +67,8 @@ impl State {
     fn meets(&self, rule: &Message<'_>) -> Result<bool> {
         Ok(is_training(rule)? != Some(true)
             && (rule.or("min_level", i32::MIN)?..=rule.or("max_level", i32::MAX)?).contains(&self.level)
-            && rule.list("stage")?.iter().all(|stage| self.stages.contains(stage))
-            && !rule.list("not_stage")?.iter().any(|stage| self.stages.contains(stage)))
+            && rule.list::<String>("stage")?.iter().all(|stage| self.stages.contains(stage))
+            && !rule.list::<String>("not_stage")?.iter().any(|stage| self.stages.contains(stage)))
     }
 }
 
@@ -146,6 +155,7 @@ impl Builder {
 
     /// A new tensor. It may take the name only of one that its layer reads, which is how Caffe works in place.
     fn define(&mut self, top: &Field<'_>, bottoms: &HashSet<TensorId>) -> Result<TensorId> {
+        check_count(self.model.tensors.len(), "tensors", top)?;
         let name: String = top.value()?;
         if self.blobs.get(&name).is_some_and(|earlier| !bottoms.contains(earlier)) {
             return Err(top.place.error(format!("an earlier top or input is named `{}` too", excerpt(&name))));

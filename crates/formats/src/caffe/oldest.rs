@@ -75,8 +75,8 @@ fn flatten<'t>(outer: &mut Message<'t>, inner: Message<'t>, paddings: &HashMap<S
     let mut block = Message { place, fields: Vec::new() };
     for bottom in outer.fields.iter_mut().filter(|field| field.name == "bottom") {
         if let Some(padding) = paddings.get(&bottom.value::<String>()?) {
-            if !["conv", "pool"].contains(&old.as_str()) {
-                return Err(bottom.place.error("only `conv` and `pool` layers can follow a `padding` layer"));
+            if !["conv", "pool"].contains(&old.as_str()) || !block.fields.is_empty() {
+                return Err(bottom.place.error("only a `conv` or `pool` layer with one bottom can follow `padding`"));
             }
             bottom.content = Content::Text(padding.bottom.clone());
             block.fields.push(Field { name: "pad", place, content: Content::Word(padding.pad) });

@@ -10,7 +10,14 @@ pub(super) fn along(axis: usize, rank: usize, len: usize) -> Vec<usize> {
 
 /// 0, 1, 2 and so on, up to below `len`, along `axis` of a tensor with `rank` axes.
 pub(super) fn positions(graph: &Graph, axis: usize, rank: usize, len: usize) -> Result<Value<'_>> {
-    graph.constant(&along(axis, rank, len), limits::collected((0..len).map(|position| position as f32))?)
+    const BLOCK: usize = 1 << 16;
+    if len <= BLOCK {
+        return graph.constant(&along(axis, rank, len), limits::collected((0..len).map(|position| position as f32))?);
+    }
+    // Left as an expression, so that looking at a huge model allocates nothing huge.
+    let blocks = len.div_ceil(BLOCK);
+    let all = positions(graph, 0, 2, blocks)?.mul(BLOCK as f32)?.add(positions(graph, 1, 2, BLOCK)?)?;
+    all.reshape(&[blocks * BLOCK])?.narrow(0, 0, len)?.reshape(&along(axis, rank, len))
 }
 
 /// For each tap of a window that slides along `axis`, what it reads at every position. Padding reads as `fill`.

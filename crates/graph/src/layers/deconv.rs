@@ -7,7 +7,7 @@
 use super::axes::along;
 use super::conv::{Images, correlate};
 use crate::primitive::Window;
-use crate::{Error, Init, Lower, Lowering, Result, Value, shape};
+use crate::{Error, Init, Lower, Lowering, Result, Value, limits, shape};
 
 /// The transpose of a convolution, of each input. Weights: `weight` of `[channels, outputs / groups, kernel…]`, and
 /// `bias`.
@@ -66,7 +66,7 @@ impl Deconv {
     fn rearranged<'g>(&self, mut filter: Value<'g>, axes: &[Phases]) -> Result<Value<'g>> {
         let stored = filter.shape();
         for (index, axis) in axes.iter().enumerate() {
-            let sources = axis.sources();
+            let sources = axis.sources()?;
             let sources = filter.graph().constant(&along(2 + index, stored.len(), sources.len()), sources)?;
             filter = filter.pad(2 + index, [0, 1], 0.0)?.gather(2 + index, sources)?;
         }
@@ -109,10 +109,11 @@ impl Phases {
     }
 
     /// For each phase and tap, the stored tap that it takes, or the one past the last where it is zero.
-    fn sources(&self) -> Vec<f32> {
+    fn sources(&self) -> Result<Vec<f32>> {
         let Window { kernel, stride, dilation, .. } = self.window;
-        let distances = |phase: usize| (0..self.convolution.kernel).rev().map(move |tap| tap * stride + phase);
+        let taps = self.convolution.kernel;
+        let distance = |index: usize| (taps - 1 - index % taps) * stride + index / taps;
         let source = |distance: usize| if distance.is_multiple_of(dilation) { distance / dilation } else { kernel };
-        (0..stride).flat_map(distances).map(|distance| source(distance).min(kernel) as f32).collect()
+        limits::collected((0..stride * taps).map(|index| source(distance(index)).min(kernel) as f32))
     }
 }
