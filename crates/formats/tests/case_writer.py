@@ -87,7 +87,7 @@ class Case:
         net.enableFusion(False)
         net.enableWinograd(False)
         for bottom in bottoms:
-            net.setInput(cv2.Mat(self.tensors[bottom], wrap_channels=False), bottom)
+            net.setInput(self.tensors[bottom], bottom)
         return net.forwardAndRetrieve([name])[0]
 
     def write(self) -> None:

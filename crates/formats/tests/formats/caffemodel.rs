@@ -146,7 +146,8 @@ fn an_infogain_matrix_is_read_from_its_own_file() {
     let folder = Scratch::new();
     folder.file("gains.binaryproto", [old_shape([1, 1, 2, 2]), singles(&[1.0, 2.0, 3.0, 4.0])].concat());
     let text = "input: ['x', 'label']
-        layer { type: 'InfogainLoss' bottom: ['x', 'label'] top: 'y' infogain_loss_param { source: 'gains.binaryproto' } }";
+        layer { type: 'InfogainLoss' bottom: ['x', 'label'] top: 'y'
+                infogain_loss_param { source: 'gains.binaryproto' } }";
     let model = caffe::read_net(&folder.file("net.prototxt", text)).unwrap();
     let inputs = [("x", vec![0.0f32; 2]), ("label", vec![1.0])];
     let inputs = inputs.map(|(name, values)| (name.to_owned(), Tensor::new(&[1, values.len()], values).unwrap()));

@@ -84,7 +84,8 @@ fn data_layers_become_inputs() {
         ("type: 'HDF5Data' hdf5_data_param { batch_size: 2 }", vec![None, None]),
         ("type: 'Input' input_param { shape { dim: 3 } }", vec![Some(vec![3]); 2]),
         (
-            "type: 'DummyData' dummy_data_param { num: 2 channels: [3, 1] height: 1 width: 1 data_filler { type: 'gaussian' } }",
+            "type: 'DummyData' dummy_data_param { num: 2 channels: [3, 1] height: 1 width: 1
+             data_filler { type: 'gaussian' } }",
             vec![Some(vec![2, 3, 1, 1]), Some(vec![2, 1, 1, 1])],
         ),
     ] {
