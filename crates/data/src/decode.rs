@@ -17,6 +17,9 @@ const MAX_BYTES: u64 = 1_000_000_000;
 /// Enough to tell the formats apart.
 const HEAD_BYTES: u64 = 64;
 
+/// Twice the most that a JPEG can pack, at one bit for each block of 64. The decoder would make up the rest, slowly.
+const JPEG_PIXELS_PER_BYTE: usize = 1024;
+
 const FORMATS: [(ImageFormat, &str); 5] = [
     (ImageFormat::Jpeg, "JPEG"),
     (ImageFormat::Png, "PNG"),
@@ -89,7 +92,8 @@ fn read_file(path: &Path) -> Result<Vec<u8>> {
 }
 
 fn identify(head: &[u8]) -> Result<(ImageFormat, &'static str)> {
-    let guessed = image::guess_format(head).ok();
+    let is_big_tiff = head.starts_with(b"II+\0") || head.starts_with(b"MM\0+");
+    let guessed = if is_big_tiff { Some(ImageFormat::Tiff) } else { image::guess_format(head).ok() };
     FORMATS.into_iter().find(|known| Some(known.0) == guessed).ok_or_else(|| {
         let convert = "convert it to JPEG, PNG, BMP, WebP or TIFF";
         let (kind, message, help) = match head.trim_ascii_start() {
@@ -155,6 +159,9 @@ fn decode_as(bytes: &[u8], format: ImageFormat, name: &str) -> Result<Image> {
     if decoder.total_bytes() > MAX_BYTES {
         let message = format!("the image is {size}, which at its depth is over the limit of {MAX_BYTES} bytes");
         return Err(Error::new(ErrorKind::Limit, message));
+    }
+    if format == ImageFormat::Jpeg && area / JPEG_PIXELS_PER_BYTE > bytes.len() {
+        return Err(damaged(name, &format!("{} bytes cannot hold a picture of {size}", bytes.len())));
     }
     // Viewers show a picture whose metadata is damaged as it is stored.
     let orientation = decoder.orientation().unwrap_or(Orientation::NoTransforms);

@@ -60,7 +60,7 @@ fn is_wordnet_id(word: &str) -> bool {
 
 /// The lines without their first words, if each passes the test and has a name after it.
 fn without_prefix<'a>(lines: &[&'a str], is_prefix: impl Fn(usize, &str) -> bool) -> Option<Vec<&'a str>> {
-    let name = |(class, line): (usize, &&'a str)| match line.split_once([' ', '\t', ',']) {
+    let name = |(class, line): (usize, &&'a str)| match line.split_once(|c: char| c.is_whitespace() || c == ',') {
         Some((word, name)) => is_prefix(class, word).then(|| name.trim_start()),
         None => line.is_empty().then_some(""),
     };

@@ -1,6 +1,7 @@
 //! Resizing in the fixed-point arithmetic of Pillow and of OpenCV, so that the bytes are the same as theirs.
 //!
-//! Only the part that a crop keeps is computed.
+//! Pillow 13 takes the columns first for some stretches, which moves a byte by 1 at most. Only the part that a crop
+//! keeps is computed.
 
 use std::ops::Range;
 

@@ -40,6 +40,8 @@ fn half_a_file_is_an_error() {
 fn a_header_that_claims_too_much_is_refused() {
     let mut jpeg = std::fs::read(fixture("formats/colour.jpg")).unwrap();
     let frame = jpeg.windows(2).position(|marker| marker == [0xff, 0xc0]).unwrap();
+    jpeg[frame + 5..][..4].fill(0x30);
+    assert!(Image::decode(&jpeg).unwrap_err().message().contains("cannot hold a picture of 12336x12336"));
     jpeg[frame + 5..][..4].fill(0xf0);
     let mut bmp = std::fs::read(fixture("formats/colour.bmp")).unwrap();
     bmp[18..26].copy_from_slice([60_000u32.to_le_bytes(); 2].as_flattened());

@@ -38,7 +38,7 @@ fn labels_read_the_same_however_they_were_saved() {
         "tench, Tinca tinca\ncafé".into(),
         "\u{feff}tench, Tinca tinca\r\ncafé\r\n\r\n".into(),
         " tench, Tinca tinca \rcafé\t\r".into(),
-        "n01440764 tench, Tinca tinca\nn01443537\tcafé\n".into(),
+        "n01440764\u{a0}tench, Tinca tinca\nn01443537\tcafé\n".into(),
         "0: tench, Tinca tinca\n1: café\n".into(),
         utf16("\u{feff}tench, Tinca tinca\r\ncafé\r\n", u16::to_le_bytes),
         utf16("\u{feff}tench, Tinca tinca\ncafé", u16::to_be_bytes),

@@ -66,6 +66,7 @@ def formats() -> None:
     save("cmyk.jpg", colour.convert("CMYK"))
     save("cmyk.tiff", colour.convert("CMYK"))
     save("progressive.jpg", colour, progressive=True)
+    save("big.tiff", colour, big_tiff=True)
     save("lzw.tiff", colour, compression="tiff_lzw")
     save("grey_alpha.png", clear.convert("LA"))
     save("palette_alpha.png", palette, transparency=3)
