@@ -2,8 +2,8 @@
 
     python check_networks.py SEXTANT PHOTOS
 
-Each network loads a file that PyTorch saved and must give PyTorch's logits. Then resnet18 and resnet50, with the weights
-that they download, must name the JPEG photos in the folder PHOTOS as timm does. Needs torchvision, timm and the network.
+Each network loads a file that PyTorch saved and must give PyTorch's logits. Then resnet18 and resnet50, with the
+weights that they download, must name the JPEG photos in the folder PHOTOS as timm does. Needs torchvision and timm.
 """
 
 import json
@@ -22,7 +22,7 @@ from timm.data.config import resolve_model_data_config
 from timm.data.transforms_factory import create_transform
 from torch import nn
 
-LOGIT_TOLERANCE = 1e-4
+TOLERANCE = 1e-4
 
 
 def sextant(*arguments: object) -> str:
@@ -46,27 +46,20 @@ def check_twin(name: str, folder: Path) -> bool:
     expected = model(image).numpy()
     error = float(np.abs(np.load(outputs)["logits"] - expected).max() / np.abs(expected).max())
     print(f"{name}: logits within {error:.1e} of the largest")
-    return error <= LOGIT_TOLERANCE
+    return error <= TOLERANCE
 
 
-def check_timm(name: str, photos: list[Path], folder: Path) -> bool:
-    """From the JPEG files, whose decoders round differently, and then from the same pixels."""
+def check_timm(name: str, photos: list[Path]) -> bool:
     model = timm.create_model(f"{name}.a1_in1k", pretrained=True).eval()
     transform = create_transform(**resolve_model_data_config(model))  # type: ignore[no-untyped-call]
     images = [ImageOps.exif_transpose(Image.open(photo)).convert("RGB") for photo in photos]
     expected = torch.cat([model(transform(image)[None]).softmax(1) for image in images])
-    copies = [folder / f"{photo.stem}.bmp" for photo in photos]
-    for image, copy in zip(images, copies, strict=True):
-        image.save(copy)
-    passed = True
-    for source, files, tolerance in [("JPEG files", photos, 0.05), ("Pillow's pixels", copies, 1e-4)]:
-        report = json.loads(sextant("classify", name, *files, "--json"))
-        pairs = [(entry["top"], row) for entry, row in zip(report, expected, strict=True)]
-        agreed = sum(top[0]["class"] == int(row.argmax()) for top, row in pairs)
-        gap = max(abs(one["probability"] - float(row[one["class"]])) for top, row in pairs for one in top)
-        print(f"{name}, from {source}: timm's class for {agreed} of {len(files)}, probabilities within {gap:.1e}")
-        passed &= agreed == len(files) and gap <= tolerance
-    return passed
+    report = json.loads(sextant("classify", name, *photos, "--json"))
+    pairs = [(entry["top"], row) for entry, row in zip(report, expected, strict=True)]
+    agreed = sum(top[0]["class"] == int(row.argmax()) for top, row in pairs)
+    gap = max(abs(one["probability"] - float(row[one["class"]])) for top, row in pairs for one in top)
+    print(f"{name}: timm's class for {agreed} of {len(photos)} photos, probabilities within {gap:.1e}")
+    return bool(agreed == len(photos) and gap <= TOLERANCE)
 
 
 if __name__ == "__main__":
@@ -74,5 +67,5 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch, torch.no_grad():
         results = [check_twin(name, Path(scratch)) for name in TWINS]
         jpegs = sorted(Path(sys.argv[2]).glob("*.jpg"))
-        results += [check_timm(name, jpegs, Path(scratch)) for name in ["resnet18", "resnet50"]]
+        results += [check_timm(name, jpegs) for name in ["resnet18", "resnet50"]]
     sys.exit(0 if all(results) else 1)

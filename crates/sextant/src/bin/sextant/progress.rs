@@ -56,7 +56,7 @@ impl Progress {
                 bar.set_message(self.text(done));
                 bar.set_position(done);
             }
-        } else if self.last_line.elapsed() >= LINE_INTERVAL {
+        } else if self.last_line.elapsed() >= LINE_INTERVAL && Some(done) != self.total {
             self.last_line = Instant::now();
             terminal::note(self.text(done));
         }
