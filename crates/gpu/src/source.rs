@@ -70,7 +70,10 @@ fn parameters(step: &Step) -> String {
         declared.push("GLOBAL const float* RESTRICT filter".to_owned());
         passed.push("filter".to_owned());
     }
-    format!("#define PARAMETERS {}\n#define ARGUMENTS {}\n", declared.join(", "), passed.join(", "))
+    let (declared, passed) = (declared.join(", "), passed.join(", "));
+    // Oclgrind cannot run an inlined function that has `restrict` parameters, and the kernel's own are enough.
+    let plain = declared.replace("RESTRICT ", "");
+    format!("#define KERNEL_PARAMETERS {declared}\n#define PARAMETERS {plain}\n#define ARGUMENTS {passed}\n")
 }
 
 /// A `_STRIDE` is a window's, in pixels; a `_STEP` is the source's, in memory.

@@ -31,9 +31,17 @@ pub struct Executable {
 }
 
 impl Executable {
-    pub fn build(model: Arc<Model>, device: Arc<dyn Device>, plan: Plan, weights: &mut DeviceWeights) -> Result<Self> {
+    /// None on the reference, which runs the program as it is.
+    pub fn build(
+        model: &Arc<Model>,
+        target: &Target,
+        program: &Program,
+        weights: &mut DeviceWeights,
+    ) -> Result<Option<Self>> {
+        let Some(device) = target.device().cloned() else { return Ok(None) };
+        let plan = sextant_plan::schedule(program, device.describe())?;
         let steps: Vec<&Step> = plan.steps().collect();
-        let mut built = parallel::map(&steps, |step| build_step(&model, &*device, step))?;
+        let mut built = parallel::map(target.threads, &steps, |step| build_step(model, &*device, step))?;
 
         let constant = |slot: SlotId| match &plan.slots[slot.0] {
             Slot::Constant(weight) => Some((slot, weight.clone())),
@@ -50,7 +58,7 @@ impl Executable {
             }
         }
         check_memory(&*device, &plan, &wanted)?;
-        let mut buffers = weights.provide(&*device, &wanted)?.into_iter();
+        let mut buffers = weights.provide(&*device, &wanted, target.threads)?.into_iter();
         let constants = plain.iter().map(|(slot, _)| *slot).zip(&mut buffers).collect();
         filters.into_iter().zip(buffers).for_each(|(filter, buffer)| *filter = Some(buffer));
 
@@ -62,7 +70,7 @@ impl Executable {
                 }
             }
         }
-        Ok(Self { model, device, plan, built, constants, host_constants, idle: Mutex::default() })
+        Ok(Some(Self { model: model.clone(), device, plan, built, constants, host_constants, idle: Mutex::default() }))
     }
 
     /// Lends `work` an arena that no other thread is using.
@@ -123,10 +131,9 @@ fn check_memory(device: &dyn Device, plan: &Plan, weights: &[Wanted]) -> Result<
 impl Target {
     /// Runs a bare program once.
     pub fn run_program(&self, program: &Program, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
-        let Some(device) = self.device() else {
-            return sextant_reference::evaluate(program, inputs, &|_, error| error);
-        };
-        let plan = sextant_plan::schedule(program, device.describe())?;
-        Executable::build(Arc::default(), device.clone(), plan, &mut DeviceWeights::default())?.run(inputs)
+        match Executable::build(&Arc::default(), self, program, &mut DeviceWeights::default())? {
+            Some(executable) => executable.run(inputs),
+            None => sextant_reference::evaluate(program, inputs, &|_, error| error),
+        }
     }
 }

@@ -105,11 +105,7 @@ impl Instance {
                 return Err(self.model.missing_weight(layer, &parameter.name));
             }
         }
-        let build = |device: &Arc<dyn sextant_plan::Device>| {
-            let plan = sextant_plan::schedule(&program, device.describe())?;
-            Executable::build(self.model.clone(), device.clone(), plan, &mut weights)
-        };
-        let executable = self.target.device().map(build).transpose()?;
+        let executable = Executable::build(&self.model, &self.target, &program, &mut weights)?;
         let prepared = Arc::new(Prepared { stage, program, executable });
 
         let mut all = lock(&self.prepared);

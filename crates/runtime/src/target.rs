@@ -16,7 +16,7 @@ const REFERENCE_NAME: &str = "plain loops in f64 (slow; for checking)";
 /// How devices are set up.
 #[derive(Clone, Debug, Default)]
 pub struct Settings {
-    /// The CPU's threads. By default, as many as the process may use.
+    /// The host's threads, for the CPU's kernels and for loading a model. By default, as many as the process may use.
     pub threads: Option<usize>,
     /// Where compiled kernels are kept, in a folder `kernels`. Without it, they are not kept.
     pub cache_dir: Option<PathBuf>,
@@ -60,21 +60,21 @@ pub fn devices(settings: &Settings) -> Vec<Listing> {
 pub struct Target {
     device: Option<Arc<dyn Device>>,
     passed_over: Vec<String>,
-}
-
-impl From<Arc<dyn Device>> for Target {
-    fn from(device: Arc<dyn Device>) -> Self {
-        Self { device: Some(device), passed_over: Vec::new() }
-    }
+    pub(crate) threads: Option<usize>,
 }
 
 impl Target {
+    /// A device that is already open.
+    pub fn new(device: Arc<dyn Device>, settings: &Settings) -> Self {
+        Self { device: Some(device), passed_over: Vec::new(), threads: settings.threads }
+    }
+
     /// Opens a device. Only [`Choice::Auto`] ever falls back.
     pub fn open(choice: Choice, settings: &Settings) -> Result<Self> {
         match choice {
             Choice::Auto => open_best(settings),
-            Choice::Reference => Ok(Self { device: None, passed_over: Vec::new() }),
-            Choice::Cpu => Ok(Self::from(Arc::new(Cpu::open(settings.threads)?) as Arc<dyn Device>)),
+            Choice::Reference => Ok(Self { device: None, passed_over: Vec::new(), threads: None }),
+            Choice::Cpu => Ok(Self::new(Arc::new(Cpu::open(settings.threads)?), settings)),
             Choice::Cuda(index) => open_gpu(Api::Cuda, index, settings),
             Choice::OpenCl(Some(index)) => open_gpu(Api::OpenCl, index, settings),
             Choice::OpenCl(None) => {
@@ -108,7 +108,7 @@ impl Target {
 
 fn open_gpu(api: Api, index: usize, settings: &Settings) -> Result<Target> {
     let cache = KernelCache::new(settings.cache_dir.as_ref().map(|folder| folder.join("kernels")));
-    Ok(Target::from(Arc::new(Gpu::new(sextant_drivers::open(api, index)?, cache)) as Arc<dyn Device>))
+    Ok(Target::new(Arc::new(Gpu::new(sextant_drivers::open(api, index)?, cache)), settings))
 }
 
 fn open_best(settings: &Settings) -> Result<Target> {

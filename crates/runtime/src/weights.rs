@@ -48,7 +48,7 @@ pub struct DeviceWeights {
 
 impl DeviceWeights {
     /// A buffer for each of `wanted`. Those not yet on the device are read, packed and written a piece at a time.
-    pub fn provide(&mut self, device: &dyn Device, wanted: &[Wanted]) -> Result<Vec<Handle>> {
+    pub fn provide(&mut self, device: &dyn Device, wanted: &[Wanted], threads: Option<usize>) -> Result<Vec<Handle>> {
         self.buffers.retain(|_, buffer| buffer.strong_count() > 0);
         let (mut buffers, mut fresh, mut pieces) = (Vec::new(), HashMap::new(), Vec::new());
         for one in wanted {
@@ -63,7 +63,7 @@ impl DeviceWeights {
                 }
             });
         }
-        parallel::map(&pieces, |(one, reader, buffer, range)| {
+        parallel::map(threads, &pieces, |(one, reader, buffer, range)| {
             let (offset, values) = prepare(one, &**reader, range.clone())?;
             device.write(&Address { buffer: buffer.clone(), offset }, &values)
         })?;

@@ -50,3 +50,8 @@ pub fn assert_close(what: &str, actual: &[f32], expected: &[f32], tolerance: f32
     let head = |values: &[f32]| format!("{} values, {:?}", values.len(), &values[..values.len().min(8)]);
     assert!(error <= tolerance, "{what}: off by {error:e}\n  actual: {}\nexpected: {}", head(actual), head(expected));
 }
+
+/// Whether `SEXTANT_TEST_FULL` asks for the slow, exhaustive form of each test.
+pub fn is_full() -> bool {
+    std::env::var_os("SEXTANT_TEST_FULL").is_some()
+}

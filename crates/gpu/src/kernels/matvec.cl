@@ -1,7 +1,7 @@
 // A matrix times one vector, which is bound by reading the matrix. LANES work-items share an output: each sums every
 // LANES-th piece of its row of the filter, which is row-major, and they meet in local memory.
 
-KERNEL(GROUP_SIZE, 1) run(PARAMETERS) {
+KERNEL(GROUP_SIZE, 1) run(KERNEL_PARAMETERS) {
   LOCAL_ARRAY(meeting, GROUP_SIZE);
   const uint lane = ITEM % LANES, wanted = GROUP_ID * (GROUP_SIZE / LANES) + ITEM / LANES;
   GLOBAL const float* weights = filter + min(wanted, (uint)OUTPUTS - 1) * GROUP_CHANNELS;

@@ -7,7 +7,7 @@
 #define START(pass) (IS_MAX(pass) ? MINUS_INFINITY : 0.0f)
 #define COMBINE(pass, a, b) (IS_MAX(pass) ? fmax(a, b) : (a) + (b))
 
-KERNEL(GROUP_SIZE, 1) run(PARAMETERS) {
+KERNEL(GROUP_SIZE, 1) run(KERNEL_PARAMETERS) {
 #if LANES > 1
   LOCAL_ARRAY(meeting, GROUP_SIZE);
 #endif

@@ -9,7 +9,7 @@
 #define TAKE(sum, value, r, s) sum = IS_MAX ? fmax(sum, value) : sum + (value)
 #endif
 
-KERNEL(GROUP_SIZE, 1) run(PARAMETERS) {
+KERNEL(GROUP_SIZE, 1) run(KERNEL_PARAMETERS) {
   const uint item = GROUP_ID * GROUP_SIZE + ITEM, plane = item / (STACKS * OUT_WIDTH);
   if (plane >= BATCH * OUTPUTS) return;
   const uint x = item % OUT_WIDTH, y = item / OUT_WIDTH % STACKS * STACK;

@@ -1,0 +1,82 @@
+//! Times every variant of every step of Caffe networks on one device, to see how good the first guess is.
+//!
+//! `sweep DEVICE BATCH[,BATCH…] NET.prototxt…` prints a tab-separated row for each distinct step and variant: the step,
+//! how often it occurs, the variant's rank and name, and its microseconds. The steps run on random data.
+
+use std::collections::BTreeMap;
+use std::error::Error;
+use std::sync::Mutex;
+
+use sextant_graph::{Stage, Weight, lower};
+use sextant_plan::{Address, Call, Core, Device, Handle, Kernel, Step, schedule};
+use sextant_runtime::{Settings, Target};
+
+fn main() -> Result<(), Box<dyn Error>> {
+    let arguments: Vec<String> = std::env::args().skip(1).collect();
+    let [device, batches, nets @ ..] = arguments.as_slice() else {
+        return Err("usage: sweep DEVICE BATCHES NET…".into());
+    };
+    let target = Target::open(device.parse()?, &Settings::default())?;
+    let device = &**target.device().ok_or("the reference has no variants")?;
+
+    let mut steps: BTreeMap<String, (Step, usize)> = BTreeMap::new();
+    for net in nets {
+        let model = sextant_formats::caffe::read_net(net.as_ref())?;
+        for batch in batches.split(',') {
+            let mut shapes = model.default_shapes()?;
+            shapes[0][0] = batch.parse()?;
+            let program = lower(&model, &Stage { outputs: model.outputs.clone(), ..model.whole() }, &shapes)?;
+            for step in schedule(&program, device.describe())?.steps() {
+                steps.entry(step.to_string()).or_insert_with(|| (step.clone(), 0)).1 += 1;
+            }
+        }
+    }
+
+    let longest = steps.values().flat_map(|(step, _)| step.spans().chain([filter_len(step)])).max().unwrap_or(0);
+    let values = Weight::uniform(&[2 * longest + (1 << 22)], 0, 0.0, 1.0)?.load()?;
+    let buffer = || -> sextant_graph::Result<Handle> {
+        let buffer = device.allocate(values.len())?;
+        device.write(&Address { buffer: buffer.clone(), offset: 0 }, values.values()?).map(|()| buffer)
+    };
+    let (input, filter, output, scratch) = (buffer()?, buffer()?, buffer()?, buffer()?);
+    for (name, (step, count)) in &steps {
+        for (rank, variant, kernel) in build_all(device, step) {
+            let buffers = std::iter::once(&output).chain(std::iter::repeat(&input));
+            let views = step
+                .views()
+                .zip(buffers)
+                .map(|(view, buffer)| Address { buffer: buffer.clone(), offset: view.offset % 16 });
+            let filter = matches!(step.core, Core::Conv(_)).then(|| filter.clone());
+            let call = Call { code: kernel.code, views: views.collect(), filter, scratch: scratch.clone() };
+            println!("{name}\t{count}\t{rank}\t{variant}\t{:.2}", device.time(&[call])?[0].as_secs_f64() * 1e6);
+        }
+    }
+    Ok(())
+}
+
+/// More than any packing of the step's filter needs.
+fn filter_len(step: &Step) -> usize {
+    let Core::Conv(conv) = &step.core else { return 0 };
+    conv.outputs() * conv.depth() * if conv.source.taps() == 9 { 4 } else { 1 }
+}
+
+/// The best-ranked variants that build, compiled side by side. The fallbacks with tiny work-groups are left out.
+fn build_all(device: &dyn Device, step: &Step) -> Vec<(usize, String, Kernel)> {
+    let most = std::env::var("SWEEP_VARIANTS").ok().and_then(|most| most.parse().ok()).unwrap_or(usize::MAX);
+    let built = Mutex::new(Vec::new());
+    std::thread::scope(|scope| {
+        let usable = |(_, name): &(usize, String)| !name.ends_with("group16") && !name.ends_with("group1");
+        for (rank, name) in device.variants(step).into_iter().enumerate().filter(usable).take(most) {
+            let built = &built;
+            scope.spawn(move || match device.build(step, &name) {
+                Ok(kernel) => {
+                    built.lock().iter_mut().for_each(|built| built.push((rank, name.clone(), kernel.clone())))
+                }
+                Err(error) => eprintln!("{step}: {name}: {error}"),
+            });
+        }
+    });
+    let mut built = built.into_inner().unwrap_or_default();
+    built.sort_by_key(|(rank, ..)| *rank);
+    built
+}

@@ -1,0 +1,133 @@
+//! The devices under test, and a wrapper that watches one.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use sextant_cpu::{Cpu, InstructionSet};
+use sextant_graph::{Program, Result, Tensor, Weight};
+use sextant_plan::{Address, Call, Description, Device, Handle, Kernel, Step};
+use sextant_runtime::{Choice, Settings, Target};
+
+/// The CPU with each instruction set. Three threads share work unevenly.
+pub fn cpus() -> Vec<Arc<dyn Device>> {
+    let open = |set| Arc::new(Cpu::with_instructions(set, Some(3)).unwrap()) as Arc<dyn Device>;
+    InstructionSet::available().into_iter().map(open).collect()
+}
+
+fn open(choice: Choice) -> Option<Arc<dyn Device>> {
+    Target::open(choice, &Settings::default()).ok()?.device().cloned()
+}
+
+pub fn opencl() -> Option<Arc<dyn Device>> {
+    open(Choice::OpenCl(None)).or_else(|| {
+        sextant_testing::skip("an OpenCL driver");
+        None
+    })
+}
+
+pub fn cuda() -> Option<Arc<dyn Device>> {
+    open(Choice::Cuda(0)).or_else(|| {
+        sextant_testing::skip_hardware("a CUDA device");
+        None
+    })
+}
+
+pub fn random_inputs(program: &Program, seed: u64) -> Vec<Tensor> {
+    let draw = |(shape, seed): (&Vec<usize>, u64)| Weight::uniform(shape, seed, 0.0, 2.0).unwrap().load().unwrap();
+    program.inputs.iter().zip(seed * 100..).map(draw).collect()
+}
+
+pub fn reference(program: &Program, inputs: &[Tensor]) -> Vec<Tensor> {
+    sextant_reference::evaluate(program, inputs, &|_, error| error).unwrap()
+}
+
+#[track_caller]
+pub fn assert_same(what: &str, actual: &[Tensor], expected: &[Tensor], tolerance: f32) {
+    assert_eq!(actual.len(), expected.len(), "{what}");
+    for (index, (actual, expected)) in actual.iter().zip(expected).enumerate() {
+        assert_eq!(actual.shape(), expected.shape(), "{what}");
+        let what = format!("{what}, output {index}");
+        sextant_testing::assert_close(&what, actual.values().unwrap(), expected.values().unwrap(), tolerance);
+    }
+}
+
+/// Fills new memory with NaN, and checks that a guard after it is untouched. A step gets only the `forced` variant if
+/// it has that one, else only its first, so that no failure is hidden by falling back.
+pub struct Watched {
+    device: Arc<dyn Device>,
+    forced: Option<String>,
+    guards: Mutex<Vec<Address>>,
+}
+
+const GUARD: [f32; 64] = [-12345.0; 64];
+
+impl Watched {
+    pub fn run(
+        device: &Arc<dyn Device>,
+        forced: Option<&str>,
+        program: &Program,
+        inputs: &[Tensor],
+    ) -> Result<Vec<Tensor>> {
+        let watched =
+            Arc::new(Self { device: device.clone(), forced: forced.map(Into::into), guards: Mutex::default() });
+        // Oclgrind crashes if a second thread writes to the device while it tracks uninitialised values.
+        let settings = Settings { threads: Some(1), ..Settings::default() };
+        let outputs = Target::new(watched.clone(), &settings).run_program(program, inputs)?;
+        for guard in watched.guards.lock().unwrap().iter() {
+            let mut found = [0.0; 64];
+            device.read(guard, &mut found)?;
+            assert_eq!(found, GUARD, "{forced:?} wrote past the end of a buffer");
+        }
+        Ok(outputs)
+    }
+}
+
+impl Device for Watched {
+    fn describe(&self) -> &Description {
+        self.device.describe()
+    }
+
+    fn allocate(&self, len: usize) -> Result<Handle> {
+        // Oclgrind and compute-sanitizer find more than a guard does, but only at a buffer's true end.
+        let guard: &[f32] = if std::env::var_os("SEXTANT_TEST_NO_GUARDS").is_some() { &[] } else { &GUARD };
+        let buffer = self.device.allocate(len + guard.len())?;
+        self.write(&Address { buffer: buffer.clone(), offset: 0 }, &[&vec![f32::NAN; len], guard].concat())?;
+        if !guard.is_empty() {
+            self.guards.lock().unwrap().push(Address { buffer: buffer.clone(), offset: len });
+        }
+        Ok(buffer)
+    }
+
+    fn write(&self, to: &Address, values: &[f32]) -> Result<()> {
+        self.device.write(to, values)
+    }
+
+    fn read(&self, from: &Address, values: &mut [f32]) -> Result<()> {
+        self.device.read(from, values)
+    }
+
+    fn variants(&self, step: &Step) -> Vec<String> {
+        let all = self.device.variants(step);
+        vec![self.forced.clone().filter(|forced| all.contains(forced)).unwrap_or_else(|| all[0].clone())]
+    }
+
+    fn source(&self, step: &Step, variant: &str) -> Option<String> {
+        self.device.source(step, variant)
+    }
+
+    fn build(&self, step: &Step, variant: &str) -> Result<Kernel> {
+        self.device.build(step, variant)
+    }
+
+    fn record(&self, calls: &[Call]) -> Result<Handle> {
+        self.device.record(calls)
+    }
+
+    fn run(&self, recording: &Handle, times: usize) -> Result<()> {
+        self.device.run(recording, times)
+    }
+
+    fn time(&self, calls: &[Call]) -> Result<Vec<Duration>> {
+        self.device.time(calls)
+    }
+}

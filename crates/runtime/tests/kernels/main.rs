@@ -1,0 +1,8 @@
+//! Every kernel and the scheduler, on every device that is here, against the reference.
+
+mod cases;
+mod compilers;
+mod devices;
+mod fusion;
+mod random_graphs;
+mod variants;

@@ -1,0 +1,113 @@
+//! Each variant of each kernel, on the shared cases.
+
+use std::collections::BTreeSet;
+use std::process::Command;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use sextant_plan::{Device, schedule};
+
+use crate::cases::{self, Case};
+use crate::devices::{self, Watched, assert_same, random_inputs, reference};
+
+const TOLERANCE: f32 = 2e-5;
+
+/// Pairs of a case and a variant. Unless `exhaustive`, only enough for each case's first variant and every name once.
+pub fn trials(offered: &[Vec<String>], exhaustive: bool) -> Vec<(usize, String)> {
+    let (mut trials, mut seen) = (Vec::new(), BTreeSet::new());
+    for round in 0..offered.iter().map(Vec::len).max().unwrap_or(0) {
+        for (case, names) in offered.iter().enumerate() {
+            let name = if exhaustive || round == 0 {
+                names.get(round)
+            } else {
+                names.iter().find(|name| !seen.contains(name))
+            };
+            if let Some(name) = name {
+                seen.insert(name);
+                trials.push((case, name.clone()));
+            }
+        }
+    }
+    assert!(offered.iter().flatten().all(|name| seen.contains(name)));
+    trials
+}
+
+/// The variants of the steps of a case, those of the costliest step first.
+fn offered(device: &dyn Device, case: &Case) -> Vec<String> {
+    let plan = schedule(&case.program, device.describe()).unwrap();
+    let costliest = plan.steps().max_by_key(|step| step.flops());
+    let mut seen = BTreeSet::new();
+    let names = costliest.into_iter().chain(plan.steps()).flat_map(|step| device.variants(step));
+    names.filter(|name| seen.insert(name.clone())).collect()
+}
+
+fn check(device: &Arc<dyn Device>, cases: &[Case], exhaustive: bool) {
+    let inputs: Vec<_> = cases.iter().map(|case| random_inputs(&case.program, 1)).collect();
+    let expected: Vec<_> = cases.iter().zip(&inputs).map(|(case, inputs)| reference(&case.program, inputs)).collect();
+    let trials = trials(&cases.iter().map(|case| offered(&**device, case)).collect::<Vec<_>>(), exhaustive);
+    let next = AtomicUsize::new(0);
+    let work = || {
+        while let Some((case, variant)) = trials.get(next.fetch_add(1, Ordering::Relaxed)) {
+            let what = format!("{} on {} by {variant}", cases[*case].name, device.describe().name);
+            let actual = Watched::run(device, Some(variant), &cases[*case].program, &inputs[*case]);
+            assert_same(&what, &actual.unwrap_or_else(|error| panic!("{what}: {error}")), &expected[*case], TOLERANCE);
+        }
+    };
+    // Compiling takes most of the time on a GPU host, which has many cores.
+    let helpers = std::thread::available_parallelism().map_or(0, |cores| cores.get() - 1);
+    std::thread::scope(|scope| {
+        (0..helpers).filter(|_| !is_simulated()).for_each(|_| _ = scope.spawn(work));
+        work();
+    });
+    println!("{} trials of {} cases on {}", trials.len(), cases.len(), device.describe().name);
+}
+
+fn is_simulated() -> bool {
+    std::env::var_os("SEXTANT_TEST_SMALL").is_some()
+}
+
+fn check_gpu(device: &Arc<dyn Device>) {
+    let mut cases = cases::all();
+    if is_simulated() {
+        cases.retain(Case::is_small);
+    }
+    check(device, &cases, sextant_testing::is_full());
+}
+
+#[test]
+fn on_the_cpu() {
+    // The best instruction set offers the variants of the others too.
+    check(&devices::cpus()[0], &cases::all(), true);
+}
+
+#[test]
+fn on_opencl() {
+    devices::opencl().inspect(check_gpu);
+}
+
+#[test]
+fn on_cuda() {
+    devices::cuda().inspect(check_gpu);
+}
+
+/// Oclgrind reports on standard error and leaves the exit status alone, so the OpenCL test runs in a child.
+#[test]
+fn clean_under_oclgrind() {
+    let library = "/usr/lib/oclgrind/liboclgrind-rt-icd.so";
+    if !std::path::Path::new(library).exists() {
+        return sextant_testing::skip("Oclgrind");
+    }
+    let output = Command::new(std::env::current_exe().unwrap())
+        .args(["--exact", "variants::on_opencl", "--nocapture"])
+        .env("OCL_ICD_VENDORS", library)
+        .envs(["OCLGRIND_DATA_RACES", "OCLGRIND_UNINITIALIZED", "OCLGRIND_CHECK_API"].map(|name| (name, "1")))
+        .envs(["SEXTANT_TEST_SMALL", "SEXTANT_TEST_NO_GUARDS"].map(|name| (name, "1")))
+        .env("OCLGRIND_LOCAL_MEM_SIZE", "65536")
+        .env_remove("SEXTANT_TEST_FULL")
+        .output()
+        .unwrap();
+    let (results, complaints) = (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
+    let start: String = complaints.chars().take(4000).collect();
+    assert!(output.status.success() && complaints.is_empty(), "{results}\n{start}");
+    assert!(results.contains("cases on Oclgrind"), "{results}");
+}
