@@ -5,7 +5,7 @@ use sextant_graph::primitive::Function;
 use sextant_plan::{Nchw, Step, Term};
 
 use crate::routine::Memory;
-use crate::vector::{Vector, lanes_in};
+use crate::vector::{CACHE_LINE, Vector, lanes_in};
 
 #[derive(Clone, Copy, Debug)]
 enum Coefficient {
@@ -132,6 +132,17 @@ impl Store {
     #[inline(always)]
     pub fn place(&self, pixel: Pixel, source: usize) -> Place {
         Place { source, output: pixel.offset(self.output), residual: pixel.offset(self.residual) }
+    }
+
+    /// Asks for the memory that storing these channels of one pixel will touch, so that it arrives during the sums.
+    #[inline(always)]
+    pub fn prefetch<V: Vector>(&self, memory: &Memory, place: &Place, (first, channels): (usize, usize)) {
+        for channel in (first..first + channels).step_by(CACHE_LINE) {
+            V::prefetch(memory.output.wrapping_add(place.output + channel));
+            if let Some(residual) = self.fused.residual.and_then(|index| memory.operands.get(index)) {
+                V::prefetch(residual.wrapping_add(place.residual + channel));
+            }
+        }
     }
 
     /// Stores `channels` channels, from `first` on, of `P` pixels.

@@ -7,13 +7,10 @@ use sextant_plan::Conv;
 
 use crate::routine::{Memory, share};
 use crate::store::{Place, Store};
-use crate::vector::Vector;
+use crate::vector::{CACHE_LINE, Vector};
 
 /// Each pixel takes a general register for its address.
 const MAX_PIXELS: usize = 8;
-
-/// In floats.
-const CACHE_LINE: usize = 16;
 
 /// Terms whose inputs lie side by side, at this offset from each pixel's own.
 #[derive(Clone, Copy, Debug)]
@@ -92,6 +89,11 @@ impl Product<'_> {
         // SAFETY: passed on from the caller; `first + P` pixels exist.
         unsafe {
             let (places, partial) = (self.places.as_ptr().add(first), self.partial.wrapping_add(first * N * V::LANES));
+            if let Some((store, memory)) = self.finish {
+                for row in 0..P {
+                    store.prefetch::<V>(memory, &*places.add(row), (self.channels.0, N * V::LANES));
+                }
+            }
             let mut sums = [[V::splat(0.0); N]; P];
             if self.resume {
                 for row in 0..P {

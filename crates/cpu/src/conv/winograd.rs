@@ -146,17 +146,15 @@ impl<V: Vector> Winograd<V> {
     #[inline(always)]
     unsafe fn transform_output(&self, memory: &Memory, patch: usize, from: *const f32, outputs: Range<usize>) {
         let (shape, patch) = (self.store.shape, Pixel::at(patch, self.grid));
-        let mut places = [[Place::default(); 4]; 4];
-        for row in 0..4 {
-            for column in 0..4 {
-                // Columns beyond the image repeat the last one. They are stored first, so the real one wins.
-                let x = (4 * patch.x + column).min(shape.width - 1);
-                places[row][3 - column] = self.store.place(Pixel { y: 4 * patch.y + row, x, ..patch }, 0);
-            }
+        let mut places = [Place::default(); 16];
+        for index in 0..16 {
+            // Pixels beyond the image repeat the last row or column. They are stored first, so the real ones win.
+            let y = (4 * patch.y + index / 4).min(shape.height - 1);
+            let x = (4 * patch.x + index % 4).min(shape.width - 1);
+            places[15 - index] = self.store.place(Pixel { y, x, ..patch }, 0);
         }
-        let rows = 4.min(shape.height - 4 * patch.y);
         for channel in outputs.clone().step_by(V::LANES) {
-            // SAFETY: `from` holds whole vectors at every point, and the rows that are stored exist.
+            // SAFETY: `from` holds whole vectors at every point, and the places are of real pixels.
             unsafe {
                 let mut half = [[V::splat(0.0); 6]; 4];
                 for column in 0..6 {
@@ -170,11 +168,15 @@ impl<V: Vector> Winograd<V> {
                         half[row][column] = values[row];
                     }
                 }
-                let channels = (channel, V::LANES.min(outputs.end - channel));
-                for row in 0..rows {
-                    let [a, b, c, d] = to_outputs(half[row]);
-                    self.store.write::<V, 4, 1>(memory, [[d], [c], [b], [a]], places[row].as_ptr(), channels);
+                let mut sums = [[V::splat(0.0)]; 16];
+                for row in 0..4 {
+                    let values = to_outputs(half[row]);
+                    for column in 0..4 {
+                        sums[15 - 4 * row - column] = [values[column]];
+                    }
                 }
+                let channels = (channel, V::LANES.min(outputs.end - channel));
+                self.store.write::<V, 16, 1>(memory, sums, places.as_ptr(), channels);
             }
         }
     }

@@ -15,6 +15,9 @@ pub use x86::{Avx2, Avx512};
 /// The most lanes in any vector.
 pub const MAX_LANES: usize = 16;
 
+/// In floats.
+pub const CACHE_LINE: usize = 16;
+
 /// A register of floats.
 ///
 /// Only the unsafe functions make one, and their callers vouch that the processor has the instruction set. Holding a
