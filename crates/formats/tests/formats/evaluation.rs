@@ -1,39 +1,24 @@
-//! Runs a model on the reference.
+//! Runs a model, on the reference unless a device is named.
 
-use std::collections::HashMap;
+use std::sync::Arc;
 
-use sextant_graph::{Model, Result, Tensor, TensorId, lower, shape};
+use sextant_graph::{Model, Result, Tensor};
+use sextant_runtime::{Choice, Instance, Settings, Target};
 
-/// The tensors of these names.
-pub fn evaluate(model: &Model, inputs: &[(String, Tensor)], names: &[&str]) -> Result<Vec<Tensor>> {
-    let wanted = names.iter().map(|name| model.find_tensor(name)).collect::<Result<Vec<_>>>()?;
-    let mut known: HashMap<TensorId, Tensor> = HashMap::new();
-    for (name, tensor) in inputs {
-        let input = model.inputs.iter().find(|input| model.tensor_name(input.tensor) == name).unwrap();
-        known.insert(input.tensor, tensor.clone());
-    }
-    for stage in model.stages(&wanted) {
-        let given: Vec<Tensor> = stage.inputs.iter().map(|tensor| known[tensor].clone()).collect();
-        let program = lower(model, &stage, &given.iter().map(|tensor| tensor.shape().to_vec()).collect::<Vec<_>>())?;
-        if let Some((node, absent)) = program.parameters().find(|(_, parameter)| parameter.weight.is_none()) {
-            return Err(model.missing_weight(node.layer.unwrap(), &absent.name));
-        }
-        let results =
-            sextant_reference::evaluate(&program, &given, &|layer, error| model.layers[layer.0].blame(error))?;
-        for ((&tensor, output), result) in stage.outputs.iter().zip(&program.outputs).zip(&results) {
-            let cut =
-                output.extent.map(|extent| trimmed(result, extent.axis, values(&results[extent.output])[0] as usize));
-            known.insert(tensor, cut.unwrap_or_else(|| result.clone()));
-        }
-    }
-    Ok(wanted.iter().map(|tensor| known[tensor].clone()).collect())
+pub fn open(choice: Choice) -> Result<Target> {
+    Target::open(choice, &Settings::default())
 }
 
-fn trimmed(tensor: &Tensor, axis: usize, len: usize) -> Tensor {
-    let mut extents = tensor.shape().to_vec();
-    let (whole, inner) = (shape::len(&extents[axis..]), shape::len(&extents[axis + 1..]));
-    extents[axis] = len;
-    Tensor::new(&extents, values(tensor).chunks(whole).flat_map(|run| run[..len * inner].to_vec()).collect()).unwrap()
+/// The tensors of these names.
+pub fn evaluate_on(target: &Target, model: &Model, inputs: &[(String, Tensor)], names: &[&str]) -> Result<Vec<Tensor>> {
+    let wanted = names.iter().map(|name| model.find_tensor(name)).collect::<Result<Vec<_>>>()?;
+    let input = |name: &str| model.inputs.iter().find(|input| model.tensor_name(input.tensor) == name).unwrap().tensor;
+    let inputs: Vec<_> = inputs.iter().map(|(name, tensor)| (input(name), tensor.clone())).collect();
+    Instance::new(Arc::new(model.clone()), target.clone()).run(&inputs, &wanted)
+}
+
+pub fn evaluate(model: &Model, inputs: &[(String, Tensor)], names: &[&str]) -> Result<Vec<Tensor>> {
+    evaluate_on(&open(Choice::Reference)?, model, inputs, names)
 }
 
 pub fn values(tensor: &Tensor) -> &[f32] {
@@ -41,6 +26,44 @@ pub fn values(tensor: &Tensor) -> &[f32] {
 }
 
 /// The tensor `y` for one input `x`.
-pub fn y_of_x(model: &Model, shape: &[usize], x: &[f32]) -> Result<Vec<f32>> {
-    Ok(values(&evaluate(model, &[("x".into(), Tensor::new(shape, x.to_vec())?)], &["y"])?[0]).to_vec())
+pub fn y_of_x_on(target: &Target, model: &Model, shape: &[usize], x: &[f32]) -> Result<Vec<f32>> {
+    let y = evaluate_on(target, model, &[("x".into(), Tensor::new(shape, x.to_vec())?)], &["y"])?;
+    Ok(values(&y[0]).to_vec())
 }
+
+pub fn y_of_x(model: &Model, shape: &[usize], x: &[f32]) -> Result<Vec<f32>> {
+    y_of_x_on(&open(Choice::Reference)?, model, shape, x)
+}
+
+/// Makes a module of tests that call `$check` with each device that is here.
+macro_rules! on_each_device {
+    ($($check:ident),*) => {$(
+        mod $check {
+            use sextant_runtime::Choice;
+
+            use crate::evaluation::open;
+
+            #[test]
+            fn on_the_cpu() {
+                super::$check(&open(Choice::Cpu).unwrap());
+            }
+
+            #[test]
+            fn on_opencl() {
+                match open(Choice::OpenCl(None)) {
+                    Ok(target) => super::$check(&target),
+                    Err(_) => sextant_testing::skip("an OpenCL driver"),
+                }
+            }
+
+            #[test]
+            fn on_cuda() {
+                match open(Choice::Cuda(0)) {
+                    Ok(target) => super::$check(&target),
+                    Err(_) => sextant_testing::skip_hardware("a CUDA device"),
+                }
+            }
+        }
+    )*};
+}
+pub(crate) use on_each_device;

@@ -2,18 +2,28 @@
 
 use sextant_graph::layers::{BatchNorm, Pool, Pooling};
 use sextant_graph::{Model, Tensor, Weight, lower};
+use sextant_runtime::{Choice, Target};
 use sextant_testing::{assert_close, relative_error};
 
 use crate::cases::load_cases;
-use crate::evaluation::{evaluate, values, y_of_x};
+use crate::evaluation::{evaluate_on, on_each_device, open, values, y_of_x, y_of_x_on};
 use crate::scratch::{assert_refused, net};
 
+on_each_device!(every_layer_gives_the_answer_of_its_oracle, caffes_quirks_are_kept);
+
 #[test]
-fn every_layer_gives_the_answer_of_its_oracle() {
+fn layers_are_right_on_the_reference() {
+    let reference = open(Choice::Reference).unwrap();
+    every_layer_gives_the_answer_of_its_oracle(&reference);
+    caffes_quirks_are_kept(&reference);
+}
+
+fn every_layer_gives_the_answer_of_its_oracle(target: &Target) {
     let (mut wrong, mut compared) = (Vec::new(), 0);
     for case in load_cases() {
-        for (name, expected) in &case.expected {
-            let actual = evaluate(&case.model, &case.inputs, &[name]).unwrap().remove(0);
+        let names: Vec<&str> = case.expected.iter().map(|(name, _)| name.as_str()).collect();
+        let results = evaluate_on(target, &case.model, &case.inputs, &names).unwrap();
+        for ((name, expected), actual) in case.expected.iter().zip(results) {
             let error = relative_error(values(&actual), values(expected));
             if actual.shape() != expected.shape() || error > 1e-5 {
                 wrong.push(format!("{}/{name}: {actual:?} for {expected:?}, off by {error:e}", case.name));
@@ -29,8 +39,7 @@ fn one_layer(fields: &str) -> String {
     format!("input: 'x'\nlayer {{ name: 'it' bottom: 'x' top: 'y' {fields} }}")
 }
 
-#[test]
-fn caffes_quirks_are_kept() {
+fn caffes_quirks_are_kept(target: &Target) {
     let counting: Vec<f32> = (1..=16).map(|n| n as f32).collect();
     let batch_norm = |factor: f32| {
         let blobs = [4.0, 8.0, factor].map(|value| format!("blobs {{ shape {{ dim: 1 }} data: {value} }}")).concat();
@@ -49,7 +58,7 @@ fn caffes_quirks_are_kept() {
         (lrn("WITHIN_CHANNEL"), 1, &[1.0], &[0.5]),
     ];
     for (fields, side, x, expected) in table {
-        let y = y_of_x(&net(one_layer(&fields)).unwrap(), &[1, 1, side, side], x).unwrap();
+        let y = y_of_x_on(target, &net(one_layer(&fields)).unwrap(), &[1, 1, side, side], x).unwrap();
         assert_close(&fields, &y, expected, 1e-6);
     }
 }

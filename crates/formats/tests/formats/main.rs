@@ -1,8 +1,9 @@
-//! The file formats and the layers, on the reference.
+//! The file formats, and the layers and published networks on every device.
 
 mod arrays;
 mod caffemodel;
 mod cases;
+mod deployed;
 mod evaluation;
 mod layers;
 mod mutation;

@@ -9,7 +9,9 @@ use proptest::sample::{Index, select};
 use proptest::test_runner::{Config, RngSeed};
 use sextant_formats::{caffe, npy, safetensors};
 use sextant_graph::{Model, Result, Tensor, Weight, lower, shape};
+use sextant_runtime::Choice;
 
+use crate::evaluation::open;
 use crate::scratch::{Scratch, fixture, gzipped};
 
 fn cases(extension: &str) -> Vec<PathBuf> {
@@ -48,7 +50,7 @@ fn exercise(model: &Model) {
                 < 100_000
             {
                 let inputs = shapes.iter().map(|extents| Weight::uniform(extents, 0, 1.0, 0.0)?.load());
-                sextant_reference::evaluate(&program, &inputs.collect::<Result<Vec<_>>>()?, &|_, error| error)?;
+                open(Choice::Cpu)?.run_program(&program, &inputs.collect::<Result<Vec<_>>>()?)?;
             }
             Ok(())
         };

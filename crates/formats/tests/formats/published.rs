@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 
 use sextant_formats::{caffe, npy};
 use sextant_graph::{Model, Tensor, lower, shape};
-use sextant_testing::{assert_close, shared_data};
+use sextant_runtime::{Choice, Target};
+use sextant_testing::{assert_close, relative_error, shared_data};
 
-use crate::evaluation::{evaluate, values};
+use crate::evaluation::{evaluate, evaluate_on, on_each_device, open, values};
 
 fn trained(name: &str) -> Option<Model> {
     let prototxt = shared_data(&format!("caffe/models/{name}.prototxt"))?;
@@ -26,20 +27,29 @@ fn recorded(name: &str) -> Option<(Tensor, BTreeMap<String, Tensor>)> {
     Some((Tensor::new(pixels.shape(), prepared.map(|x| x * values(&scale)[0]).collect()).unwrap(), tensors))
 }
 
+on_each_device!(trained_models_give_opencvs_answers);
+
 #[test]
-fn trained_models_give_opencvs_answers() {
+fn trained_models_are_right_on_the_reference() {
+    trained_models_give_opencvs_answers(&open(Choice::Reference).unwrap());
+}
+
+fn trained_models_give_opencvs_answers(target: &Target) {
     let names =
         "lenet squeezenet_v1.1 squeezenet_v1.0_pruned mtcnn_det1 mtcnn_det2 mtcnn_det3 wechat_qr_detect wechat_qr_sr";
     for name in names.split(' ') {
         let (Some(model), Some((input, expected))) = (trained(name), recorded(name)) else { return };
         let wanted: Vec<&str> = expected.keys().map(String::as_str).collect();
-        let actual = evaluate(&model, &[("data".into(), input)], &wanted).unwrap();
+        let actual = evaluate_on(target, &model, &[("data".into(), input)], &wanted).unwrap();
+        let mut worst = 0f32;
         for ((blob, expected), actual) in expected.iter().zip(actual) {
             // OpenCV fills the list of detections up with zeros; there is one.
             let shape = if blob == "detection_output" { &[1, 1, 1, 7] } else { expected.shape() };
             assert_eq!(actual.shape(), shape, "{name}/{blob}");
             assert_close(&format!("{name}/{blob}"), values(&actual), &values(expected)[..actual.len()], 1e-4);
+            worst = worst.max(relative_error(values(&actual), &values(expected)[..actual.len()]));
         }
+        println!("{name} on {} is within {worst:.1e}", target.id());
     }
 }
 

@@ -92,7 +92,10 @@ impl Device for Watched {
         let guard: &[f32] = if std::env::var_os("SEXTANT_TEST_NO_GUARDS").is_some() { &[] } else { &GUARD };
         let buffer = self.device.allocate(len + guard.len())?;
         self.write(&Address { buffer: buffer.clone(), offset: 0 }, &[&vec![f32::NAN; len], guard].concat())?;
-        if !guard.is_empty() {
+        if guard.is_empty() {
+            // Oclgrind confuses a new buffer with a freed one at the same address.
+            std::mem::forget(buffer.clone());
+        } else {
             self.guards.lock().unwrap().push(Address { buffer: buffer.clone(), offset: len });
         }
         Ok(buffer)

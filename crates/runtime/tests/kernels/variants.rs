@@ -103,11 +103,13 @@ fn clean_under_oclgrind() {
         .envs(["OCLGRIND_DATA_RACES", "OCLGRIND_UNINITIALIZED", "OCLGRIND_CHECK_API"].map(|name| (name, "1")))
         .envs(["SEXTANT_TEST_SMALL", "SEXTANT_TEST_NO_GUARDS"].map(|name| (name, "1")))
         .env("OCLGRIND_LOCAL_MEM_SIZE", "65536")
+        // Its check for uninitialised values cannot follow optimised code.
+        .env("OCLGRIND_BUILD_OPTIONS", "-cl-opt-disable")
         .env_remove("SEXTANT_TEST_FULL")
         .output()
         .unwrap();
     let (results, complaints) = (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
-    let start: String = complaints.chars().take(4000).collect();
-    assert!(output.status.success() && complaints.is_empty(), "{results}\n{start}");
+    let complaints: Vec<&str> = complaints.lines().filter(|line| !line.ends_with(" generated.")).take(60).collect();
+    assert!(output.status.success() && complaints.is_empty(), "{results}\n{}", complaints.join("\n"));
     assert!(results.contains("cases on Oclgrind"), "{results}");
 }
