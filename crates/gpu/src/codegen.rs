@@ -79,12 +79,16 @@ impl Generator<'_> {
             let name = if is_moved { format!("({name} + {lane})") } else { (*name).to_owned() };
             let mut inner = 1;
             for (depth, run) in runs(&self.step.shape, &view.strides, axes).into_iter().enumerate().rev() {
-                let divided = if inner > 1 { format!(" / {inner}u") } else { String::new() };
-                let wrapped = if depth > 0 { format!(" % {}u", run.extent) } else { String::new() };
+                // Unsigned division is the cheaper, and a signed sum lets constants move into the instruction.
+                let index = match (inner, depth) {
+                    (1, 0) => name.clone(),
+                    (_, 0) => format!("(int)({name} / {inner}u)"),
+                    _ => format!("(int)({name} / {inner}u % {}u)", run.extent),
+                };
                 match run.stride {
                     0 => {}
-                    1 => sum += &format!(" + {name}{divided}{wrapped}"),
-                    stride => sum += &format!(" + {name}{divided}{wrapped} * {stride}u"),
+                    1 => sum += &format!(" + {index}"),
+                    stride => sum += &format!(" + {index} * {stride}"),
                 }
                 inner *= run.extent;
             }
@@ -125,7 +129,7 @@ impl Generator<'_> {
     }
 
     fn signature(&self) -> String {
-        let coordinates: String = self.coordinates.iter().map(|(name, _)| format!(", uint {name}")).collect();
+        let coordinates: String = self.coordinates.iter().map(|(name, _)| format!(", int {name}")).collect();
         format!("PARAMETERS{coordinates}, const float* known")
     }
 

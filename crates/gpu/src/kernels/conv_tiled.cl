@@ -7,7 +7,8 @@
 // The terms pass through local memory in slabs of SLAB: first their weights, [term][channel], then their inputs,
 // [term][pixel]. STAGES slabs are there or on their way. A slab holds whole channels, or with BY_ROW one row of one
 // channel's taps. Either way, a work-item gathers for one pixel (for PIECE of them where the kernel is 1x1) from the
-// same offsets in every slab, so the index arithmetic stays out of the main loop.
+// same offsets in every slab, so the index arithmetic stays out of the main loop. Each address is the work-item's own
+// pointer plus a signed constant, which a compiler folds into the instruction.
 
 #define PLANE (OUT_HEIGHT * OUT_WIDTH)
 #define PIXELS (BATCH * PLANE)
@@ -25,9 +26,10 @@
 #define WEIGHT_COPIES DIVIDE_UP(SLAB * TILE_CHANNELS, 4 * GROUP_SIZE)
 #define TERM(i) (ITEM / GATHERERS + (i) * ABREAST)
 #define HAS_INPUT(i) (((i) + 1) * ABREAST <= SLAB || TERM(i) < SLAB)
-#define WEIGHT_AT(i) (((i) * GROUP_SIZE + ITEM) * 4)
-#define HAS_WEIGHT(i) (((i) + 1) * GROUP_SIZE * 4 <= SLAB * TILE_CHANNELS || WEIGHT_AT(i) < SLAB * TILE_CHANNELS)
-#define INPUT_AT(i) (SLAB * TILE_CHANNELS + ((i) * GROUP_SIZE + ITEM) * PIECE)
+#define WEIGHT_AT(i) ((i) * GROUP_SIZE * 4)
+#define HAS_WEIGHT(i) (WEIGHT_AT((i) + 1) <= SLAB * TILE_CHANNELS || WEIGHT_AT(i) + ITEM * 4 < SLAB * TILE_CHANNELS)
+#define INPUT_AT(i) (SLAB * TILE_CHANNELS + (i) * GROUP_SIZE * PIECE)
+#define IS_POINTWISE (ROWS * COLUMNS == 1 && !IS_PADDED)
 #if PIECE == 4
 #define Piece float4
 #define FETCH_PIECE FETCH4
@@ -39,25 +41,30 @@
 #endif
 
 // A work-item's channels and pixels come in fours that lie far apart, so that neighbours read neighbouring vectors.
-#define CHANNEL(i) ((i) * (TILE_CHANNELS / ITEM_CHANNELS) + ITEM % TEAM / ACROSS * 4)
-#define PIXEL(j) ((j) * ACROSS + ITEM % ACROSS * 4)
+#define CHANNEL(i) ((i) / 4 * 4 * (TILE_CHANNELS / ITEM_CHANNELS) + (i) % 4)
+#define PIXEL(j) ((j) * ACROSS)
 
 KERNEL(GROUP_SIZE, GROUPS_AT_ONCE) run(KERNEL_PARAMETERS) {
   LOCAL_ARRAY(staged, LOCAL_FLOATS);
   const uint panel = GROUP_ID % (GROUPS * GROUP_PANELS), first_pixel = GROUP_ID / (GROUPS * GROUP_PANELS) * TILE_PIXELS;
   const uint group = panel / GROUP_PANELS, team = ITEM / TEAM;
+  const int own_channel = ITEM % TEAM / ACROSS * 4, own_pixel = ITEM % ACROSS * 4;
 
   // Pixels past the end repeat the last ones, and are not stored.
   const uint pixel = min(first_pixel + ITEM % GATHERERS * PIECE, (uint)PIXELS - PIECE);
   const int top = pixel % PLANE / OUT_WIDTH * ROW_STRIDE - PAD_TOP, left = pixel % OUT_WIDTH * COLUMN_STRIDE - PAD_LEFT;
   GLOBAL const float* inputs = source + source_at + group * GROUP_CHANNELS * CHANNEL_STEP + pixel / PLANE * IMAGE_STEP;
-  GLOBAL const float* weights = filter + panel * (SLABS * SLAB * TILE_CHANNELS);
+  GLOBAL const float* weights = filter + panel * (SLABS * SLAB * TILE_CHANNELS) + ITEM * 4;
   int offsets[INPUT_COPIES];
   UNROLL for (int i = 0; i < INPUT_COPIES; i++) {
     const uint row = BY_ROW ? 0 : top + TERM(i) / COLUMNS % ROWS * ROW_DILATION;
     const uint column = left + TERM(i) % COLUMNS * COLUMN_DILATION;
     const int offset = TERM(i) / (ROWS * COLUMNS) * CHANNEL_STEP + row * ROW_STEP + column;
     offsets[i] = !IS_PADDED || (row < IN_HEIGHT && column < IN_WIDTH) ? offset : -1;
+  }
+  if (IS_POINTWISE) {
+    inputs += offsets[0];
+    UNROLL for (int i = 0; i < INPUT_COPIES; i++) offsets[i] = i * ABREAST * CHANNEL_STEP;
   }
 
   float sums[ITEM_CHANNELS][ITEM_PIXELS];
@@ -67,7 +74,8 @@ KERNEL(GROUP_SIZE, GROUPS_AT_ONCE) run(KERNEL_PARAMETERS) {
   ROLLED for (uint slab = 0; slab < SLABS + STAGES - 1; slab++) {
     float4 held_weights[WEIGHT_COPIES];
     Piece held_inputs[INPUT_COPIES];
-    LOCAL float* to = staged + slab % STAGES * STAGE;
+    LOCAL float* to_weights = staged + slab % STAGES * STAGE + ITEM * 4;
+    LOCAL float* to_inputs = staged + slab % STAGES * STAGE + ITEM * PIECE;
     AWAIT(STAGES - 2);
     BARRIER;
     if (slab < SLABS) {
@@ -77,19 +85,19 @@ KERNEL(GROUP_SIZE, GROUPS_AT_ONCE) run(KERNEL_PARAMETERS) {
       GLOBAL const float* from = inputs + (int)(channel * CHANNEL_STEP + row * ROW_STEP);
       GLOBAL const float* from_weights = weights + slab * (SLAB * TILE_CHANNELS);
       UNROLL for (int i = 0; i < WEIGHT_COPIES; i++)
-        if (HAS_WEIGHT(i)) FETCH4(held_weights[i], to + WEIGHT_AT(i), from_weights + WEIGHT_AT(i), 1);
+        if (HAS_WEIGHT(i)) FETCH4(held_weights[i], to_weights, WEIGHT_AT(i), from_weights, WEIGHT_AT(i), 0);
       UNROLL for (int i = 0; i < INPUT_COPIES; i++) {
         const int has_term = TERMS % SLAB == 0 || slab * SLAB + TERM(i) < TERMS;
-        const int inside = has_row && has_term && (!IS_PADDED || offsets[i] >= 0);
-        if (HAS_INPUT(i)) FETCH_PIECE(held_inputs[i], to + INPUT_AT(i), from + offsets[i], inside);
+        const int negative_outside = (has_row && has_term ? 0 : -1) | (IS_PADDED ? offsets[i] : 0);
+        if (HAS_INPUT(i)) FETCH_PIECE(held_inputs[i], to_inputs, INPUT_AT(i), from, offsets[i], negative_outside);
       }
     }
     COMMIT;
 
     if (slab >= STAGES - 1) {
       LOCAL float* ready = staged + (slab + 1) % STAGES * STAGE;
-      LOCAL float* ready_weights = ready + team * TILE_CHANNELS;
-      LOCAL float* ready_inputs = ready + SLAB * TILE_CHANNELS + team * TILE_PIXELS;
+      LOCAL float* ready_weights = ready + team * TILE_CHANNELS + own_channel;
+      LOCAL float* ready_inputs = ready + SLAB * TILE_CHANNELS + team * TILE_PIXELS + own_pixel;
       UNROLL for (int term = 0; term < SLAB; term += SPLIT) {
         if (term + SPLIT <= SLAB || term + team < SLAB) {
           float a[ITEM_CHANNELS], b[ITEM_PIXELS];
@@ -108,28 +116,30 @@ KERNEL(GROUP_SIZE, GROUPS_AT_ONCE) run(KERNEL_PARAMETERS) {
     }
 
     if (slab < SLABS) {
-      UNROLL for (int i = 0; i < WEIGHT_COPIES; i++) if (HAS_WEIGHT(i)) PLACE4(held_weights[i], to + WEIGHT_AT(i));
-      UNROLL for (int i = 0; i < INPUT_COPIES; i++) if (HAS_INPUT(i)) PLACE_PIECE(held_inputs[i], to + INPUT_AT(i));
+      UNROLL for (int i = 0; i < WEIGHT_COPIES; i++) if (HAS_WEIGHT(i)) PLACE4(held_weights[i], to_weights, WEIGHT_AT(i));
+      UNROLL for (int i = 0; i < INPUT_COPIES; i++) if (HAS_INPUT(i)) PLACE_PIECE(held_inputs[i], to_inputs, INPUT_AT(i));
     }
   }
 
   // The sums go out through local memory, [team][channel][pixel]. That adds up the teams, and lets neighbouring
   // work-items store neighbouring pixels, WIDTH each.
   BARRIER;
+  LOCAL float* own_sums = staged + (team * TILE_CHANNELS + own_channel) * TILE_PIXELS + own_pixel;
   UNROLL for (int i = 0; i < ITEM_CHANNELS; i++) UNROLL for (int j = 0; j < ITEM_PIXELS; j += 4)
-    LOCAL4(staged + (team * TILE_CHANNELS + CHANNEL(i - i % 4) + i % 4) * TILE_PIXELS + PIXEL(j)) =
+    LOCAL4(own_sums + CHANNEL(i) * TILE_PIXELS + PIXEL(j)) =
         FLOAT4(sums[i][j], sums[i][j + 1], sums[i][j + 2], sums[i][j + 3]);
   BARRIER;
 
 #define STORERS (TILE_PIXELS / WIDTH)
-  const uint stored_pixel = first_pixel + ITEM % STORERS * WIDTH, first_output = panel % GROUP_PANELS * TILE_CHANNELS;
+  const uint stored_pixel = first_pixel + ITEM % STORERS * WIDTH;
+  const int first_output = panel % GROUP_PANELS * TILE_CHANNELS, group_start = group * GROUP_OUTPUTS;
   if (stored_pixel >= PIXELS) return;
   UNROLL for (int step = 0; step < TILE_CHANNELS; step += GROUP_SIZE / STORERS) {
-    const uint channel = step + ITEM / STORERS;
+    const int channel = (int)(ITEM / STORERS) + step;
     if (channel < TILE_CHANNELS && (GROUP_OUTPUTS % TILE_CHANNELS == 0 || first_output + channel < GROUP_OUTPUTS)) {
       float core[WIDTH];
       UNROLL for (int other = 0; other < SPLIT; other++) {
-        LOCAL float* part = staged + (other * TILE_CHANNELS + step) * TILE_PIXELS + ITEM * WIDTH;
+        LOCAL float* part = staged + ITEM * WIDTH + (other * TILE_CHANNELS + step) * TILE_PIXELS;
 #if WIDTH == 4
         const float4 four = LOCAL4(part);
         const float values[4] = {four.x, four.y, four.z, four.w};
@@ -138,7 +148,7 @@ KERNEL(GROUP_SIZE, GROUPS_AT_ONCE) run(KERNEL_PARAMETERS) {
 #endif
         UNROLL for (int j = 0; j < WIDTH; j++) core[j] = other == 0 ? values[j] : core[j] + values[j];
       }
-      store(ARGUMENTS, stored_pixel / PLANE, group * GROUP_OUTPUTS + first_output + channel, stored_pixel % PLANE, core);
+      store(ARGUMENTS, stored_pixel / PLANE, group_start + first_output + channel, stored_pixel % PLANE, core);
     }
   }
 }

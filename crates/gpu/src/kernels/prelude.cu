@@ -18,16 +18,18 @@ typedef unsigned int uint;
   extern __shared__ float4 name##_vectors[]; \
   float* const name = (float*)name##_vectors
 
-// A copy from global to local memory has two halves. FETCH starts it, and gives zeros unless `inside`; PLACE ends it.
-// The copies before a COMMIT form a batch, and AWAIT(n) waits until n batches at most are under way.
+// A copy of `from[offset]` to `to[at]` in local memory has two halves: FETCH starts it, and PLACE ends it. It gives zero
+// where `sign` is negative. The copies before a COMMIT form a batch, and AWAIT(n) waits until n batches at most are
+// under way. The address is worked out in the assembly, where it takes one instruction and not four.
 #if __CUDA_ARCH__ >= 800 && __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ >= 1105
-#define COPY_ASYNC(level, bytes, to, from, inside) \
-  asm volatile("{ .reg .pred zero; setp.eq.s32 zero, %2, 0; cp.async." level ".shared.global [%0], [%1], " bytes ", zero; }" \
-               :: "r"((uint)__cvta_generic_to_shared(to)), "l"(from), "r"((int)(inside)))
-#define FETCH1(held, to, from, inside) COPY_ASYNC("ca", "4", to, from, inside)
-#define FETCH4(held, to, from, inside) COPY_ASYNC("cg", "16", to, from, inside)
-#define PLACE1(held, to) (void)(held)
-#define PLACE4(held, to) (void)(held)
+#define COPY_ASYNC(level, bytes, to, at, from, offset, sign) \
+  asm volatile("{ .reg .pred zero; .reg .s64 address; setp.lt.s32 zero, %3, 0; mad.wide.s32 address, %2, 4, %1;" \
+               "cp.async." level ".shared.global [%0], [address], " bytes ", zero; }" \
+               :: "r"((uint)__cvta_generic_to_shared(to) + 4 * (at)), "l"(from), "r"(offset), "r"(sign))
+#define FETCH1(held, to, at, from, offset, sign) COPY_ASYNC("ca", "4", to, at, from, offset, sign)
+#define FETCH4(held, to, at, from, offset, sign) COPY_ASYNC("cg", "16", to, at, from, offset, sign)
+#define PLACE1(held, to, at) (void)(held)
+#define PLACE4(held, to, at) (void)(held)
 #define COMMIT asm volatile("cp.async.commit_group;")
 #define AWAIT(batches) asm volatile("cp.async.wait_group %0;" :: "n"(batches) : "memory")
 #endif

@@ -10,10 +10,11 @@
 
 // Without asynchronous copies, a value waits in the register `held` between its FETCH and its PLACE.
 #ifndef FETCH1
-#define FETCH1(held, to, from, inside) held = (inside) ? *(from) : 0.0f
-#define FETCH4(held, to, from, inside) held = (inside) ? GLOBAL4(from) : FLOAT4(0.0f, 0.0f, 0.0f, 0.0f)
-#define PLACE1(held, to) *(to) = held
-#define PLACE4(held, to) LOCAL4(to) = held
+#define FETCH1(held, to, at, from, offset, sign) held = (sign) >= 0 ? (from)[offset] : 0.0f
+#define FETCH4(held, to, at, from, offset, sign) \
+  held = (sign) >= 0 ? GLOBAL4((from) + (offset)) : FLOAT4(0.0f, 0.0f, 0.0f, 0.0f)
+#define PLACE1(held, to, at) (to)[at] = held
+#define PLACE4(held, to, at) LOCAL4((to) + (at)) = held
 #define COMMIT
 #define AWAIT(batches)
 #endif

@@ -56,10 +56,13 @@ pub fn assert_same(what: &str, actual: &[Tensor], expected: &[Tensor], tolerance
 pub struct Watched {
     device: Arc<dyn Device>,
     forced: Option<String>,
-    guards: Mutex<Vec<Address>>,
+    ends: Mutex<Vec<Address>>,
 }
 
-const GUARD: [f32; 64] = [-12345.0; 64];
+/// Oclgrind and compute-sanitizer find more than a guard does, but only at a buffer's true end.
+fn guard() -> &'static [f32] {
+    if std::env::var_os("SEXTANT_TEST_NO_GUARDS").is_some() { &[] } else { &[-12345.0; 64] }
+}
 
 impl Watched {
     pub fn run(
@@ -68,15 +71,14 @@ impl Watched {
         program: &Program,
         inputs: &[Tensor],
     ) -> Result<Vec<Tensor>> {
-        let watched =
-            Arc::new(Self { device: device.clone(), forced: forced.map(Into::into), guards: Mutex::default() });
+        let watched = Arc::new(Self { device: device.clone(), forced: forced.map(Into::into), ends: Mutex::default() });
         // Oclgrind crashes if a second thread writes to the device while it tracks uninitialised values.
         let settings = Settings { threads: Some(1), ..Settings::default() };
         let outputs = Target::new(watched.clone(), &settings).run_program(program, inputs)?;
-        for guard in watched.guards.lock().unwrap().iter() {
-            let mut found = [0.0; 64];
-            device.read(guard, &mut found)?;
-            assert_eq!(found, GUARD, "{forced:?} wrote past the end of a buffer");
+        for end in watched.ends.lock().unwrap().iter() {
+            let mut found = vec![0.0; guard().len()];
+            device.read(end, &mut found)?;
+            assert_eq!(found, guard(), "{forced:?} wrote past the end of a buffer");
         }
         Ok(outputs)
     }
@@ -88,21 +90,22 @@ impl Device for Watched {
     }
 
     fn allocate(&self, len: usize) -> Result<Handle> {
-        // Oclgrind and compute-sanitizer find more than a guard does, but only at a buffer's true end.
-        let guard: &[f32] = if std::env::var_os("SEXTANT_TEST_NO_GUARDS").is_some() { &[] } else { &GUARD };
-        let buffer = self.device.allocate(len + guard.len())?;
-        self.write(&Address { buffer: buffer.clone(), offset: 0 }, &[&vec![f32::NAN; len], guard].concat())?;
-        if guard.is_empty() {
-            // Oclgrind confuses a new buffer with a freed one at the same address.
-            std::mem::forget(buffer.clone());
-        } else {
-            self.guards.lock().unwrap().push(Address { buffer: buffer.clone(), offset: len });
-        }
+        let buffer = self.device.allocate(len + guard().len())?;
+        self.device.write(&Address { buffer: buffer.clone(), offset: 0 }, &[&vec![f32::NAN; len], guard()].concat())?;
+        self.ends.lock().unwrap().push(Address { buffer: buffer.clone(), offset: len });
         Ok(buffer)
     }
 
     fn write(&self, to: &Address, values: &[f32]) -> Result<()> {
-        self.device.write(to, values)
+        if !guard().is_empty() {
+            return self.device.write(to, values);
+        }
+        // After a write to part of a buffer, Oclgrind takes all the rest for uninitialised.
+        let len = self.ends.lock().unwrap().iter().find(|end| Arc::ptr_eq(&end.buffer, &to.buffer)).unwrap().offset;
+        let (start, mut whole) = (Address { offset: 0, ..to.clone() }, vec![0.0; len]);
+        self.device.read(&start, &mut whole)?;
+        whole[to.offset..][..values.len()].copy_from_slice(values);
+        self.device.write(&start, &whole)
     }
 
     fn read(&self, from: &Address, values: &mut [f32]) -> Result<()> {
