@@ -5,6 +5,7 @@
 //! Images are channels-first, so neighbouring work-items take neighbouring pixels.
 
 mod codegen;
+mod cost;
 mod device;
 mod shapes;
 mod source;

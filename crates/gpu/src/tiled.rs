@@ -13,6 +13,9 @@ use crate::tiles::Tile;
 /// The most floats of input that a work-item gathers for one slab; each takes a register.
 const MAX_GATHERED: usize = 32;
 
+/// A driver takes a little of the local memory for itself.
+const RESERVED_BYTES: usize = 256;
+
 /// The sizes that `kernels/conv_tiled.cl` is compiled with.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Tiling {
@@ -32,7 +35,7 @@ pub struct Tiling {
 }
 
 /// Whether the device copies to local memory without going through registers.
-pub fn copies_asynchronously(device: &Properties) -> bool {
+fn copies_asynchronously(device: &Properties) -> bool {
     matches!(device.dialect, Dialect::Cuda(80..))
 }
 
@@ -46,7 +49,8 @@ impl Tiling {
             (if is_pointwise { 4 } else { 1 }, if is_vector(&step.shape, &step.output) { 4 } else { 1 });
         let stages = if copies_asynchronously(device) { tile.stages } else { 2 };
 
-        let by_memory = device.local_bytes / 4 / (stages * (tile.channels + tile.pixels));
+        let local_floats = device.local_bytes.saturating_sub(RESERVED_BYTES) / 4;
+        let by_memory = local_floats / (stages * (tile.channels + tile.pixels));
         let most = by_memory.min(MAX_GATHERED * tile.group_size() / tile.pixels);
         let by_row = source.taps() > most.min(tile.depth * 3 / 2);
         let slab = if by_row {
@@ -61,9 +65,7 @@ impl Tiling {
         let groups = pixel_tiles * conv.groups * conv.group_outputs().div_ceil(tile.channels);
         let slabs = conv.depth().div_ceil(slab);
         let tiling = Self { tile, slab, by_row, stages: stages.min(slabs + 1), piece, width, slabs, groups };
-        let fits = slab <= most
-            && tile.group_size() <= device.max_group_size
-            && 4 * tiling.local_floats() <= device.local_bytes;
+        let fits = slab <= most && tile.group_size() <= device.max_group_size && tiling.local_floats() <= local_floats;
         fits.then_some(tiling)
     }
 

@@ -1,10 +1,6 @@
-//! The tiles of the tiled convolution, and a guess at how long each takes.
+//! The tiles of the tiled convolution.
 
 use std::fmt;
-
-use sextant_drivers::Properties;
-
-use crate::tiled::Tiling;
 
 /// How a work-group divides its outputs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,25 +26,19 @@ const fn tile(group: [usize; 2], item: [usize; 2], split: usize, depth: usize, s
 }
 
 pub const TILES: &[Tile] = &[
-    tile([128, 128], [8, 8], 1, 18, 3),
     tile([64, 128], [8, 8], 1, 18, 3),
     tile([128, 64], [8, 8], 1, 18, 3),
     tile([96, 128], [12, 8], 1, 18, 3),
     tile([64, 64], [8, 4], 1, 18, 3),
     tile([48, 128], [12, 4], 1, 18, 3),
-    tile([32, 128], [8, 4], 1, 18, 3),
     tile([16, 128], [4, 4], 1, 18, 3),
     tile([64, 64], [8, 8], 2, 36, 3),
     tile([32, 64], [8, 4], 2, 36, 3),
-    tile([32, 64], [8, 4], 4, 72, 3),
     tile([64, 32], [8, 4], 4, 72, 3),
     tile([32, 32], [4, 4], 2, 36, 3),
-    tile([32, 32], [4, 4], 4, 72, 4),
     tile([32, 32], [8, 4], 8, 144, 3),
-    tile([16, 32], [4, 4], 8, 144, 4),
     tile([32, 16], [4, 4], 8, 144, 4),
     tile([16, 16], [4, 4], 16, 288, 4),
-    tile([8, 16], [4, 4], 32, 288, 4),
     tile([16, 4], [4, 4], 32, 288, 4),
     tile([16, 16], [4, 4], 4, 36, 3),
 ];
@@ -73,11 +63,4 @@ impl fmt::Display for Tile {
         write!(f, "{}x{}-{}x{}", self.channels, self.pixels, self.item_channels, self.item_pixels)?;
         if self.split > 1 { write!(f, "-split{}", self.split) } else { Ok(()) }
     }
-}
-
-pub fn cycles(tiling: &Tiling, device: &Properties) -> f64 {
-    let tile = tiling.tile;
-    let work = (tile.channels * tile.pixels + 24 * (tile.channels + tile.pixels))
-        * (tiling.slabs * tiling.slab + 16 * tile.split);
-    tiling.groups.div_ceil(device.compute_units) as f64 * work as f64
 }

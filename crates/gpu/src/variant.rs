@@ -8,7 +8,7 @@ use sextant_plan::{Conv, Core, Source, Step};
 
 use crate::source::Prepared;
 use crate::tiled::Tiling;
-use crate::{shapes, tiles};
+use crate::{cost, shapes, tiles};
 
 /// A kernel and its sizes. It prints as its name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -85,7 +85,7 @@ fn convolutions(step: &Step, conv: &Conv, device: &Properties, has_local: bool) 
     }
     let mut tilings: Vec<Tiling> =
         tiles::TILES.iter().filter_map(|&tile| Tiling::fit(tile, step, conv, device)).collect();
-    tilings.sort_by(|a, b| tiles::cycles(a, device).total_cmp(&tiles::cycles(b, device)));
+    tilings.sort_by(|a, b| cost::nanoseconds(a, device).total_cmp(&cost::nanoseconds(b, device)));
     let matvec = (has_local && shapes::is_matvec(step, conv)).then_some(Kind::Matvec);
     let local = matvec.into_iter().chain(tilings.into_iter().map(Kind::Tiled));
 
