@@ -76,6 +76,8 @@ pub struct Model {
     pub outputs: Vec<TensorId>,
     /// By name. Those that are absent are an error only when the model runs.
     pub weights: BTreeMap<String, Weight>,
+    /// Those that the definition itself gives. They hold wherever a weights file has none of that name.
+    pub stated_weights: BTreeMap<String, Weight>,
     /// The layers of the weights file that no layer here took, to suggest when weights are missing.
     pub unclaimed: Vec<String>,
     /// How images are prepared, if the model knows.

@@ -72,14 +72,15 @@ impl Model {
     }
 
     /// Replaces the weights by those in a `.caffemodel`, matched by layer name, or in a `.safetensors` file, where they
-    /// are called `LAYER.weight`, `LAYER.bias` and so on, as in PyTorch.
+    /// are called `LAYER.weight`, `LAYER.bias` and so on, as in PyTorch. Those written in the `.prototxt` stay,
+    /// unless the file has them too.
     pub fn load_weights(&mut self, path: impl AsRef<Path>) -> Result<()> {
         let path = path.as_ref();
         // The work is done on a copy, so that a failure changes nothing.
-        let mut graph =
-            sextant_graph::Model { weights: Default::default(), unclaimed: Vec::new(), ..(*self.graph).clone() };
+        let mut graph = (*self.graph).clone();
+        graph.weights = graph.stated_weights.clone();
         if is_safetensors(path) {
-            graph.weights = safetensors::read(path)?;
+            graph.weights.extend(safetensors::read(path)?);
             graph.unclaimed = unclaimed_layers(&graph);
         } else {
             caffe::load_weights(&mut graph, path)?;

@@ -185,6 +185,7 @@ impl Builder {
 
     fn finish(self) -> Model {
         let mut model = self.model;
+        model.stated_weights = model.weights.clone();
         let read: HashSet<TensorId> = model.layers.iter().flat_map(|layer| layer.inputs.iter().copied()).collect();
         let written = model.layers.iter().flat_map(|layer| layer.outputs.iter().copied());
         model.outputs = written.filter(|tensor| !read.contains(tensor)).collect();

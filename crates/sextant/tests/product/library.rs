@@ -122,3 +122,27 @@ fn a_picture_in_memory_is_classified() {
     assert_eq!(Image::from_rgb(2, 2, vec![0; 11]).unwrap_err().kind(), ErrorKind::Shape);
     assert_eq!(DeviceOptions::new().threads(0).open("cpu").unwrap_err().kind(), ErrorKind::Invalid);
 }
+
+#[test]
+fn weights_written_in_the_definition_hold_where_the_file_has_none() {
+    const NET: &str = r#"
+        input: "x" input_shape { dim: [1, 1] }
+        layer { name: "written" type: "Scale" bottom: "x" top: "x" blobs { shape { dim: 1 } data: 3 } }
+        layer { name: "stored" type: "Scale" bottom: "x" top: "x" }
+    "#;
+    // A layer called `stored`, whose blob has the shape [1] and the value 5.
+    const CAFFEMODEL: &[u8] = b"\xa2\x06\x15\x0a\x06stored\x3a\x0b\x3a\x03\x0a\x01\x01\x2a\x04\x00\x00\xa0\x40";
+    let sandbox = Sandbox::new();
+    sandbox.write("net.prototxt", NET);
+    sandbox.write("net.caffemodel", CAFFEMODEL);
+    let weight = |name, value| (name, &[1][..], vec![value]);
+    sandbox.write("both.safetensors", safetensors([weight("written.weight", 7.0), weight("stored.weight", 11.0)]));
+    sandbox.write("one.safetensors", safetensors([weight("stored.weight", 13.0)]));
+
+    let mut model = Model::load_without_weights(sandbox.path("net.prototxt")).unwrap();
+    for (file, expected) in [("net.caffemodel", 15.0), ("both.safetensors", 77.0), ("one.safetensors", 39.0)] {
+        model.load_weights(sandbox.path(file)).unwrap();
+        let outputs = model.on(&cpu()).run(&[("x", Tensor::new(&[1, 1], vec![1f32]).unwrap())]).unwrap();
+        assert_eq!(outputs["x"].values::<f32>().unwrap(), [expected], "{file}");
+    }
+}
