@@ -12,11 +12,17 @@ pub fn processor_name() -> String {
     field("/proc/cpuinfo", "model name").unwrap_or_else(|| format!("{} processor", std::env::consts::ARCH))
 }
 
-/// The machine's memory or the container's limit, whichever is less. Unknown counts as unlimited.
+/// What `ulimit -v` allows this process.
+fn address_space_bytes() -> Option<u64> {
+    let limits = std::fs::read_to_string("/proc/self/limits").ok()?;
+    limits.lines().find_map(|line| line.strip_prefix("Max address space"))?.split_whitespace().next()?.parse().ok()
+}
+
+/// The least of the machine's memory, the container's limit and the process's. Unknown counts as unlimited.
 pub fn memory_bytes() -> u64 {
     let kibibytes = |key| field("/proc/meminfo", key)?.trim_end_matches("kB").trim().parse::<u64>().ok();
     let machine = kibibytes("MemTotal").map(|memory| (memory + kibibytes("SwapTotal").unwrap_or(0)) * 1024);
     let limits = ["/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"];
     let limit = |file| std::fs::read_to_string(file).ok()?.trim().parse::<u64>().ok();
-    limits.into_iter().filter_map(limit).chain(machine).min().unwrap_or(u64::MAX)
+    limits.into_iter().filter_map(limit).chain(machine).chain(address_space_bytes()).min().unwrap_or(u64::MAX)
 }

@@ -1,9 +1,9 @@
 //! A plan with its kernels built and its weights on the device.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex};
 
-use sextant_graph::{Error, ErrorKind, LayerId, Model, Program, Result, Tensor};
+use sextant_graph::{Error, ErrorKind, LayerId, Model, Program, Result, Tensor, shape};
 use sextant_plan::{Core, Device, Handle, Kernel, Plan, Slot, SlotId, Step, Task};
 
 use crate::weights::{DeviceWeights, Wanted};
@@ -39,8 +39,14 @@ impl Executable {
         weights: &mut DeviceWeights,
     ) -> Result<Option<Self>> {
         let Some(device) = target.device().cloned() else { return Ok(None) };
-        let plan = sextant_plan::schedule(program, device.describe())?;
+        let plan = sextant_plan::schedule(program, device.describe()).map_err(|error| {
+            let largest = program.nodes.iter().max_by_key(|node| shape::len(&node.shape));
+            blame(model, largest.and_then(|node| node.layer).as_slice(), error)
+        })?;
         let steps: Vec<&Step> = plan.steps().collect();
+        // Setting up a kernel takes memory too, in proportion to its filter.
+        let filters: Vec<Wanted> = steps.iter().filter_map(|step| filter(step, None)).collect();
+        check_memory(&*device, &plan, &filters, &[]).map_err(|error| blame_largest(model, &plan, &[], error))?;
         let mut built = parallel::map(target.threads, &steps, |step| build_step(model, &*device, step))?;
 
         let constant = |slot: SlotId| match &plan.slots[slot.0] {
@@ -50,17 +56,13 @@ impl Executable {
         let plain: Vec<_> = steps.iter().flat_map(|step| step.views()).filter_map(|view| constant(view.slot)).collect();
         let mut wanted: Vec<_> =
             plain.iter().map(|(_, weight)| Wanted { weight: weight.clone(), packing: None }).collect();
-        let mut filters = Vec::new();
-        for (step, built) in steps.iter().zip(&mut built) {
-            if let Core::Conv(conv) = &step.core {
-                wanted.push(Wanted { weight: conv.filter.clone(), packing: built.kernel.packing.clone() });
-                filters.push(&mut built.filter);
-            }
-        }
-        check_memory(&*device, &plan, &wanted)?;
-        let mut buffers = weights.provide(&*device, &wanted, target.threads)?.into_iter();
+        wanted.extend(steps.iter().zip(&built).filter_map(|(step, built)| filter(step, Some(&built.kernel))));
+        let buffers = check_memory(&*device, &plan, &wanted, &built)
+            .and_then(|()| weights.provide(&*device, &wanted, target.threads));
+        let mut buffers = buffers.map_err(|error| blame_largest(model, &plan, &built, error))?.into_iter();
         let constants = plain.iter().map(|(slot, _)| *slot).zip(&mut buffers).collect();
-        filters.into_iter().zip(buffers).for_each(|(filter, buffer)| *filter = Some(buffer));
+        let filtered = steps.iter().zip(&mut built).filter(|(step, _)| matches!(step.core, Core::Conv(_)));
+        filtered.zip(buffers).for_each(|((_, built), buffer)| built.filter = Some(buffer));
 
         let mut host_constants = HashMap::new();
         for task in &plan.tasks {
@@ -76,10 +78,12 @@ impl Executable {
     /// Lends `work` an arena that no other thread is using.
     pub fn with_workspace<R>(&self, work: impl FnOnce(&Workspace) -> Result<R>) -> Result<R> {
         let idle = lock(&self.idle).pop();
-        let workspace = idle.map_or_else(|| Workspace::new(self), Ok)?;
-        let result = work(&workspace);
-        lock(&self.idle).push(workspace);
-        result
+        let result = idle.map_or_else(|| Workspace::new(self), Ok).and_then(|workspace| {
+            let result = work(&workspace);
+            lock(&self.idle).push(workspace);
+            result
+        });
+        result.map_err(|error| blame_largest(&self.model, &self.plan, &self.built, error))
     }
 
     pub fn run(&self, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
@@ -91,12 +95,35 @@ impl Executable {
     }
 }
 
+/// A convolution's filter: as its kernel wants it, or row-major while there is none.
+fn filter(step: &Step, kernel: Option<&Kernel>) -> Option<Wanted> {
+    let Core::Conv(conv) = &step.core else { return None };
+    Some(Wanted { weight: conv.filter.clone(), packing: kernel.and_then(|kernel| kernel.packing.clone()) })
+}
+
 /// The error with the name of the first of these layers.
 pub fn blame(model: &Model, layers: &[LayerId], error: Error) -> Error {
     match layers.first().and_then(|layer| model.layers.get(layer.0)) {
         Some(layer) => layer.blame(error),
         None => error,
     }
+}
+
+/// Memory is taken for many layers at once, so a lack of it is laid to the one that needs the most.
+fn blame_largest(model: &Model, plan: &Plan, built: &[Built], error: Error) -> Error {
+    if error.kind() != ErrorKind::Memory || error.location().is_some() {
+        return error;
+    }
+    let mut built = built.iter();
+    let floats = |task: &&Task| match task {
+        Task::Host(step) => shape::len(&step.node.shape),
+        Task::Device(step) => {
+            let kernel = built.next().map(|built| &built.kernel);
+            let weights = filter(step, kernel).map_or(0, |filter| filter.len());
+            step.spans().chain(kernel.map(|kernel| kernel.scratch)).fold(weights, usize::saturating_add)
+        }
+    };
+    blame(model, plan.tasks.iter().max_by_key(floats).map_or(&[], Task::layers), error)
 }
 
 /// The first variant that builds. A device may refuse a kernel for its size or its registers.
@@ -116,9 +143,11 @@ fn build_step(model: &Model, device: &dyn Device, step: &Step) -> Result<Built> 
 }
 
 /// A host hands out more memory than it has and kills the process later, so the sum is checked beforehand.
-fn check_memory(device: &dyn Device, plan: &Plan, weights: &[Wanted]) -> Result<()> {
-    let needed =
-        weights.iter().fold(plan.arena_bytes(), |sum, one| sum.saturating_add((one.len() as u64).saturating_mul(4)));
+fn check_memory(device: &dyn Device, plan: &Plan, weights: &[Wanted], built: &[Built]) -> Result<()> {
+    // Layers may share a weight.
+    let distinct: HashSet<_> = weights.iter().map(|one| (one.weight.id(), one.len())).collect();
+    let floats = distinct.into_iter().map(|(_, len)| len).chain(built.iter().map(|step| step.kernel.scratch).max());
+    let needed = floats.fold(plan.arena_bytes(), |sum, len| sum.saturating_add((len as u64).saturating_mul(4)));
     let description = device.describe();
     if needed > description.memory_bytes {
         let [needed, present] = [needed, description.memory_bytes].map(|bytes| bytes / 1_000_000);

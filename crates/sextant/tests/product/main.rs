@@ -7,5 +7,7 @@ mod detect;
 mod download;
 mod inspect;
 mod library;
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+mod memory;
 mod networks;
 mod run;

@@ -1,12 +1,15 @@
 //! Tensors that the commands make up or put together.
 
-use sextant_graph::{Error, Model, Result, Tensor, TensorId, Weight, limits, shape};
+use sextant_graph::{Error, Input, Model, Result, Tensor, TensorId, Weight, limits, shape};
 
 /// A value for each input, at its stated shape, with a variance of 1 as random weights expect.
 pub fn random_inputs(model: &Model, seed: u64) -> Result<Vec<(TensorId, Tensor)>> {
-    let inputs = model.inputs.iter().zip(model.default_shapes()?).zip(1..);
-    let draw = |shape: &[usize], index| Weight::uniform(shape, seed.wrapping_sub(index), 0.0, 3f32.sqrt())?.load();
-    inputs.map(|((input, shape), index)| Ok((input.tensor, draw(&shape, index)?))).collect()
+    let draw = |((input, shape), index): ((&Input, Vec<usize>), u64)| {
+        let values = Weight::uniform(&shape, seed.wrapping_sub(index), 0.0, 3f32.sqrt())?.load();
+        let named = |error: Error| error.prefixed(format_args!("input `{}`: ", model.tensor_name(input.tensor)));
+        Ok((input.tensor, values.map_err(named)?))
+    };
+    model.inputs.iter().zip(model.default_shapes()?).zip(1..).map(draw).collect()
 }
 
 /// The values of one tensor over several runs, joined along the first axis.

@@ -1,0 +1,40 @@
+//! Models that need more memory than the process may have. An emulator could not start under these caps.
+
+use std::process::Command;
+
+use crate::command::{Outcome, Sandbox};
+
+const PIXEL: &str = r#"input: "x" input_shape { dim: [1, 1, 1, 1] }"#;
+
+/// Runs the binary on one thread with `net.prototxt` as its model, in an address space of this many megabytes.
+fn capped(megabytes: usize, net: &str, arguments: &str) -> Outcome {
+    let sandbox = Sandbox::new();
+    sandbox.write("net.prototxt", net);
+    sandbox.image("a.png", [1, 1], [9; 3]);
+    let binary = sandbox.command(&format!("{arguments} --random-weights --threads 1"));
+    let mut shell = Command::new("sh");
+    shell.args(["-c", &format!(r#"ulimit -v {megabytes}000 && exec "$0" "$@""#)]);
+    shell.arg(binary.get_program()).args(binary.get_args()).current_dir(sandbox.path(""));
+    // The stacks of a thread for each core would count against the cap.
+    shell.env("POCL_MAX_PTHREAD_COUNT", "1");
+    Outcome::of(shell.envs(binary.get_envs().filter_map(|(name, value)| Some((name, value?)))))
+}
+
+#[test]
+fn a_lack_of_memory_names_the_layer_that_needs_the_most() {
+    for (kind, fields) in [
+        ("Tile", "tile_param { tiles: 200000000 }"),
+        ("Tile", "tile_param { tiles: 60000000 }"),
+        ("InnerProduct", "inner_product_param { num_output: 200000000 }"),
+        ("Convolution", "convolution_param { num_output: 2 kernel_size: 3 pad: 9000 dilation: 9000 }"),
+    ] {
+        let net = format!(
+            r#"{PIXEL} layer {{ name: "small" type: "Softmax" bottom: "x" top: "y" }}
+            layer {{ name: "large" type: "{kind}" bottom: "y" top: "z" {fields} }}"#
+        );
+        let outcome = capped(400, &net, "run net.prototxt --output y.npz");
+        outcome.failed(1, "layer `large`").failed(1, "net.prototxt:2").failed(1, " MB");
+    }
+    let wide = r#"input: "x" input_shape { dim: 200000000 }"#;
+    capped(400, wide, "run net.prototxt --output y.npz").failed(1, "input `x`: out of memory");
+}
