@@ -2,7 +2,7 @@
 
 use sextant_data::{Marker, Region};
 use sextant_graph::layers::{Op, Pool, Pooling};
-use sextant_graph::{Error, Layer, Model, TensorId, shape};
+use sextant_graph::{Error, Layer, Model, TensorId, limits, shape};
 
 use crate::{Image, Instance, Result, Tensor};
 
@@ -49,13 +49,12 @@ impl Instance {
             let help = "give the size that the model was made for with --resize or --crop, or use `sextant run`";
             return Err(Error::shape(message).with_help(help).into());
         }
-        let mut scores = scores.values::<f32>()?.to_vec();
+        let mut scores = limits::collected(scores.values::<f32>()?.iter().copied())?;
         if !graph.labels.is_empty() && graph.labels.len() != scores.len() {
             let message = format!("there are {} labels, but `{name}` has {} classes", graph.labels.len(), scores.len());
             return Err(Error::invalid(message).with_help("give one label on each line, from class 0 on").into());
         }
-        let mut classes: Vec<usize> = (0..scores.len()).collect();
-        classes.sort_by(|&a, &b| scores[b].total_cmp(&scores[a]));
+        let classes = best(&scores, top)?;
         if !is_softmax(graph, output) {
             softmax(&mut scores);
         }
@@ -64,7 +63,7 @@ impl Instance {
             return Err(error.with_help("check the weights, and the mean, scale and std").into());
         }
         let prediction = |class| Prediction { class, label: label(graph, class), probability: scores[class] };
-        Ok(classes.into_iter().take(top).map(prediction).collect())
+        Ok(limits::collected(classes.into_iter().map(prediction))?)
     }
 
     /// What a model with an SSD `DetectionOutput` layer finds with a score of at least `threshold`, best first.
@@ -158,6 +157,18 @@ fn is_softmax(graph: &Model, mut tensor: TensorId) -> bool {
         }
     }
     false
+}
+
+/// The positions of the `count` highest scores, best first; of equal ones, the earlier first.
+fn best(scores: &[f32], count: usize) -> Result<Vec<usize>> {
+    let mut classes = limits::collected(0..scores.len())?;
+    let rank = |&a: &usize, &b: &usize| scores[b].total_cmp(&scores[a]).then(a.cmp(&b));
+    if count < classes.len() {
+        classes.select_nth_unstable_by(count, rank);
+        classes.truncate(count);
+    }
+    classes.sort_unstable_by(rank);
+    Ok(classes)
 }
 
 fn softmax(scores: &mut [f32]) {

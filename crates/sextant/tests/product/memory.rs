@@ -38,3 +38,9 @@ fn a_lack_of_memory_names_the_layer_that_needs_the_most() {
     let wide = r#"input: "x" input_shape { dim: 200000000 }"#;
     capped(400, wide, "run net.prototxt --output y.npz").failed(1, "input `x`: out of memory");
 }
+
+#[test]
+fn ranking_too_many_classes_is_an_error() {
+    let net = format!(r#"{PIXEL} layer {{ type: "Tile" bottom: "x" top: "y" tile_param {{ tiles: 25000000 }} }}"#);
+    capped(400, &net, "classify net.prototxt a.png").failed(1, "out of memory");
+}
