@@ -1,7 +1,7 @@
 //! SSD's last step: decode boxes, and keep the best of those that overlap.
 
-use sextant_graph::Result;
 use sextant_graph::primitive::{BoxCoding, Suppression};
+use sextant_graph::{Result, limits};
 
 use crate::array::Array;
 
@@ -10,6 +10,7 @@ type Corners = [f64; 4];
 
 struct Detection {
     class: usize,
+    prior: usize,
     score: f64,
     corners: Corners,
 }
@@ -20,25 +21,29 @@ pub fn suppress(offsets: &Array, scores: &Array, priors: &Array, rule: &Suppress
     let mut result = Array::filled(shape, -1.0)?;
     let mut rows = result.values.chunks_mut(7);
     let mut found = false;
+    // An image keeps `most` detections. Until the worst are dropped, one class adds as many again at most.
+    let most = shape[2] / batch.max(1);
+    let (mut candidates, mut detections) = (limits::reserved(count)?, limits::reserved(most + most.min(count))?);
     for image in 0..batch {
-        let mut detections = Vec::new();
         for class in (0..rule.classes).filter(|&class| Some(class) != rule.background) {
             let score = |prior: usize| scores.values[(image * count + prior) * rule.classes + class];
-            let mut candidates: Vec<usize> = (0..count).filter(|&i| score(i) > rule.score_threshold.into()).collect();
-            candidates.sort_by(|&a, &b| score(b).total_cmp(&score(a)));
+            candidates.extend((0..count).filter(|&prior| score(prior) > rule.score_threshold.into()));
+            candidates.sort_unstable_by(|&a, &b| score(b).total_cmp(&score(a)).then(a.cmp(&b)));
             candidates.truncate(rule.top_k.unwrap_or(count));
-            let decoded = candidates.into_iter().map(|prior| {
+            let decoded = candidates.drain(..).map(|prior| {
                 let index = image * count + prior;
                 let moves = four(offsets, if rule.share_location { index } else { index * rule.classes + class });
                 let corners = decode(rule, four(priors, prior), four(priors, count + prior), moves);
-                Detection { class, score: score(prior), corners }
+                Detection { class, prior, score: score(prior), corners }
             });
-            detections.extend(separate(rule, decoded));
+            separate(rule, decoded, &mut detections);
+            if detections.len() > most {
+                detections.select_nth_unstable_by(most, rank);
+                detections.truncate(most);
+            }
         }
-        detections.sort_by(|a, b| b.score.total_cmp(&a.score));
-        detections.truncate(rule.keep_top_k.unwrap_or(usize::MAX));
-        detections.sort_by_key(|detection| detection.class);
-        for (Detection { class, score, corners }, row) in detections.into_iter().zip(&mut rows) {
+        detections.sort_unstable_by(|a, b| a.class.cmp(&b.class).then(rank(a, b)));
+        for (Detection { class, score, corners, .. }, row) in detections.drain(..).zip(&mut rows) {
             row[..3].copy_from_slice(&[image as f64, class as f64, score]);
             row[3..].copy_from_slice(&corners);
             found = true;
@@ -48,6 +53,11 @@ pub fn suppress(offsets: &Array, scores: &Array, priors: &Array, rule: &Suppress
         (0..batch).zip(rows).for_each(|(image, row)| row[0] = image as f64);
     }
     Ok(result)
+}
+
+/// The better first; of equal scores, the earlier class and then the earlier prior.
+fn rank(a: &Detection, b: &Detection) -> std::cmp::Ordering {
+    b.score.total_cmp(&a.score).then((a.class, a.prior).cmp(&(b.class, b.prior)))
 }
 
 fn decode(rule: &Suppression, prior: Corners, variances: Corners, offsets: Corners) -> Corners {
@@ -69,21 +79,24 @@ fn decode(rule: &Suppression, prior: Corners, variances: Corners, offsets: Corne
     if rule.clip { corners.map(|corner| corner.clamp(0.0, 1.0)) } else { corners }
 }
 
-/// Of candidates in falling order of score, those that overlap no better one too much.
-fn separate(rule: &Suppression, candidates: impl Iterator<Item = Detection>) -> Vec<Detection> {
+/// Of one class's candidates in falling order of score, adds those that overlap no better one too much.
+fn separate(rule: &Suppression, candidates: impl Iterator<Item = Detection>, detections: &mut Vec<Detection>) {
     let mut threshold = f64::from(rule.overlap_threshold);
-    let mut kept: Vec<Detection> = Vec::new();
+    let first = detections.len();
     // Those past `keep_top_k` in their own class cannot be among the image's best.
     let most = rule.keep_top_k.unwrap_or(usize::MAX);
     for candidate in candidates {
-        if kept.len() < most && kept.iter().all(|better| overlap(better.corners, candidate.corners) <= threshold) {
-            kept.push(candidate);
+        let kept = &detections[first..];
+        if kept.len() == most {
+            break;
+        }
+        if kept.iter().all(|better| overlap(better.corners, candidate.corners) <= threshold) {
+            detections.push(candidate);
             if rule.eta < 1.0 && threshold > 0.5 {
                 threshold *= f64::from(rule.eta);
             }
         }
     }
-    kept
 }
 
 /// Intersection over union.

@@ -44,3 +44,17 @@ fn ranking_too_many_classes_is_an_error() {
     let net = format!(r#"{PIXEL} layer {{ type: "Tile" bottom: "x" top: "y" tile_param {{ tiles: 25000000 }} }}"#);
     capped(400, &net, "classify net.prototxt a.png").failed(1, "out of memory");
 }
+
+#[test]
+fn a_detector_holds_only_the_boxes_that_it_may_keep() {
+    let net = format!(
+        r#"{PIXEL}
+        layer {{ type: "Tile" bottom: "x" top: "offsets" tile_param {{ tiles: 4 }} }}
+        layer {{ type: "Tile" bottom: "x" top: "scores" tile_param {{ tiles: 6000000 }} }}
+        layer {{ type: "PriorBox" bottom: "x" bottom: "x" top: "priors" prior_box_param {{ min_size: 1 }} }}
+        layer {{ type: "DetectionOutput" bottom: "offsets" bottom: "scores" bottom: "priors" top: "boxes"
+                 detection_output_param {{ num_classes: 6000000 keep_top_k: 3 }} }}"#
+    );
+    let report = capped(400, &net, "detect net.prototxt a.png --json").succeeded().json();
+    assert_eq!(crate::command::numbers(&report[0]["detections"], "class"), [1.0, 2.0, 3.0]);
+}
