@@ -37,6 +37,7 @@ pub const DEVICE_TYPE_GPU: u64 = 1 << 2;
 pub const DEVICE_TYPE_ALL: u64 = 0xFFFF_FFFF;
 pub const LOCAL_MEM_TYPE_LOCAL: u64 = 1;
 pub const MEM_READ_WRITE: u64 = 1;
+pub const MEM_ALLOC_HOST_PTR: u64 = 1 << 4;
 pub const BLOCKING: u32 = 1;
 
 /// The longest answer to a query that is believed.

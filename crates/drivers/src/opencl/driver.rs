@@ -118,10 +118,11 @@ impl Driver for OpenCl {
     fn allocate(&self, len: usize) -> Result<Handle> {
         let context = &self.context;
         let bytes = checks::allocation_bytes(self.properties(), len)?;
-        // SAFETY: no host memory is involved.
+        // Otherwise PoCL takes the memory at its first use, and aborts the process if there is none.
+        let flags = if self.properties().is_gpu { MEM_READ_WRITE } else { MEM_READ_WRITE | MEM_ALLOC_HOST_PTR };
+        // SAFETY: no memory of ours is involved.
         let buffer = unsafe {
-            let create =
-                |cl: &Functions, status| (cl.clCreateBuffer)(context.raw, MEM_READ_WRITE, bytes, null_mut(), status);
+            let create = |cl: &Functions, status| (cl.clCreateBuffer)(context.raw, flags, bytes, null_mut(), status);
             context.create(&format!("allocating {bytes} bytes"), |cl| cl.clReleaseMemObject, create)
         }?;
         Ok(Arc::new(Memory { buffer, len }))

@@ -58,3 +58,16 @@ fn a_detector_holds_only_the_boxes_that_it_may_keep() {
     let report = capped(400, &net, "detect net.prototxt a.png --json").succeeded().json();
     assert_eq!(crate::command::numbers(&report[0]["detections"], "class"), [1.0, 2.0, 3.0]);
 }
+
+#[test]
+fn opencl_on_the_host_reports_a_lack_of_memory() {
+    let devices = Sandbox::new().run("devices --json").succeeded().json();
+    let is_pocl = |device: &&serde_json::Value| device["usable"] == true && device.to_string().contains("PoCL");
+    let Some(id) = devices.as_array().unwrap().iter().find(is_pocl).and_then(|device| device["id"].as_str()) else {
+        return sextant_testing::skip("PoCL is not installed");
+    };
+    let net = r#"input: "x" input_shape { dim: [1, 64] }
+        layer { name: "large" type: "InnerProduct" bottom: "x" top: "y"
+                inner_product_param { num_output: 15000000 bias_term: false } }"#;
+    capped(4000, net, &format!("run net.prototxt --output y.npz --device {id}")).failed(1, "layer `large`");
+}
