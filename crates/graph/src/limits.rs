@@ -11,6 +11,9 @@ pub const MAX_RANK: usize = 32;
 /// The most that a window's kernel size, stride, dilation, padding or whole span may be.
 pub const MAX_WINDOW: usize = 1 << 16;
 
+/// The most taps in a convolution's window.
+pub const MAX_TAPS: usize = 1 << 20;
+
 /// The most primitives in one program.
 pub const MAX_NODES: usize = 1 << 18;
 

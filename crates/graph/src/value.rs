@@ -2,7 +2,7 @@
 
 use std::cell::{Cell, RefCell};
 
-use crate::limits::MAX_NODES;
+use crate::limits::{MAX_NODES, MAX_TAPS};
 use crate::primitive::{Function, Parameter, Primitive, Range, Reduction, Suppression, Window, check_reshape};
 use crate::{Error, ErrorKind, LayerId, Node, NodeId, Output, Program, Result, Tensor, shape};
 
@@ -24,7 +24,8 @@ impl Graph {
         shape::checked_len(shape)?;
         let nodes = &mut self.program.borrow_mut().nodes;
         if nodes.len() >= MAX_NODES {
-            return Err(Error::new(ErrorKind::Limit, format!("the model needs more than {MAX_NODES} operations")));
+            let message = format!("the model is too large: its layers make more than {MAX_NODES} primitives");
+            return Err(Error::new(ErrorKind::Limit, message));
         }
         let operands = operands.iter().map(|operand| operand.id).collect();
         nodes.push(Node { primitive, operands, shape: shape.to_vec(), layer: self.layer.get() });
@@ -303,6 +304,10 @@ impl<'g> Value<'g> {
         if !divides || [rows, columns] != windows.map(|window| window.kernel) {
             let (filter, input) = (shape::text(&filter.shape()), shape::text(&self.shape()));
             return Err(Error::shape(format!("filters of {filter} in {groups} groups do not fit an input of {input}")));
+        }
+        if rows.saturating_mul(columns) > MAX_TAPS {
+            let message = format!("a window of {rows}x{columns} is too large; the limit is {MAX_TAPS} taps");
+            return Err(Error::new(ErrorKind::Limit, message));
         }
         self.graph.push(Primitive::Conv { windows, groups }, &[self, filter], &self.slide(outputs, windows)?)
     }

@@ -115,6 +115,8 @@ fn attributes_that_cannot_work_are_refused_with_the_layer() {
         ("Convolution", "convolution_param { num_output: 0 kernel_size: 1 }".into(), "at least one"),
         ("Convolution", "convolution_param { num_output: 4 kernel_size: [1, 1, 1] }".into(), "3 axes"),
         ("Convolution", format!("convolution_param {{ num_output: {HUGE} kernel_size: 3 }}"), "too large"),
+        ("Convolution", "convolution_param { num_output: 2 kernel_size: 2001 pad: 1000 }".into(), "taps"),
+        ("Deconvolution", "convolution_param { num_output: 2 kernel_size: 2 dilation: 2000 }".into(), "taps"),
         ("Deconvolution", "convolution_param { num_output: 9 kernel_size: 2 stride: 40000 }".into(), "too large"),
         ("Deconvolution", "convolution_param { num_output: 9 kernel_size: 2 pad: 9 }".into(), "no output"),
         ("Pooling", "pooling_param { kernel_size: 2 pad: 2 }".into(), "smaller than the kernel"),
