@@ -1,6 +1,6 @@
 //! Giving each temporary an address, shared with those that live before and after it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use sextant_graph::{Error, ErrorKind, Result};
 
@@ -11,28 +11,42 @@ use crate::{Description, Plan, Slot, SlotId, Task};
 /// In floats: a cache line, and the widest vector.
 const ALIGNMENT: usize = 16;
 
-/// One buffer of the arena.
+/// One buffer of the arena. It lists its gaps, which stay few however many tensors are alive.
 #[derive(Default)]
 struct Block {
     len: usize,
-    /// The end of each stretch in use, by its start.
-    used: BTreeMap<usize, usize>,
+    /// Everything from here on is free.
+    top: usize,
+    /// The end of each free stretch below `top`, by its start. None touches another, or `top`.
+    gaps: BTreeMap<usize, usize>,
 }
 
 impl Block {
     /// Takes the first gap that holds `len` floats and ends within `limit`.
     fn take(&mut self, len: usize, limit: usize) -> Option<usize> {
-        let mut start = 0;
-        for (&next, &end) in &self.used {
-            if next - start >= len {
-                break;
-            }
-            start = end.next_multiple_of(ALIGNMENT);
-        }
+        let start = self.gaps.iter().find(|&(start, end)| end - start >= len).map_or(self.top, |(&start, _)| start);
         let end = start.checked_add(len).filter(|&end| end <= limit)?;
-        self.used.insert(start, end);
+        let next = end.next_multiple_of(ALIGNMENT);
+        match self.gaps.remove(&start) {
+            Some(gap_end) => self.gaps.extend((next < gap_end).then_some((next, gap_end))),
+            None => self.top = next,
+        }
         self.len = self.len.max(end);
         Some(start)
+    }
+
+    /// Frees what was taken.
+    fn release(&mut self, start: usize, len: usize) {
+        let end = (start + len).next_multiple_of(ALIGNMENT);
+        let before = self.gaps.range(..start).next_back().filter(|&(_, &gap_end)| gap_end == start);
+        let start = before.map_or(start, |(&gap_start, _)| gap_start);
+        let end = self.gaps.remove(&end).unwrap_or(end);
+        if end == self.top {
+            self.gaps.remove(&start);
+            self.top = start;
+        } else {
+            self.gaps.insert(start, end);
+        }
     }
 }
 
@@ -63,8 +77,11 @@ pub fn pack(Draft { tasks, slots: storage, inputs, outputs }: Draft, device: &De
                 addresses[slot.0] = Some(take(&mut blocks, len, device)?);
             }
         }
-        for (block, offset) in slots.iter().filter(|slot| last_use[slot.0] == time).filter_map(|s| addresses[s.0]) {
-            blocks[block].used.remove(&offset);
+        // A task may name a slot several times.
+        for slot in slots.iter().filter(|slot| last_use[slot.0] == time).map(|slot| slot.0).collect::<BTreeSet<_>>() {
+            if let (&Storage::Temporary(len), Some((block, offset))) = (&storage[slot], addresses[slot]) {
+                blocks[block].release(offset, len);
+            }
         }
     }
 
@@ -88,6 +105,35 @@ fn take(blocks: &mut Vec<Block>, len: usize, device: &Description) -> Result<(us
         match found {
             Some(address) => return Ok(address),
             None => blocks.push(Block::default()),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_block_gives_the_first_free_stretch_that_is_long_enough() {
+        let (mut block, mut in_use, mut held) = (Block::default(), vec![false; 1 << 14], Vec::new());
+        let mut state = 1u32;
+        let mut draw = |bound: usize| {
+            state = state.wrapping_mul(1_664_525).wrapping_add(1_013_904_223);
+            (state >> 16) as usize % bound
+        };
+        for _ in 0..5000 {
+            if held.len() > draw(40) {
+                let (start, len) = held.swap_remove(draw(held.len()));
+                in_use[start..start + len].fill(false);
+                block.release(start, len);
+            } else {
+                let len = 1 + draw(100);
+                let start =
+                    (0..).step_by(ALIGNMENT).find(|&start| !in_use[start..start + len].contains(&true)).unwrap();
+                assert_eq!(block.take(len, in_use.len()), Some(start));
+                in_use[start..start + len].fill(true);
+                held.push((start, len));
+            }
         }
     }
 }
