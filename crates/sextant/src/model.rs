@@ -63,7 +63,14 @@ impl Model {
                 .with_help(format!("give a .prototxt, or one of {names}"))
                 .into());
         }
-        Ok(Self { graph: Arc::new(caffe::read_net(source)?) })
+        let mut graph = caffe::read_net(source)?;
+        if graph.name.is_empty() {
+            let file = Path::new(source.file_name().unwrap_or_default());
+            let unpacked =
+                if file.extension().is_some_and(|end| end == "gz") { &file.with_extension("") } else { file };
+            graph.name = unpacked.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+        }
+        Ok(Self { graph: Arc::new(graph) })
     }
 
     /// The names of the built-in networks.
@@ -115,7 +122,7 @@ impl Model {
         Err(error.with_help("enable the `download` feature, or use `load_without_weights` and `load_weights`").into())
     }
 
-    /// The network's name.
+    /// The network's name, or its file's where it states none.
     pub fn name(&self) -> &str {
         &self.graph.name
     }

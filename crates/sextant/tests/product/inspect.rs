@@ -40,3 +40,12 @@ fn bench_reports_the_whole_and_each_step() {
     let text = sandbox.run("bench fc.prototxt --random-weights --profile").succeeded().stdout;
     assert!(text.contains("GFLOP/s") && text.contains("median:"), "{text}");
 }
+
+#[test]
+fn a_network_without_a_name_takes_that_of_its_file() {
+    let sandbox = Sandbox::new();
+    sandbox.write("renamed.prototxt", crate::command::CHANNEL_MEANS);
+    for (file, name) in [("fc.prototxt", "fc"), ("renamed.prototxt", "means")] {
+        assert_eq!(sandbox.run(&format!("inspect {file} --json")).succeeded().json()["name"], name);
+    }
+}
