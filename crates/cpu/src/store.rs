@@ -49,7 +49,8 @@ impl Fused {
         let mut slope = None;
         if let Term::Apply(Function::Select, arguments) = &terms[at]
             && let &[test, x, mut negative] = arguments.as_slice()
-            && matches!(&terms[test], Term::Apply(Function::Greater, pair) if pair[0] == x && number(pair[1]) == Some(0.0))
+            && let Term::Apply(Function::Greater, pair) = &terms[test]
+            && (pair[0], number(pair[1])) == (x, Some(0.0))
         {
             slope = Some(peel(terms, &mut negative, Function::Mul, coefficient).filter(|_| negative == x)?);
             at = x;

@@ -1,7 +1,7 @@
 //! A guess at how long a tiling takes, which orders the variants.
 //!
 //! It counts the instructions that the busiest compute unit issues, and the latency that too few warps fail to hide.
-//! The weights are nanoseconds, from a least-squares fit to what the `sweep` example of the runtime measured on an H200.
+//! The weights are nanoseconds, from a least-squares fit to what the runtime's `sweep` example measured on an H200.
 
 use sextant_drivers::Properties;
 

@@ -1,7 +1,8 @@
 //! Times every variant of every step of Caffe networks on one device, to see how good the first guess is.
 //!
-//! `sweep DEVICE BATCH[,BATCH…] NET.prototxt…` prints a tab-separated row for each distinct step and variant: the step,
-//! how often it occurs, the variant's rank and name, and its microseconds. The steps run on random data.
+//! `sweep DEVICE BATCH[,BATCH…] NET.prototxt…` prints a tab-separated row for each distinct step and variant: the
+//! step, how often it occurs, the variant's rank and name, and its microseconds. The steps run on random data.
+//! `SWEEP_VARIANTS=N` keeps to each step's first N variants.
 
 use std::collections::BTreeMap;
 use std::error::Error;

@@ -1,9 +1,9 @@
 //! The memory and the recordings of one run at a time.
 
 use sextant_graph::{Result, Tensor, limits, shape};
-use sextant_plan::{Address, Call, Handle, HostStep, Slot, Task, View};
+use sextant_plan::{Address, Call, Handle, HostStep, Slot, Step, Task, View};
 
-use crate::executable::{Executable, blame};
+use crate::executable::{Built, Executable, blame};
 
 pub enum Segment {
     /// The steps between two on the host, and their recording.
@@ -28,7 +28,7 @@ impl Workspace {
                 workspace.segments.push(Segment::Host(Box::new(step.clone())));
                 continue;
             }
-            let call = |(step, built): (&sextant_plan::Step, &crate::executable::Built)| Call {
+            let call = |(step, built): (&Step, &Built)| Call {
                 code: built.kernel.code.clone(),
                 views: step.views().map(|view| workspace.address(executable, view)).collect(),
                 filter: built.filter.clone(),

@@ -1,7 +1,7 @@
 //! The three transforms of Winograd's F(4, 3), in one dimension.
 //!
-//! The interpolation points are 0, ±A, ±B and infinity. These round several times less than the usual ±1 and ±2, and
-//! their powers are exact in `f32`.
+//! The interpolation points are 0, ±A, ±B and infinity. They keep the coefficients smaller than the usual ±1 and ±2
+//! do, and their powers are exact in `f32`.
 
 use std::ops::Range;
 

@@ -116,8 +116,10 @@ KERNEL(GROUP_SIZE, GROUPS_AT_ONCE) run(KERNEL_PARAMETERS) {
     }
 
     if (slab < SLABS) {
-      UNROLL for (int i = 0; i < WEIGHT_COPIES; i++) if (HAS_WEIGHT(i)) PLACE4(held_weights[i], to_weights, WEIGHT_AT(i));
-      UNROLL for (int i = 0; i < INPUT_COPIES; i++) if (HAS_INPUT(i)) PLACE_PIECE(held_inputs[i], to_inputs, INPUT_AT(i));
+      UNROLL for (int i = 0; i < WEIGHT_COPIES; i++)
+        if (HAS_WEIGHT(i)) PLACE4(held_weights[i], to_weights, WEIGHT_AT(i));
+      UNROLL for (int i = 0; i < INPUT_COPIES; i++)
+        if (HAS_INPUT(i)) PLACE_PIECE(held_inputs[i], to_inputs, INPUT_AT(i));
     }
   }
 

@@ -18,8 +18,8 @@ typedef unsigned int uint;
   extern __shared__ float4 name##_vectors[]; \
   float* const name = (float*)name##_vectors
 
-// A copy of `from[offset]` to `to[at]` in local memory has two halves: FETCH starts it, and PLACE ends it. It gives zero
-// where `sign` is negative. The copies before a COMMIT form a batch, and AWAIT(n) waits until n batches at most are
+// A copy of `from[offset]` to `to[at]` in local memory has two halves: FETCH starts it, and PLACE ends it. It gives
+// zero where `sign` is negative. The copies before a COMMIT form a batch, and AWAIT(n) waits until n batches at most are
 // under way. The address is worked out in the assembly, where it takes one instruction and not four.
 #if __CUDA_ARCH__ >= 800 && __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ >= 1105
 #define COPY_ASYNC(level, bytes, to, at, from, offset, sign) \
