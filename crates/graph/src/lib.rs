@@ -8,6 +8,7 @@ pub mod layers;
 pub mod limits;
 mod lowering;
 mod model;
+mod moments;
 pub mod preprocessing;
 pub mod primitive;
 mod program;

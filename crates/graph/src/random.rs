@@ -1,7 +1,8 @@
 //! Random weights that keep the variance from layer to layer.
 
-use crate::primitive::{Function, Primitive, Reduction};
-use crate::{Model, Node, Program, Result, Weight, lower, shape};
+use crate::moments::estimate;
+use crate::primitive::Primitive;
+use crate::{Model, Node, Result, Weight, lower};
 
 /// How random values are drawn for a weight. All are uniform.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -20,10 +21,10 @@ impl Model {
         self.unclaimed.clear();
         let program = lower(self, &self.whole(), &self.default_shapes()?)?;
         let mut input_power = vec![1.0; self.layers.len()];
-        let powers = mean_squares(&program);
+        let moments = estimate(&program);
         for node in program.nodes.iter().filter(|node| is_product(node)) {
             if let Some(layer) = node.layer {
-                input_power[layer.0] = powers[node.operands[0].0].clamp(1e-12, 1e12);
+                input_power[layer.0] = moments[node.operands[0].0].mean_square().clamp(1e-12, 1e12);
             }
         }
         for (index, (node, parameter)) in program.parameters().enumerate() {
@@ -64,46 +65,4 @@ fn mix(bits: u64) -> u64 {
 
 fn is_product(node: &Node) -> bool {
     matches!(node.primitive, Primitive::Conv { .. } | Primitive::MatMul)
-}
-
-/// A rough mean square for each node, given that every convolution and matrix product brings it back to 1.
-fn mean_squares(program: &Program) -> Vec<f32> {
-    let mut powers: Vec<f32> = Vec::with_capacity(program.nodes.len());
-    for node in &program.nodes {
-        let of = |index: usize| powers[node.operands[index].0];
-        let operand_len = |index: usize| shape::len(&program[node.operands[index]].shape) as f32;
-        let len = shape::len(&node.shape) as f32;
-        // Neighbours after a rectifier share a mean and are correlated, so they add up nearly in step.
-        let reduced = |reduction: Reduction, count: f32| match reduction {
-            Reduction::Sum => of(0) * count * (0.25 + 0.75 * count),
-            Reduction::Max => of(0) * (1.0 + 0.3 * count.ln()),
-        };
-        let power = match &node.primitive {
-            Primitive::Parameter(parameter) => match parameter.init {
-                Init::Around(centre) => centre * centre,
-                Init::FanIn(_) => 1.0,
-            },
-            Primitive::Constant(tensor) => {
-                tensor.values::<f32>().map_or(1.0, |values| values.iter().map(|x| x * x).sum::<f32>() / len)
-            }
-            Primitive::Map(Function::Add | Function::Sub) => of(0) + of(1),
-            Primitive::Map(Function::Mul) => of(0) * of(1),
-            Primitive::Map(Function::Div) => of(0) / of(1),
-            Primitive::Map(Function::Max) => (of(0) + of(1)) / 2.0,
-            Primitive::Map(Function::Min) => of(0).min(of(1)),
-            Primitive::Map(Function::Select) => (of(1) + of(2)) / 2.0,
-            Primitive::Map(Function::Sqrt) => of(0).sqrt(),
-            Primitive::Map(Function::Tanh) => of(0).min(0.5),
-            Primitive::Map(Function::Abs | Function::Neg) => of(0),
-            Primitive::Reduce(reduction) => reduced(*reduction, operand_len(0) / len),
-            Primitive::Pool(reduction, [rows, columns]) => {
-                reduced(*reduction, rows.kernel as f32 * columns.kernel as f32)
-            }
-            Primitive::Concat(_) => (0..node.operands.len()).map(|index| of(index) * operand_len(index) / len).sum(),
-            view if view.is_view() => of(0),
-            _ => 1.0,
-        };
-        powers.push(if power.is_finite() { power } else { 1.0 });
-    }
-    powers
 }
