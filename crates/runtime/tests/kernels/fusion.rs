@@ -1,16 +1,18 @@
 //! What the scheduler makes of the patterns that speed depends on.
 
 use sextant_graph::primitive::{Reduction, Window};
-use sextant_graph::{ErrorKind, Program};
-use sextant_plan::{Description, Layout, Plan, schedule};
+use sextant_graph::{ErrorKind, Program, Value};
+use sextant_plan::{Layout, Plan, schedule};
+use sextant_runtime::cases::building::{self, conv, per_channel, softmax, window};
 
-use crate::cases::{conv, per_channel, program, softmax, window};
+use crate::cases::description;
+
+fn program(shape: &[usize], build: impl for<'g> Fn(Value<'g>) -> sextant_graph::Result<Value<'g>>) -> Program {
+    building::program(shape, build).unwrap()
+}
 
 fn plan(program: &Program, layout: Layout, max_buffer_len: usize) -> sextant_graph::Result<Plan> {
-    schedule(
-        program,
-        &Description { id: "test".into(), name: String::new(), layout, max_buffer_len, memory_bytes: 1 << 30 },
-    )
+    schedule(program, &description(layout, max_buffer_len))
 }
 
 fn steps(program: &Program, layout: Layout) -> Vec<String> {

@@ -6,8 +6,8 @@ use fastrand::Rng;
 use sextant_graph::primitive::{Range, Reduction, Window};
 use sextant_graph::{Graph, Program, Result, Value};
 use sextant_plan::Device;
+use sextant_runtime::cases::building::{self, conv, per_channel, softmax, weight};
 
-use crate::cases::{conv, per_channel, softmax, weight};
 use crate::devices::{self, Watched, assert_same, random_inputs, reference};
 
 fn window(rng: &mut Rng) -> Window {
@@ -23,7 +23,7 @@ fn grow<'g>(rng: &mut Rng, x: Value<'g>, earlier: &[Value<'g>]) -> Result<Value<
     let partner = *partners[rng.usize(..partners.len())];
     match rng.u8(..22) {
         0..3 => conv(x, rng.usize(1..70), [window(rng), window(rng)], 1),
-        3 => conv(x, rng.usize(1..40), [crate::cases::window(3, 1, 1); 2], 1),
+        3 => conv(x, rng.usize(1..40), [building::window(3, 1, 1); 2], 1),
         4 => {
             let groups =
                 (1..=rng.usize(1..=2 * shape[1])).rfind(|&groups| shape[1].is_multiple_of(groups)).unwrap_or(1);

@@ -6,31 +6,12 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use sextant_plan::{Device, schedule};
+use sextant_runtime::cases::{self, Case, trials};
 
-use crate::cases::{self, Case};
+use crate::cases::{PRECISION, few_trials};
 use crate::devices::{self, Watched, assert_same, random_inputs, reference};
 
 const TOLERANCE: f32 = 2e-5;
-
-/// Pairs of a case and a variant. Unless `exhaustive`, only enough for each case's first variant and every name once.
-pub fn trials(offered: &[Vec<String>], exhaustive: bool) -> Vec<(usize, String)> {
-    let (mut trials, mut seen) = (Vec::new(), BTreeSet::new());
-    for round in 0..offered.iter().map(Vec::len).max().unwrap_or(0) {
-        for (case, names) in offered.iter().enumerate() {
-            let name = if exhaustive || round == 0 {
-                names.get(round)
-            } else {
-                names.iter().find(|name| !seen.contains(name))
-            };
-            if let Some(name) = name {
-                seen.insert(name);
-                trials.push((case, name.clone()));
-            }
-        }
-    }
-    assert!(offered.iter().flatten().all(|name| seen.contains(name)));
-    trials
-}
 
 /// The variants of the steps of a case, those of the costliest step first.
 fn offered(device: &dyn Device, case: &Case) -> Vec<String> {
@@ -44,13 +25,15 @@ fn offered(device: &dyn Device, case: &Case) -> Vec<String> {
 fn check(device: &Arc<dyn Device>, cases: &[Case], exhaustive: bool) {
     let inputs: Vec<_> = cases.iter().map(|case| random_inputs(&case.program, 1)).collect();
     let expected: Vec<_> = cases.iter().zip(&inputs).map(|(case, inputs)| reference(&case.program, inputs)).collect();
-    let trials = trials(&cases.iter().map(|case| offered(&**device, case)).collect::<Vec<_>>(), exhaustive);
+    let offered: Vec<_> = cases.iter().map(|case| offered(&**device, case)).collect();
+    let trials = if exhaustive { trials(&offered, true) } else { few_trials(&offered, 3) };
     let next = AtomicUsize::new(0);
     let work = || {
         while let Some((case, variant)) = trials.get(next.fetch_add(1, Ordering::Relaxed)) {
             let what = format!("{} on {} by {variant}", cases[*case].name, device.describe().name);
             let actual = Watched::run(device, Some(variant), &cases[*case].program, &inputs[*case]);
-            assert_same(&what, &actual.unwrap_or_else(|error| panic!("{what}: {error}")), &expected[*case], TOLERANCE);
+            let tolerance = if cases[*case].name == PRECISION { 0.0 } else { TOLERANCE };
+            assert_same(&what, &actual.unwrap_or_else(|error| panic!("{what}: {error}")), &expected[*case], tolerance);
         }
     };
     // Compiling takes most of the time on a GPU host, which has many cores.
@@ -66,10 +49,15 @@ fn is_simulated() -> bool {
     std::env::var_os("SEXTANT_TEST_SMALL").is_some()
 }
 
+/// Whether a simulator can run it in a moment.
+fn is_small(Case { program, .. }: &Case) -> bool {
+    program.nodes.iter().map(|node| program.flops(node)).sum::<u64>() < 400_000
+}
+
 fn check_gpu(device: &Arc<dyn Device>) {
-    let mut cases = cases::all();
+    let mut cases = cases::all().unwrap();
     if is_simulated() {
-        cases.retain(Case::is_small);
+        cases.retain(is_small);
     }
     check(device, &cases, sextant_testing::is_full());
 }
@@ -77,7 +65,7 @@ fn check_gpu(device: &Arc<dyn Device>) {
 #[test]
 fn on_the_cpu() {
     // The best instruction set offers the variants of the others too.
-    check(&devices::cpus()[0], &cases::all(), true);
+    check(&devices::cpus()[0], &cases::all().unwrap(), true);
 }
 
 #[test]

@@ -1,0 +1,49 @@
+//! The one list of kernel cases, for `doctor` and the tests.
+//!
+//! A case is a small program whose inputs may be any values between -2 and 2. Its extents differ from one another, and
+//! few are multiples of a tile. A GPU compiles every variant of every step, and a dense convolution or a product has
+//! about twenty, so each of those covers several things at once.
+
+pub mod building;
+mod dense;
+mod maps;
+mod rows;
+mod sliding;
+mod tail;
+mod trials;
+
+use sextant_graph::{Program, Result, Value};
+
+pub use trials::trials;
+
+/// A program that tries one use of a kernel.
+#[derive(Clone, Debug)]
+pub struct Case {
+    /// Unique, and as users see it in a report.
+    pub name: String,
+    /// Its weights are all present. It may have no step for a device, or several.
+    pub program: Program,
+}
+
+/// Every case, always in the same order and with the same weights.
+pub fn all() -> Result<Vec<Case>> {
+    let mut cases = dense::cases()?;
+    cases.extend(sliding::cases()?);
+    cases.extend(rows::cases()?);
+    cases.extend(maps::cases()?);
+    Ok(cases)
+}
+
+impl Case {
+    fn new(name: &str, program: Result<Program>) -> Result<Self> {
+        let program = program.map_err(|error| error.prefixed(format_args!("kernel case `{name}`: ")))?;
+        Ok(Self { name: name.to_owned(), program })
+    }
+}
+
+/// A name, the shape of the first input, and what is made of that input.
+type Formula = (&'static str, &'static [usize], for<'g> fn(Value<'g>) -> Result<Value<'g>>);
+
+fn from_formulas(formulas: &[Formula]) -> impl Iterator<Item = Result<Case>> {
+    formulas.iter().map(|&(name, shape, build)| Case::new(name, building::program(shape, build)))
+}
