@@ -30,6 +30,8 @@ pub fn hidden<T>(print: impl FnOnce() -> T) -> T {
 pub enum Unit {
     Bytes,
     Images,
+    /// Anything else, by its plural: "kernels".
+    Items(&'static str),
 }
 
 /// One piece of work. Its bar goes when it is dropped.
@@ -72,6 +74,7 @@ impl Progress {
         let (size, unit) = match self.unit {
             Unit::Bytes => (1_000_000, "MB"),
             Unit::Images => (1, "images"),
+            Unit::Items(plural) => (1, plural),
         };
         let Some(total) = self.total.filter(|_| done > 0) else { return format!("{} {unit}", done / size) };
         let left = self.started.elapsed().mul_f64(total.saturating_sub(done) as f64 / done as f64);
