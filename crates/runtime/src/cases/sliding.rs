@@ -23,7 +23,10 @@ const DEPTHWISE: &[Convolution] = &[
     ("depthwise on large planes", [7, 45, 50, 44], 45, SAME, 45, BiasRelu),
 ];
 
-const POOLS: &[(&str, [usize; 4], Reduction, [Window; 2], Tail)] = &[
+/// A name, the input's shape, the reduction, the windows and what follows.
+type Pooled = (&'static str, [usize; 4], Reduction, [Window; 2], Tail);
+
+const POOLS: &[Pooled] = &[
     ("max pool 2x2", [3, 16, 10, 12], Max, [window(2, 2, 0); 2], Bare),
     ("max pool rounded up", [2, 21, 10, 13], Max, [ROUNDED_UP, window(3, 2, 0)], Bare),
     ("max pool dilated", [1, 67, 9, 7], Max, [window(3, 1, 1), Window { dilation: 2, ..window(2, 1, 1) }], Leaky),

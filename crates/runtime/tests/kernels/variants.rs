@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use sextant_plan::{Device, schedule};
 use sextant_runtime::cases::{self, Case, trials};
+use sextant_runtime::{Choice, Settings, Target};
 
 use crate::cases::{PRECISION, few_trials};
 use crate::devices::{self, Watched, assert_same, random_inputs, reference};
@@ -26,7 +27,7 @@ fn check(device: &Arc<dyn Device>, cases: &[Case], exhaustive: bool) {
     let inputs: Vec<_> = cases.iter().map(|case| random_inputs(&case.program, 1)).collect();
     let expected: Vec<_> = cases.iter().zip(&inputs).map(|(case, inputs)| reference(&case.program, inputs)).collect();
     let offered: Vec<_> = cases.iter().map(|case| offered(&**device, case)).collect();
-    let trials = if exhaustive { trials(&offered, true) } else { few_trials(&offered, 3) };
+    let trials = if exhaustive { trials(&offered, true) } else { few_trials(&offered, if has_gpu() { 1 } else { 3 }) };
     let next = AtomicUsize::new(0);
     let work = || {
         while let Some((case, variant)) = trials.get(next.fetch_add(1, Ordering::Relaxed)) {
@@ -43,6 +44,11 @@ fn check(device: &Arc<dyn Device>, cases: &[Case], exhaustive: bool) {
         work();
     });
     println!("{} trials of {} cases on {}", trials.len(), cases.len(), device.describe().name);
+}
+
+/// Without one, OpenCL runs on the host, where a kernel takes a second to compile.
+fn has_gpu() -> bool {
+    !is_simulated() && Target::open(Choice::Auto, &Settings::default()).unwrap().id() != "cpu"
 }
 
 fn is_simulated() -> bool {
