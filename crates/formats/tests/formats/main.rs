@@ -5,6 +5,7 @@ mod caffemodel;
 mod cases;
 mod deployed;
 mod evaluation;
+mod invariant;
 mod layers;
 mod mutation;
 mod prototxt;
