@@ -1,5 +1,6 @@
 //! Sextant as its users meet it: the binary, and the public API.
 
+mod bench;
 mod classify;
 mod command;
 mod conventions;

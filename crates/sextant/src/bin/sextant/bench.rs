@@ -1,59 +1,79 @@
 //! `sextant bench`.
 
+use std::path::{Path, PathBuf};
+
 use clap::Args;
-use serde_json::json;
-use sextant::internal;
-use sextant_graph::{Model, Result, shape};
+use serde_json::{Value, json};
+use sextant::layers::Conv;
+use sextant::{Builder, Device, internal};
+use sextant_graph::{Error, Model, Result, shape};
 use sextant_runtime::StepTiming;
 
+use crate::convolutions::{self, COLUMNS, Convolution};
 use crate::inspect::{layer_names, layers_text};
 use crate::options::{Globals, ModelOptions};
+use crate::photos::report_bad;
+use crate::progress::{Progress, Unit};
 use crate::table::{self, Align};
 use crate::{arrays, terminal};
 
 #[derive(Args)]
+#[command(override_usage = "sextant bench [OPTIONS] <MODEL>\n       sextant bench [OPTIONS] --convolutions <FILE>")]
 pub struct Bench {
     #[command(flatten)]
-    model: ModelOptions,
+    model: Option<ModelOptions>,
     /// Also time each step, and name its layers and its kernel
     #[arg(long)]
     profile: bool,
+    /// Instead of a model, time each row of a CSV file with the columns batch, in_channels, height, width,
+    /// out_channels, kernel, stride and pad
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["model", "weights", "random_weights", "shapes", "profile"])]
+    convolutions: Option<PathBuf>,
 }
 
 impl Bench {
     pub fn execute(&self, globals: &Globals) -> Result<()> {
-        let model = self.model.load(globals)?;
-        let (graph, device) = (internal::graph(&model), globals.open_device()?);
-        let inputs = arrays::random_inputs(graph, globals.seed)?;
-        let timing = internal::runtime(&model.on(&device)).bench(&inputs, self.profile)?;
-        if globals.json {
-            let mut report = json!({
-                "model": model.name(),
-                "device": device.id(),
-                "median_ms": timing.median_ms,
-                "first_run_ms": timing.first_run_ms,
-                "kernels_compiled": timing.kernels_compiled,
-            });
-            if self.profile {
-                let entry = |step: &StepTiming| {
-                    let layers = layer_names(graph, &step.layers);
-                    json!({ "layers": layers, "variant": step.variant, "flops": step.flops, "ms": step.ms, "gflops": gflops(step) })
-                };
-                report["steps"] = timing.steps.iter().map(entry).collect();
-            }
-            terminal::json(&report);
-            return Ok(());
+        match (&self.convolutions, &self.model) {
+            (Some(file), _) => bench_convolutions(file, globals),
+            (None, Some(model)) => bench_model(model, self.profile, globals),
+            (None, None) => Err(Error::invalid("give a model, or --convolutions")),
         }
-        if !timing.steps.is_empty() {
-            print_profile(graph, &timing.steps);
-        }
-        let shapes: Vec<_> = inputs.iter().map(|(_, tensor)| shape::text(tensor.shape())).collect();
-        terminal::result(format!("{} at {} on {} ({})", model.name(), shapes.join(", "), device.id(), device.name()));
-        terminal::result(format!("  median:    {:.3} ms", timing.median_ms));
-        let (first, compiled) = (timing.first_run_ms, timing.kernels_compiled);
-        terminal::result(format!("  first run: {first:.3} ms, with {compiled} kernels compiled"));
-        Ok(())
     }
+}
+
+fn bench_model(options: &ModelOptions, profile: bool, globals: &Globals) -> Result<()> {
+    let model = options.load(globals)?;
+    let (graph, device) = (internal::graph(&model), globals.open_device()?);
+    let inputs = arrays::random_inputs(graph, globals.seed)?;
+    let timing = internal::runtime(&model.on(&device)).bench(&inputs, profile)?;
+    if globals.json {
+        let mut report = json!({
+            "model": model.name(),
+            "device": device.id(),
+            "median_ms": timing.median_ms,
+            "first_run_ms": timing.first_run_ms,
+            "kernels_compiled": timing.kernels_compiled,
+        });
+        if profile {
+            let entry = |step: &StepTiming| {
+                let layers = layer_names(graph, &step.layers);
+                let StepTiming { variant, flops, ms, .. } = step;
+                json!({ "layers": layers, "variant": variant, "flops": flops, "ms": ms, "gflops": gflops(step) })
+            };
+            report["steps"] = timing.steps.iter().map(entry).collect();
+        }
+        terminal::json(&report);
+        return Ok(());
+    }
+    if !timing.steps.is_empty() {
+        print_profile(graph, &timing.steps);
+    }
+    let shapes: Vec<_> = inputs.iter().map(|(_, tensor)| shape::text(tensor.shape())).collect();
+    terminal::result(format!("{} at {} on {} ({})", model.name(), shapes.join(", "), device.id(), device.name()));
+    terminal::result(format!("  median:    {:.3} ms", timing.median_ms));
+    let (first, compiled) = (timing.first_run_ms, timing.kernels_compiled);
+    terminal::result(format!("  first run: {first:.3} ms, with {compiled} kernels compiled"));
+    Ok(())
 }
 
 fn gflops(step: &StepTiming) -> f64 {
@@ -71,4 +91,105 @@ fn print_profile(graph: &Model, steps: &[StepTiming]) {
     let columns = [("ms", right), ("share", right), ("GFLOP/s", right), ("kernel", left), ("layers", left)];
     table::print(columns, steps.iter().map(row));
     terminal::result("");
+}
+
+/// The time of one row of `--convolutions`.
+struct Measured {
+    convolution: Convolution,
+    step: StepTiming,
+    first_run_ms: f64,
+    kernels_compiled: usize,
+}
+
+impl Measured {
+    fn new(convolution: Convolution, device: &Device, seed: u64) -> Result<Self> {
+        let Convolution { batch, in_channels, height, width, out_channels, kernel, stride, pad, .. } = convolution;
+        let mut net = Builder::new("convolution");
+        let input = net.input("input", &[batch, in_channels, height, width]);
+        let output = net.add("conv", Conv::new(out_channels, kernel).stride(stride).pad(pad).bias(false), input);
+        net.output("output", output);
+        let mut model = net.build()?;
+        model.randomize_weights(seed)?;
+        let inputs = arrays::random_inputs(internal::graph(&model), seed)?;
+        let timing = internal::runtime(&model.on(device)).bench(&inputs, true)?;
+
+        // The model was built, so the kernel fits, and the work is within the limit.
+        let positions = |extent: usize| (extent + 2 * pad - kernel) / stride + 1;
+        let factors = [2, batch, out_channels, positions(height), positions(width), in_channels, kernel, kernel];
+        let flops = factors.into_iter().map(|factor| factor as u64).product();
+        // Other steps are transposes, and only the one before can count as many operations. The reference has no steps.
+        let step = timing.steps.into_iter().rfind(|step| step.flops == flops);
+        let whole = || StepTiming { layers: Vec::new(), variant: device.id().to_owned(), flops, ms: timing.median_ms };
+        let (first_run_ms, kernels_compiled) = (timing.first_run_ms, timing.kernels_compiled);
+        Ok(Self { convolution, step: step.unwrap_or_else(whole), first_run_ms, kernels_compiled })
+    }
+
+    fn json(&self) -> Value {
+        let mut entry = json!({ "line": self.convolution.line });
+        COLUMNS.into_iter().zip(self.convolution.sizes()).for_each(|(column, size)| entry[column] = size.into());
+        entry["variant"] = self.step.variant.as_str().into();
+        entry["flops"] = self.step.flops.into();
+        entry["ms"] = self.step.ms.into();
+        entry["gflops"] = gflops(&self.step).into();
+        entry
+    }
+
+    fn row(&self) -> [String; 8] {
+        let Convolution { batch, in_channels, height, width, out_channels, kernel, stride, pad, .. } = self.convolution;
+        [
+            shape::text(&[batch, in_channels, height, width]),
+            out_channels.to_string(),
+            shape::text(&[kernel, kernel]),
+            stride.to_string(),
+            pad.to_string(),
+            format!("{:.4}", self.step.ms),
+            format!("{:.1}", gflops(&self.step)),
+            self.step.variant.clone(),
+        ]
+    }
+}
+
+fn bench_convolutions(file: &Path, globals: &Globals) -> Result<()> {
+    let (rows, device) = (convolutions::read(file)?, globals.open_device()?);
+    let measure = |row: Convolution| {
+        let place = convolutions::location(file, row.line);
+        Measured::new(row, &device, globals.seed).map_err(|error| error.at(place))
+    };
+    let (mut measured, mut entries) = (Vec::new(), Vec::new());
+    let mut progress = Progress::new(Unit::Items("convolutions"), Some(rows.len() as u64));
+    for (done, row) in (1..).zip(rows) {
+        match row.and_then(measure) {
+            Ok(one) => {
+                entries.push(one.json());
+                measured.push(one);
+            }
+            Err(error) => entries.push(report_bad(error, None)),
+        }
+        progress.advance_to(done);
+    }
+    drop(progress);
+
+    let total = |part: fn(&Measured) -> f64| measured.iter().map(part).fold(0.0, |sum, part| sum + part);
+    let ms = total(|one| one.step.ms);
+    let rate = total(|one| one.step.flops as f64) / ms / 1e6;
+    if globals.json {
+        terminal::json(&json!({
+            "device": device.id(),
+            "median_ms": ms,
+            "gflops": rate,
+            "first_run_ms": total(|one| one.first_run_ms),
+            "kernels_compiled": measured.iter().map(|one| one.kernels_compiled).sum::<usize>(),
+            "convolutions": entries,
+        }));
+    } else if !measured.is_empty() {
+        let titles = ["input", "outputs", "kernel", "stride", "pad", "ms", "GFLOP/s", "variant"];
+        let align = |title| (title, if matches!(title, "input" | "variant") { Align::Left } else { Align::Right });
+        table::print(titles.map(align), measured.iter().map(Measured::row));
+        let (timed, all, id, name) = (measured.len(), entries.len(), device.id(), device.name());
+        terminal::result("");
+        terminal::result(format!(
+            "{timed} of {all} convolutions on {id} ({name}): {ms:.3} ms in all, {rate:.1} GFLOP/s"
+        ));
+    }
+    Ok(())
 }

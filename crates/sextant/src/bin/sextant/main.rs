@@ -3,6 +3,7 @@
 mod arrays;
 mod bench;
 mod classify;
+mod convolutions;
 mod detect;
 mod devices;
 mod inspect;
