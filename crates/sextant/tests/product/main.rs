@@ -12,3 +12,4 @@ mod library;
 mod memory;
 mod networks;
 mod run;
+mod starts;
