@@ -78,9 +78,11 @@ impl Cpu {
                 "the number of threads must be from 1 to {MAX_THREADS}, not {threads}"
             )));
         }
+        let name = host::processor_name();
         let description = Description {
             id: "cpu".to_owned(),
-            name: host::processor_name(),
+            fingerprint: format!("{name}, {}, {threads} threads", best.name()),
+            name,
             layout: Layout::ChannelsLast,
             max_buffer_len: isize::MAX as usize / 4,
             memory_bytes: host::memory_bytes(),
@@ -164,8 +166,9 @@ impl Device for Cpu {
         let scratch = routines.iter().map(|routine| routine.scratch()).max().unwrap_or(0);
         let filter_len = packing.as_ref().map(|packing| packing.panels().saturating_mul(packing.panel_len()));
         let (has_source, spans) = (step.source().is_some(), step.spans().collect());
+        let error_growth = routines[0].error_growth();
         let code = Arc::new(Code { routines, threads, has_source, spans, filter_len, scratch });
-        Ok(Kernel { code, packing, scratch, compiled: false })
+        Ok(Kernel { code, packing, scratch, error_growth, compiled: false })
     }
 
     fn record(&self, calls: &[Call]) -> Result<Handle> {

@@ -35,6 +35,11 @@ pub trait Routine: Send + Sync {
         None
     }
 
+    /// See [`sextant_plan::Kernel::error_growth`].
+    fn error_growth(&self) -> f64 {
+        1.0
+    }
+
     /// # Safety
     /// The processor has the routine's instruction set. `memory` holds the whole of the step's views, its packed
     /// filter and its scratch. The team has no more threads than the routine was set up for.

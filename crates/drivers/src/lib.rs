@@ -12,8 +12,10 @@ mod discovery;
 mod driver;
 mod library;
 mod opencl;
+mod store;
 
 pub use cache::KernelCache;
 pub use cuda::Nvrtc;
 pub use discovery::{Api, Found, list, open};
 pub use driver::{Argument, Dialect, Driver, Geometry, Handle, Launch, Properties};
+pub use store::{Key, Store};

@@ -30,6 +30,7 @@ impl Gpu {
         let description = Description {
             id: properties.id.clone(),
             name: properties.name.clone(),
+            fingerprint: properties.fingerprint.clone(),
             layout: Layout::ChannelsFirst,
             // Kernels index a buffer with 32-bit integers.
             max_buffer_len: (properties.max_buffer_bytes / 4).min(MAX_ELEMENTS as u64) as usize,
@@ -97,7 +98,7 @@ impl Device for Gpu {
         let unknown = || Error::invalid(format!("{} has no variant {variant} for `{step}`", self.description.id));
         let Prepared { source, geometry, packing } = self.prepare(step, variant).ok_or_else(unknown)?;
         let (code, compiled) = self.load(&source, geometry)?;
-        Ok(Kernel { code, packing, scratch: 0, compiled })
+        Ok(Kernel { code, packing, scratch: 0, error_growth: 1.0, compiled })
     }
 
     fn record(&self, calls: &[Call]) -> Result<Handle> {

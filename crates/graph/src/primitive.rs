@@ -1,10 +1,12 @@
 //! The few operations that every layer is made of, and the shape that each gives.
 
+use serde::{Deserialize, Serialize};
+
 use crate::limits::MAX_WINDOW;
 use crate::{Error, ErrorKind, Init, Result, Tensor, Weight, shape};
 
 /// An element-wise function.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[allow(missing_docs)]
 pub enum Function {
     Neg,
@@ -32,7 +34,7 @@ pub enum Function {
 }
 
 /// How many values become one.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Reduction {
     /// 0 for no values.
     Sum,
@@ -52,7 +54,7 @@ impl Reduction {
 
 /// A window that slides along one axis. Output `o` reads the inputs `o * stride + tap * dilation - pad_before`, and
 /// leaves out those beyond the ends.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Window {
     /// The number of taps.
     pub kernel: usize,

@@ -4,6 +4,7 @@ use std::any::Any;
 use std::sync::Arc;
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
 use sextant_graph::Result;
 
 use crate::{Packing, Step};
@@ -12,7 +13,7 @@ use crate::{Packing, Step};
 pub type Handle = Arc<dyn Any + Send + Sync>;
 
 /// The axis that a device wants innermost in the images of convolution and pooling. The other strides are free.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Layout {
     /// The width has a stride of 1.
     ChannelsFirst,
@@ -21,12 +22,14 @@ pub enum Layout {
 }
 
 /// What the scheduler and the user need to know of a device.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Description {
     /// As `--device` takes it.
     pub id: String,
     /// The product's name.
     pub name: String,
+    /// The device, driver and compiler with their versions: all that a kernel's answers and speed depend on.
+    pub fingerprint: String,
     /// For convolution and pooling.
     pub layout: Layout,
     /// The most floats in one buffer.
@@ -44,6 +47,8 @@ pub struct Kernel {
     pub packing: Option<Arc<dyn Packing>>,
     /// The floats of working memory that it needs while it runs.
     pub scratch: usize,
+    /// How many times the rounding error of a plain sum its core may have. With 1, sums of small integers are exact.
+    pub error_growth: f64,
     /// Whether a compiler ran, because no cache had it.
     pub compiled: bool,
 }

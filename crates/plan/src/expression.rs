@@ -2,10 +2,11 @@
 
 use std::fmt;
 
+use serde::{Deserialize, Serialize};
 use sextant_graph::primitive::{Function, Reduction};
 
 /// One operation. The numbers in `Apply` and `Reduce` are the positions of earlier terms.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Term {
     /// The result of the step's convolution or pooling.
     Core,
@@ -20,7 +21,7 @@ pub enum Term {
 }
 
 /// Terms in an order in which they can be computed. The last is what the step stores.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Expression {
     /// Never empty.
     pub terms: Vec<Term>,

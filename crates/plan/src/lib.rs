@@ -9,12 +9,13 @@ mod packing;
 mod plan;
 mod schedule;
 mod step;
+mod validation;
 mod view;
 
 pub use device::{Address, Call, Description, Device, Handle, Kernel, Layout};
 pub use expression::{Expression, Term};
 pub use packing::{Packing, Panels, TermOrder};
-pub use plan::{HostStep, Plan, Slot, Task};
+pub use plan::{HostStep, Plan, Slot, Store, Task};
 pub use schedule::schedule;
 pub use step::{Conv, Core, Nchw, Pool, Source, Step};
-pub use view::{Run, SlotId, View, runs};
+pub use view::{ALIGNMENT, Positions, Run, SlotId, View, positions, runs};

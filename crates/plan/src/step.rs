@@ -2,13 +2,14 @@
 
 use std::fmt;
 
+use serde::{Deserialize, Serialize};
 use sextant_graph::primitive::{Reduction, Window};
 use sextant_graph::{LayerId, Weight, shape};
 
-use crate::{Expression, View};
+use crate::{ALIGNMENT, Expression, SlotId, View};
 
 /// The extents or the strides of a batch of images.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[allow(missing_docs)]
 pub struct Nchw {
     pub batch: usize,
@@ -35,7 +36,7 @@ impl Nchw {
 }
 
 /// The images that a window slides over.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Source {
     /// In the device's [`crate::Layout`].
     pub view: View,
@@ -63,14 +64,32 @@ impl Source {
 }
 
 /// A convolution. A matrix product is one with a 1x1 kernel over a single row of pixels.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Conv {
     /// The input.
     pub source: Source,
-    /// `[outputs, channels / groups, rows, columns]`.
+    /// `[outputs, channels / groups, rows, columns]`. Only its shape is serialised.
+    #[serde(with = "by_shape")]
     pub filter: Weight,
     /// Output group `g` sees only input group `g`.
     pub groups: usize,
+}
+
+/// A filter travels as its shape, and arrives with random values that keep the variance.
+mod by_shape {
+    use serde::de::Error;
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+    use sextant_graph::Weight;
+
+    pub fn serialize<S: Serializer>(filter: &Weight, serializer: S) -> Result<S::Ok, S::Error> {
+        filter.shape().serialize(serializer)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Weight, D::Error> {
+        let shape = Vec::<usize>::deserialize(deserializer)?;
+        let depth: f32 = shape.iter().skip(1).map(|&extent| extent as f32).product();
+        Weight::uniform(&shape, 0, 0.0, (3.0 / depth).sqrt()).map_err(D::Error::custom)
+    }
 }
 
 impl Conv {
@@ -96,7 +115,7 @@ impl Conv {
 }
 
 /// Pooling.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Pool {
     /// The input.
     pub source: Source,
@@ -105,7 +124,7 @@ pub struct Pool {
 }
 
 /// What a step does besides its element-wise expression.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Core {
     /// Nothing.
     Map,
@@ -123,7 +142,7 @@ pub enum Core {
 }
 
 /// For each element of `shape`: compute the core, apply the expression, store. No output overlaps what is read.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Step {
     /// Never empty.
     pub shape: Vec<usize>,
@@ -136,6 +155,7 @@ pub struct Step {
     /// Strided over `shape`.
     pub output: View,
     /// The layers whose work it does.
+    #[serde(skip)]
     pub layers: Vec<LayerId>,
 }
 
@@ -153,11 +173,36 @@ impl Step {
         std::iter::once(&self.output).chain(self.source().map(|source| &source.view)).chain(&self.operands)
     }
 
+    /// As [`Self::views`].
+    pub fn views_mut(&mut self) -> impl Iterator<Item = &mut View> {
+        let source = match &mut self.core {
+            Core::Conv(Conv { source, .. }) | Core::Pool(Pool { source, .. }) => Some(&mut source.view),
+            Core::Map | Core::Rows { .. } => None,
+        };
+        std::iter::once(&mut self.output).chain(source).chain(&mut self.operands)
+    }
+
+    /// Each of [`Self::views`] with the shape of its distinct elements, which has an extent of 1 where it repeats them.
+    pub fn tensors(&self) -> impl Iterator<Item = (&View, Vec<usize>)> {
+        self.views().enumerate().map(|(index, view)| {
+            let source = self.source().filter(|_| index == 1).map(|source| source.shape.array());
+            let extents = source.as_ref().map_or(self.shape.as_slice(), |shape| shape).iter().zip(&view.strides);
+            (view, extents.map(|(&extent, &stride)| if stride == 0 { extent.min(1) } else { extent }).collect())
+        })
+    }
+
     /// How many floats each of [`Self::views`] reaches over.
     pub fn spans(&self) -> impl Iterator<Item = usize> {
-        let source = self.source().map(|source| source.view.span(&source.shape.array()));
-        let operands = self.operands.iter().map(|view| view.span(&self.shape));
-        std::iter::once(self.output.span(&self.shape)).chain(source).chain(operands)
+        self.tensors().map(|(view, shape)| view.span(&shape))
+    }
+
+    /// The same work, wherever it lies: each view starts its own slot, as far from alignment as it was.
+    pub fn detached(&self) -> Self {
+        let mut step = Self { layers: Vec::new(), ..self.clone() };
+        for (index, view) in step.views_mut().enumerate() {
+            (view.slot, view.offset) = (SlotId(index), view.offset % ALIGNMENT);
+        }
+        step
     }
 
     /// The axes of extent above 1, in the order of the memory of the largest tensor that the expression reads.

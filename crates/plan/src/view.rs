@@ -1,13 +1,17 @@
 //! Strided windows on a plan's memory.
 
+use serde::{Deserialize, Serialize};
 use sextant_graph::shape;
 
-/// An index into [`crate::Plan::slots`]. Every slot starts on a multiple of 16 floats.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+/// Every slot starts on a multiple of this many floats: a cache line, and the widest vector.
+pub const ALIGNMENT: usize = 16;
+
+/// An index into [`crate::Plan::slots`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct SlotId(pub usize);
 
 /// Where a tensor's elements lie, in floats. Its shape is kept by whoever holds the view.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct View {
     /// The memory.
     pub slot: SlotId,
@@ -40,7 +44,59 @@ pub fn runs(shape: &[usize], strides: &[usize], axes: &[usize]) -> Vec<Run> {
     runs
 }
 
+/// The distance of each element of a strided tensor from the first, walking `axes`, outermost first.
+pub fn positions(shape: &[usize], strides: &[usize], axes: &[usize]) -> Positions {
+    let mut outer = runs(shape, strides, axes);
+    let left = outer.iter().map(|run| run.extent).product();
+    let inner = outer.pop().unwrap_or(Run { extent: 1, stride: 0 });
+    Positions { outer: outer.into_iter().map(|run| (run, 0)).collect(), inner, index: 0, start: 0, left }
+}
+
+/// See [`positions`].
+pub struct Positions {
+    /// Each with the index reached in it.
+    outer: Vec<(Run, usize)>,
+    inner: Run,
+    index: usize,
+    /// Of the inner run.
+    start: usize,
+    left: usize,
+}
+
+impl Iterator for Positions {
+    type Item = usize;
+
+    #[inline]
+    fn next(&mut self) -> Option<usize> {
+        self.left = self.left.checked_sub(1)?;
+        if self.index == self.inner.extent {
+            self.index = 0;
+            for (run, index) in self.outer.iter_mut().rev() {
+                *index += 1;
+                if *index < run.extent {
+                    self.start += run.stride;
+                    break;
+                }
+                self.start -= (std::mem::take(index) - 1) * run.stride;
+            }
+        }
+        self.index += 1;
+        Some(self.start + (self.index - 1) * self.inner.stride)
+    }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        (self.left, Some(self.left))
+    }
+}
+
+impl ExactSizeIterator for Positions {}
+
 impl View {
+    /// The distance of each element from the first, in row-major order.
+    pub fn positions(&self, shape: &[usize]) -> Positions {
+        positions(shape, &self.strides, &(0..shape.len()).collect::<Vec<_>>())
+    }
+
     /// A tensor that fills `slot`, with its axes in `order`, outermost first.
     pub(crate) fn dense(slot: SlotId, shape: &[usize], order: &[usize]) -> Self {
         let (mut strides, mut stride) = (vec![0; shape.len()], 1);

@@ -6,20 +6,16 @@ use std::sync::{Arc, Mutex};
 use sextant_graph::{Error, ErrorKind, LayerId, Model, Program, Result, Tensor, shape};
 use sextant_plan::{Core, Device, Handle, Kernel, Plan, Slot, SlotId, Step, Task};
 
+use crate::selection::{Built, Selector};
+use crate::trial::Proving;
 use crate::weights::{DeviceWeights, Wanted};
 use crate::workspace::Workspace;
 use crate::{Target, lock, parallel};
 
-/// One step, ready to run.
-pub struct Built {
-    pub variant: String,
-    pub kernel: Kernel,
-    pub filter: Option<Handle>,
-}
-
 pub struct Executable {
     pub model: Arc<Model>,
     pub device: Arc<dyn Device>,
+    pub proving: Arc<Proving>,
     pub plan: Plan,
     /// For each of [`Plan::steps`].
     pub built: Vec<Built>,
@@ -38,7 +34,8 @@ impl Executable {
         program: &Program,
         weights: &mut DeviceWeights,
     ) -> Result<Option<Self>> {
-        let Some(device) = target.device().cloned() else { return Ok(None) };
+        let Some(proving) = target.proving().cloned() else { return Ok(None) };
+        let (device, threads) = (proving.device.clone(), target.settings.threads);
         let plan = sextant_plan::schedule(program, device.describe()).map_err(|error| {
             let largest = program.nodes.iter().max_by_key(|node| shape::len(&node.shape));
             blame(model, largest.and_then(|node| node.layer).as_slice(), error)
@@ -47,7 +44,12 @@ impl Executable {
         // Setting up a kernel takes memory too, in proportion to its filter.
         let filters: Vec<Wanted> = steps.iter().filter_map(|step| filter(step, None)).collect();
         check_memory(&*device, &plan, &filters, &[]).map_err(|error| blame_largest(model, &plan, &[], error))?;
-        let mut built = parallel::map(target.threads, &steps, |step| build_step(model, &*device, step))?;
+        let mut built = {
+            let selector = Selector::new(&proving, &target.settings);
+            parallel::map(threads, &steps, |step| {
+                selector.select(step).map_err(|error| blame(model, &step.layers, error))
+            })?
+        };
 
         let constant = |slot: SlotId| match &plan.slots[slot.0] {
             Slot::Constant(weight) => Some((slot, weight.clone())),
@@ -57,8 +59,8 @@ impl Executable {
         let mut wanted: Vec<_> =
             plain.iter().map(|(_, weight)| Wanted { weight: weight.clone(), packing: None }).collect();
         wanted.extend(steps.iter().zip(&built).filter_map(|(step, built)| filter(step, Some(&built.kernel))));
-        let buffers = check_memory(&*device, &plan, &wanted, &built)
-            .and_then(|()| weights.provide(&*device, &wanted, target.threads));
+        let buffers =
+            check_memory(&*device, &plan, &wanted, &built).and_then(|()| weights.provide(&*device, &wanted, threads));
         let mut buffers = buffers.map_err(|error| blame_largest(model, &plan, &built, error))?.into_iter();
         let constants = plain.iter().map(|(slot, _)| *slot).zip(&mut buffers).collect();
         let filtered = steps.iter().zip(&mut built).filter(|(step, _)| matches!(step.core, Core::Conv(_)));
@@ -72,7 +74,19 @@ impl Executable {
                 }
             }
         }
-        Ok(Some(Self { model: model.clone(), device, plan, built, constants, host_constants, idle: Mutex::default() }))
+        let (model, idle) = (model.clone(), Mutex::default());
+        Ok(Some(Self { model, device, proving, plan, built, constants, host_constants, idle }))
+    }
+
+    /// The kernel of one of [`Plan::tasks`], unless that runs on the host.
+    pub fn built_for(&self, task: usize) -> Option<&Built> {
+        self.plan.tasks[task].on_device()?;
+        self.built.get(self.plan.tasks[..task].iter().filter_map(Task::on_device).count())
+    }
+
+    /// The name of that kernel.
+    pub fn variant(&self, task: usize) -> &str {
+        self.built_for(task).map_or("host", |built| &built.variant)
     }
 
     /// Lends `work` an arena that no other thread is using.
@@ -124,22 +138,6 @@ fn blame_largest(model: &Model, plan: &Plan, built: &[Built], error: Error) -> E
         }
     };
     blame(model, plan.tasks.iter().max_by_key(floats).map_or(&[], Task::layers), error)
-}
-
-/// The first variant that builds. A device may refuse a kernel for its size or its registers.
-fn build_step(model: &Model, device: &dyn Device, step: &Step) -> Result<Built> {
-    let id = &device.describe().id;
-    let mut failure = Error::new(ErrorKind::Unsupported, format!("{id} has no kernel for `{step}`"));
-    for variant in device.variants(step) {
-        match device.build(step, &variant) {
-            Ok(kernel) => return Ok(Built { variant, kernel, filter: None }),
-            Err(error) => {
-                tracing::debug!("{id} cannot use {variant} for `{step}`: {error}");
-                failure = error.prefixed(format_args!("no kernel for `{step}` builds on {id}; the last, {variant}: "));
-            }
-        }
-    }
-    Err(blame(model, &step.layers, failure))
 }
 
 /// A host hands out more memory than it has and kills the process later, so the sum is checked beforehand.

@@ -3,9 +3,11 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
-use sextant_graph::{Error, Extent, Model, Program, Result, Stage, Tensor, TensorId, limits, lower, shape};
+use sextant_graph::{Error, ErrorKind, Extent, Model, Program, Result, Stage, Tensor, TensorId, limits, lower, shape};
 
 use crate::executable::{Executable, blame};
+use crate::trial::Proving;
+use crate::verify::Culprit;
 use crate::weights::DeviceWeights;
 use crate::{Target, lock};
 
@@ -63,14 +65,56 @@ impl Instance {
         };
         for stage in self.model.stages(wanted) {
             let inputs = fetch(&known, &stage.inputs)?;
-            let prepared = self.prepare(stage, &inputs)?;
-            let outputs = self.run_stage(&prepared, &inputs)?;
+            let (prepared, outputs) = self.answer(&stage, &inputs)?;
             for ((&id, output), tensor) in prepared.stage.outputs.iter().zip(&prepared.program.outputs).zip(&outputs) {
                 known.insert(id, output.extent.map_or(Ok(tensor.clone()), |extent| cut(tensor, extent, &outputs))?);
             }
             observe(prepared, inputs);
         }
         fetch(&known, wanted)
+    }
+
+    /// Runs a stage by whatever route works: with other kernels where one fails, and on the next device where none is
+    /// left and the device was not named.
+    fn answer(&self, stage: &Stage, inputs: &[Tensor]) -> Result<(Arc<Prepared>, Vec<Tensor>)> {
+        let mut culprits: Vec<(Arc<Proving>, Culprit)> = Vec::new();
+        loop {
+            let target = self.target.current();
+            let attempt =
+                self.prepare(target, stage, inputs).and_then(|ready| Ok((self.attempt(&ready, inputs)?, ready)));
+            match attempt {
+                Ok((Ok(outputs), prepared)) => {
+                    // Only now is it certain that the kernels were at fault, and not the input.
+                    for (proving, Culprit { subject, verdict, warning }) in culprits {
+                        proving.ledger.store(subject, &verdict);
+                        if self.target.proving().is_some_and(|current| Arc::ptr_eq(current, &proving)) {
+                            tracing::warn!("{warning}");
+                        }
+                    }
+                    return Ok((prepared, outputs));
+                }
+                Ok((Err((proving, culprit)), _)) => {
+                    *lock(&proving.ledger.finding(culprit.subject)) = Some(culprit.verdict.clone());
+                    culprits.push((proving, culprit));
+                    lock(&self.prepared).clear();
+                }
+                Err(error) => {
+                    target.move_on(error)?;
+                    lock(&self.prepared).clear();
+                }
+            }
+        }
+    }
+
+    fn attempt(&self, prepared: &Prepared, inputs: &[Tensor]) -> Result<Result<Vec<Tensor>, (Arc<Proving>, Culprit)>> {
+        let Some(executable) = &prepared.executable else { return self.run_stage(prepared, inputs).map(Ok) };
+        let verify = self.target.settings.verify;
+        match if verify { None } else { Some(executable.run(inputs)) } {
+            Some(Err(error)) if error.kind() == ErrorKind::Device && executable.proving.is_alive() => {}
+            Some(result) => return result.map(Ok),
+            None => {}
+        }
+        Ok(executable.run_warily(inputs, verify)?.map_err(|culprit| (executable.proving.clone(), culprit)))
     }
 
     pub(crate) fn run_stage(&self, prepared: &Prepared, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
@@ -90,23 +134,23 @@ impl Instance {
         all.last().cloned()
     }
 
-    fn prepare(&self, stage: Stage, inputs: &[Tensor]) -> Result<Arc<Prepared>> {
-        if let Some(prepared) = self.cached(&stage, inputs) {
+    fn prepare(&self, target: &Target, stage: &Stage, inputs: &[Tensor]) -> Result<Arc<Prepared>> {
+        if let Some(prepared) = self.cached(stage, inputs) {
             return Ok(prepared);
         }
         let mut weights = lock(&self.weights);
-        if let Some(prepared) = self.cached(&stage, inputs) {
+        if let Some(prepared) = self.cached(stage, inputs) {
             return Ok(prepared);
         }
         let shapes: Vec<Vec<usize>> = inputs.iter().map(|tensor| tensor.shape().to_vec()).collect();
-        let program = lower(&self.model, &stage, &shapes)?;
+        let program = lower(&self.model, stage, &shapes)?;
         for (node, parameter) in program.parameters() {
             if let (Some(layer), None) = (node.layer, &parameter.weight) {
                 return Err(self.model.missing_weight(layer, &parameter.name));
             }
         }
-        let executable = Executable::build(&self.model, &self.target, &program, &mut weights)?;
-        let prepared = Arc::new(Prepared { stage, program, executable });
+        let executable = Executable::build(&self.model, target, &program, &mut weights)?;
+        let prepared = Arc::new(Prepared { stage: stage.clone(), program, executable });
 
         let mut all = lock(&self.prepared);
         all.push(prepared.clone());

@@ -4,21 +4,36 @@
 //! meets; these share one copy of the weights on the device. This crate knows no file format.
 
 pub mod cases;
+mod check;
 mod choice;
+pub mod compare;
+mod doctor;
+mod encoding;
 mod executable;
 mod explain;
 mod instance;
+mod ledger;
 mod parallel;
+mod selection;
+mod specimen;
 mod target;
 mod timing;
+mod trial;
+mod tuner;
+mod verify;
 mod weights;
+mod worker;
 mod workspace;
 
 pub use choice::Choice;
+pub use doctor::{Diagnosis, Finding, Progress, Trial};
 pub use explain::{Explanation, StepText};
 pub use instance::Instance;
+pub use specimen::Specimen;
 pub use target::{Listing, Settings, Target, devices};
 pub use timing::{StepTiming, Timing};
+pub use tuner::{Change, Timed, Tuning};
+pub use worker::{Lab, serve};
 
 /// Locks a mutex whose contents stay valid even if a thread panicked while it held them.
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {

@@ -1,7 +1,8 @@
 //! Listing devices, and opening the one that the user chose.
 
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use sextant_cpu::Cpu;
 use sextant_drivers::{Api, Found, KernelCache};
@@ -10,6 +11,7 @@ use sextant_graph::{Error, ErrorKind, Result};
 use sextant_plan::Device;
 
 use crate::Choice;
+use crate::trial::Proving;
 
 const REFERENCE_NAME: &str = "plain loops in f64 (slow; for checking)";
 
@@ -18,8 +20,16 @@ const REFERENCE_NAME: &str = "plain loops in f64 (slow; for checking)";
 pub struct Settings {
     /// The host's threads, for the CPU's kernels and for loading a model. By default, as many as the process may use.
     pub threads: Option<usize>,
-    /// Where compiled kernels are kept, in a folder `kernels`. Without it, they are not kept.
+    /// Where compiled kernels are kept, in a folder `kernels`, and verdicts and tuned choices, in `checks`.
     pub cache_dir: Option<PathBuf>,
+    /// Whether each step of each run is held against the reference.
+    pub verify: bool,
+    /// Whether kernels are used without a check. It is for tests that do their own.
+    pub unchecked: bool,
+    /// The `sextant` command, to try kernels in processes of their own.
+    pub worker: Option<PathBuf>,
+    /// How long a worker may take over one kernel before it is taken to hang.
+    pub patience: Option<Duration>,
 }
 
 /// A device, or a driver that gave none.
@@ -55,25 +65,33 @@ pub fn devices(settings: &Settings) -> Vec<Listing> {
     listings
 }
 
-/// An open device, or the reference.
+/// An open device, or the reference. One that [`Choice::Auto`] chose can move on to the next, and its clones with it.
 #[derive(Clone)]
 pub struct Target {
-    device: Option<Arc<dyn Device>>,
+    proving: Option<Arc<Proving>>,
     passed_over: Vec<String>,
-    pub(crate) threads: Option<usize>,
+    pub(crate) settings: Arc<Settings>,
+    /// Where it stands among the devices that [`Choice::Auto`] tries, if more follow.
+    rank: Option<(Api, usize)>,
+    successor: Arc<OnceLock<Target>>,
 }
 
 impl Target {
     /// A device that is already open.
     pub fn new(device: Arc<dyn Device>, settings: &Settings) -> Self {
-        Self { device: Some(device), passed_over: Vec::new(), threads: settings.threads }
+        Self { proving: Some(Arc::new(Proving::new(device, settings))), ..Self::reference(settings) }
+    }
+
+    fn reference(settings: &Settings) -> Self {
+        let settings = Arc::new(settings.clone());
+        Self { proving: None, passed_over: Vec::new(), settings, rank: None, successor: Arc::default() }
     }
 
     /// Opens a device. Only [`Choice::Auto`] ever falls back.
     pub fn open(choice: Choice, settings: &Settings) -> Result<Self> {
         match choice {
-            Choice::Auto => open_best(settings),
-            Choice::Reference => Ok(Self { device: None, passed_over: Vec::new(), threads: None }),
+            Choice::Auto => open_best(settings, None, Vec::new()),
+            Choice::Reference => Ok(Self::reference(settings)),
             Choice::Cpu => Ok(Self::new(Arc::new(Cpu::open(settings.threads)?), settings)),
             Choice::Cuda(index) => open_gpu(Api::Cuda, index, settings),
             Choice::OpenCl(Some(index)) => open_gpu(Api::OpenCl, index, settings),
@@ -97,12 +115,43 @@ impl Target {
 
     /// Why [`Choice::Auto`] took none of the devices that it would have preferred.
     pub fn passed_over(&self) -> &[String] {
-        &self.passed_over
+        &self.current().passed_over
     }
 
     /// None for the reference.
     pub fn device(&self) -> Option<&Arc<dyn Device>> {
-        self.device.as_ref()
+        self.proving().map(|proving| &proving.device)
+    }
+
+    pub(crate) fn proving(&self) -> Option<&Arc<Proving>> {
+        self.current().proving.as_ref()
+    }
+
+    /// The device in use, and never a later one.
+    pub(crate) fn current(&self) -> &Self {
+        self.successor.get().map_or(self, Self::current)
+    }
+
+    /// A clone that moves on by itself: a device that cannot run one model may run another.
+    #[must_use]
+    pub fn fork(&self) -> Self {
+        Self { successor: Arc::default(), ..self.current().clone() }
+    }
+
+    /// Moves on from `self`, which gave this error, or returns the error if it was named or is not the cause.
+    pub(crate) fn move_on(&self, error: Error) -> Result<()> {
+        let is_cause = matches!(error.kind(), ErrorKind::Device | ErrorKind::Memory);
+        let Some((rank, proving)) = self.rank.zip(self.proving.as_ref()).filter(|_| is_cause) else {
+            return Err(error);
+        };
+        if self.successor.get().is_none() {
+            let (own, reason) = (proving.device.describe(), error.message().lines().next().unwrap_or_default());
+            let passed_over = [self.passed_over.clone(), vec![format!("{} ({}): {reason}", own.id, own.name)]].concat();
+            if self.successor.set(open_best(&self.settings, Some(rank), passed_over)?).is_ok() {
+                tracing::warn!("moving from {} to {} ({}): {reason}", own.id, self.id(), self.name());
+            }
+        }
+        Ok(())
     }
 }
 
@@ -111,21 +160,24 @@ fn open_gpu(api: Api, index: usize, settings: &Settings) -> Result<Target> {
     Ok(Target::new(Arc::new(Gpu::new(sextant_drivers::open(api, index)?, cache)), settings))
 }
 
-fn open_best(settings: &Settings) -> Result<Target> {
-    let mut passed_over = Vec::new();
-    for (api, id) in [(Api::Cuda, "cuda"), (Api::OpenCl, "opencl")] {
+/// The first GPU that opens, of those that come `after` one if that is given, else the CPU.
+fn open_best(settings: &Settings, after: Option<(Api, usize)>, mut passed_over: Vec<String>) -> Result<Target> {
+    let (first_api, first_index) = after.map_or((Api::Cuda, 0), |(api, index)| (api, index + 1));
+    for (api, id) in [(Api::Cuda, "cuda"), (Api::OpenCl, "opencl")].into_iter().skip_while(|(api, _)| *api != first_api)
+    {
         let found = sextant_drivers::list(api).unwrap_or_else(|error| {
             passed_over.push(format!("{id}: {}", error.message()));
             Vec::new()
         });
-        for (index, Found { id, name, is_gpu, problem, .. }) in found.into_iter().enumerate() {
+        let done = if api == first_api { first_index } else { 0 };
+        for (index, Found { id, name, is_gpu, problem, .. }) in found.into_iter().enumerate().skip(done) {
             let opened = match problem {
                 Some(problem) => Err(problem),
                 None if is_gpu => open_gpu(api, index, settings),
                 None => Err(Error::new(ErrorKind::Device, "it is not a GPU")),
             };
             match opened {
-                Ok(target) => return Ok(Target { passed_over, ..target }),
+                Ok(target) => return Ok(Target { passed_over, rank: Some((api, index)), ..target }),
                 Err(error) => passed_over.push(format!("{id} ({name}): {}", error.message())),
             }
         }

@@ -23,6 +23,8 @@ pub struct Timing {
     pub median_ms: f64,
     /// Those that no cache had.
     pub kernels_compiled: usize,
+    /// Those that no cache had a verdict on.
+    pub kernels_checked: usize,
     /// Empty unless a profile was asked for.
     pub steps: Vec<StepTiming>,
 }
@@ -40,20 +42,20 @@ pub struct StepTiming {
     pub ms: f64,
 }
 
-fn milliseconds(duration: Duration) -> f64 {
+pub(crate) fn milliseconds(duration: Duration) -> f64 {
     duration.as_secs_f64() * 1e3
 }
 
-fn timed(work: impl FnOnce() -> Result<()>) -> Result<Duration> {
+pub(crate) fn timed(work: impl FnOnce() -> Result<()>) -> Result<Duration> {
     let start = Instant::now();
     work().map(|()| start.elapsed())
 }
 
 /// The median time of one run, where `run(n)` makes `n` of them.
-fn median_ms(run: impl Fn(usize) -> Result<()>) -> Result<f64> {
+pub(crate) fn median_ms(burst: Duration, run: impl Fn(usize) -> Result<()>) -> Result<f64> {
     let once = timed(|| run(1))?.max(Duration::from_micros(1));
-    let count = (BURST.as_nanos() / once.as_nanos()).max(1) as usize;
-    let bursts = if once > 30 * BURST { 3 } else { BURSTS };
+    let count = (burst.as_nanos() / once.as_nanos()).max(1) as usize;
+    let bursts = if once > 30 * burst { 3 } else { BURSTS };
     let mut times = (0..bursts).map(|_| timed(|| run(count))).collect::<Result<Vec<_>>>()?;
     times.sort();
     Ok(milliseconds(times[bursts / 2]) / count as f64)
@@ -68,13 +70,15 @@ impl Instance {
         let mut timing = Timing { first_run_ms: milliseconds(first_run), ..Timing::default() };
         for (prepared, inputs) in &stages {
             let Some(executable) = &prepared.executable else {
-                timing.median_ms += median_ms(|n| (0..n).try_for_each(|_| self.run_stage(prepared, inputs).map(drop)))?;
+                timing.median_ms +=
+                    median_ms(BURST, |n| (0..n).try_for_each(|_| self.run_stage(prepared, inputs).map(drop)))?;
                 continue;
             };
             timing.kernels_compiled += executable.built.iter().filter(|step| step.kernel.compiled).count();
+            timing.kernels_checked += executable.built.iter().filter(|step| step.checked).count();
             executable.with_workspace(|workspace| {
                 workspace.write_inputs(executable, inputs)?;
-                timing.median_ms += median_ms(|n| workspace.run(executable, n))?;
+                timing.median_ms += median_ms(BURST, |n| workspace.run(executable, n))?;
                 if profile {
                     timing.steps.extend(steps(executable, workspace)?);
                 }
@@ -93,12 +97,11 @@ fn steps(executable: &Executable, workspace: &Workspace) -> Result<Vec<StepTimin
             Segment::Host(step) => times.push(timed(|| workspace.run_on_host(executable, step))?),
         }
     }
-    let mut variants = executable.built.iter().map(|step| step.variant.clone());
-    let row = |(task, time): (&Task, Duration)| StepTiming {
+    let row = |(index, (task, time)): (usize, (&Task, Duration))| StepTiming {
         layers: task.layers().to_vec(),
-        variant: task.on_device().and_then(|_| variants.next()).unwrap_or_else(|| "host".to_owned()),
+        variant: executable.variant(index).to_owned(),
         flops: task.on_device().map_or(0, |step| step.flops()),
         ms: milliseconds(time),
     };
-    Ok(executable.plan.tasks.iter().zip(times).map(row).collect())
+    Ok(executable.plan.tasks.iter().zip(times).enumerate().map(row).collect())
 }

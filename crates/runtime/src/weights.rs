@@ -21,8 +21,9 @@ pub struct Wanted {
 }
 
 impl Wanted {
-    fn key(&self) -> (usize, String) {
-        (self.weight.id(), format!("{:?}", self.packing))
+    /// An instance may move to another device, so that is part of the key.
+    fn key(&self, device: &dyn Device) -> (usize, String) {
+        (self.weight.id(), format!("{} {:?}", device.describe().id, self.packing))
     }
 
     pub fn len(&self) -> usize {
@@ -52,7 +53,7 @@ impl DeviceWeights {
         self.buffers.retain(|_, buffer| buffer.strong_count() > 0);
         let (mut buffers, mut fresh, mut pieces) = (Vec::new(), HashMap::new(), Vec::new());
         for one in wanted {
-            let key = one.key();
+            let key = one.key(device);
             let known = self.buffers.get(&key).and_then(Weak::upgrade).or_else(|| fresh.get(&key).cloned());
             buffers.push(match known {
                 Some(buffer) => buffer,

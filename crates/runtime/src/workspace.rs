@@ -1,9 +1,12 @@
 //! The memory and the recordings of one run at a time.
 
 use sextant_graph::{Result, Tensor, limits, shape};
-use sextant_plan::{Address, Call, Handle, HostStep, Slot, Step, Task, View};
+use sextant_plan::{Address, Call, Core, Handle, HostStep, Slot, Step, Task, View};
 
-use crate::executable::{Built, Executable, blame};
+use crate::Specimen;
+use crate::check::{Filter, Inputs};
+use crate::executable::{Executable, blame};
+use crate::selection::Built;
 
 pub enum Segment {
     /// The steps between two on the host, and their recording.
@@ -84,6 +87,45 @@ impl Workspace {
         let result = sextant_reference::evaluate_node(&step.node, &operands)
             .map_err(|error| blame(&executable.model, step.node.layer.as_slice(), error))?;
         self.write(executable, &step.output, &result)
+    }
+
+    /// Runs one of the plan's tasks alone.
+    pub fn run_task(&self, executable: &Executable, mut task: usize) -> Result<()> {
+        for segment in &self.segments {
+            match segment {
+                Segment::Host(step) if task == 0 => return self.run_on_host(executable, step),
+                Segment::Host(_) => task -= 1,
+                Segment::Device(calls, _) if task >= calls.len() => task -= calls.len(),
+                Segment::Device(calls, _) => {
+                    return executable.device.run(&executable.device.record(&calls[task..=task])?, 1);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// All that a view reaches over.
+    pub fn read_span(&self, executable: &Executable, view: &View, shape: &[usize]) -> Result<Vec<f32>> {
+        let mut values = limits::filled(view.span(shape), 0.0)?;
+        if !values.is_empty() {
+            executable.device.read(&self.address(executable, view), &mut values)?;
+        }
+        Ok(values)
+    }
+
+    /// A view's elements, in row-major order.
+    pub fn read_view(&self, executable: &Executable, view: &View, shape: &[usize]) -> Result<Tensor> {
+        let memory = self.read_span(executable, view, shape)?;
+        Tensor::new(shape, limits::collected(view.positions(shape).map(|at| memory[at]))?)
+    }
+
+    /// A task with what it is about to read, unless it runs on the host.
+    pub fn specimen(&self, executable: &Executable, task: usize) -> Result<Option<Specimen>> {
+        let Some(step) = executable.plan.tasks[task].on_device() else { return Ok(None) };
+        let memory = step.tensors().skip(1).map(|(view, shape)| self.read_span(executable, view, &shape));
+        let filter = if let Core::Conv(conv) = &step.core { Some(Filter::whole(conv.filter.load()?)?) } else { None };
+        let inputs = Inputs { memory: memory.collect::<Result<_>>()?, filter };
+        Ok(Some(Specimen { step: step.clone(), variant: executable.variant(task).to_owned(), inputs }))
     }
 
     pub fn run(&self, executable: &Executable, times: usize) -> Result<()> {

@@ -1,8 +1,10 @@
 //! Choosing what a model runs on.
 
 use std::fmt;
+use std::path::PathBuf;
+use std::time::Duration;
 
-use sextant_runtime::{Listing, Settings, Target};
+use sextant_runtime::{Choice, Lab, Listing, Settings, Target};
 
 use crate::{Error, Result, environment};
 
@@ -12,7 +14,7 @@ pub struct Device(pub(crate) Target);
 
 impl Device {
     /// Opens `auto`, `cpu`, `cuda`, `cuda:N`, `opencl`, `opencl:N` or `reference`. `auto` takes a GPU that works, else
-    /// the CPU; no other name ever falls back.
+    /// the CPU, and moves on to the next for a model that it cannot run there. No other name ever falls back.
     pub fn open(name: &str) -> Result<Self> {
         DeviceOptions::new().open(name)
     }
@@ -53,6 +55,9 @@ impl fmt::Debug for Device {
 #[derive(Clone, Debug, Default)]
 pub struct DeviceOptions {
     threads: Option<usize>,
+    verify: bool,
+    worker: Option<PathBuf>,
+    timeout: Option<Duration>,
 }
 
 impl DeviceOptions {
@@ -68,6 +73,31 @@ impl DeviceOptions {
         self
     }
 
+    /// Whether each step of each run is also held against the reference, on its real input. That is as slow as the
+    /// reference. A kernel that fails is struck off, and the run is made again with another.
+    #[must_use]
+    pub fn verify(mut self, verify: bool) -> Self {
+        self.verify = verify;
+        self
+    }
+
+    /// The `sextant` command, of this version. [`Doctor`](crate::Doctor) and [`Tuner`](crate::Tuner) then open the
+    /// device in processes of it, and survive a driver that crashes or hangs. A kernel that was being checked when an
+    /// earlier process ended is checked there too.
+    #[must_use]
+    pub fn worker(mut self, program: impl Into<PathBuf>) -> Self {
+        self.worker = Some(program.into());
+        self
+    }
+
+    /// How long a [worker](Self::worker) may take over one kernel before it is taken to hang: a minute by default, and
+    /// a second more for every 50 million operations.
+    #[must_use]
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.timeout = Some(timeout);
+        self
+    }
+
     /// As [`Device::open`].
     pub fn open(&self, name: &str) -> Result<Device> {
         Ok(Device(Target::open(name.parse()?, &self.settings()?)?))
@@ -78,7 +108,7 @@ impl DeviceOptions {
         Ok(Device(Target::open(environment::device()?, &self.settings()?)?))
     }
 
-    /// As [`Device::list`].
+    /// As [`Device::list`], in the [worker](Self::worker) if there is one.
     pub fn list(&self) -> Result<Vec<DeviceInfo>> {
         let info = |Listing { id, name, problem, details }| DeviceInfo {
             id,
@@ -86,7 +116,13 @@ impl DeviceOptions {
             problem: problem.map(Error::from),
             details,
         };
-        Ok(sextant_runtime::devices(&self.settings()?).into_iter().map(info).collect())
+        Ok(Lab::devices(&self.settings()?)?.into_iter().map(info).collect())
+    }
+
+    /// The device of this name, else the default, for trying kernels on.
+    pub(crate) fn lab(&self, name: Option<&str>) -> Result<Lab> {
+        let choice: Choice = name.map_or_else(environment::device, str::parse)?;
+        Ok(Lab::open(choice, &self.settings()?)?)
     }
 
     fn settings(&self) -> Result<Settings> {
@@ -95,7 +131,8 @@ impl DeviceOptions {
             Some(threads) => Some(threads),
             None => environment::threads()?,
         };
-        Ok(Settings { threads, cache_dir: environment::cache_dir() })
+        let (cache_dir, worker, patience) = (environment::cache_dir(), self.worker.clone(), self.timeout);
+        Ok(Settings { threads, cache_dir, verify: self.verify, unchecked: false, worker, patience })
     }
 }
 

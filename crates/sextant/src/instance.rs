@@ -9,7 +9,7 @@ use crate::{Device, Model, Result, Tensor};
 
 /// A model on a device. Share it among threads by reference or in an `Arc`: they use one copy of the weights.
 ///
-/// The first run with each set of input shapes plans and builds kernels, and is slower than the rest.
+/// The first run with each set of input shapes plans, builds and checks kernels, and is slower than the rest.
 pub struct Instance {
     model: Model,
     device: Device,
@@ -18,6 +18,7 @@ pub struct Instance {
 
 impl Instance {
     pub(crate) fn new(model: Model, device: Device) -> Self {
+        let device = Device(device.0.fork());
         Self { runtime: sextant_runtime::Instance::new(model.graph.clone(), device.0.clone()), model, device }
     }
 
@@ -26,7 +27,7 @@ impl Instance {
         &self.model
     }
 
-    /// What it runs on.
+    /// What it runs on. With `auto`, that changes if a run finds that the device cannot run this model.
     pub fn device(&self) -> &Device {
         &self.device
     }

@@ -25,7 +25,9 @@
 //! - `cli` (default): both, and the `sextant` binary.
 
 mod builder;
+mod compare;
 mod device;
+mod doctor;
 mod environment;
 mod error;
 #[cfg(feature = "download")]
@@ -38,11 +40,14 @@ mod model;
 mod networks;
 #[cfg(feature = "images")]
 mod preprocessing;
+mod tuner;
 #[cfg(feature = "images")]
 mod vision;
 
 pub use builder::{Builder, Node};
+pub use compare::CompareOptions;
 pub use device::{Device, DeviceInfo, DeviceOptions};
+pub use doctor::{Diagnosis, Doctor, KernelFailure};
 pub use error::{Error, Result};
 #[cfg(feature = "images")]
 pub use image::Image;
@@ -51,6 +56,8 @@ pub use model::{Download, Model};
 #[cfg(feature = "images")]
 pub use preprocessing::Preprocessing;
 pub use sextant_graph::{DType, Element, ErrorKind, Tensor};
+pub use sextant_runtime::compare::{ComparedTensor, Comparison, Verdict, WorstElement};
+pub use tuner::{Tuner, Tuning};
 #[cfg(feature = "images")]
 pub use vision::{Detection, Prediction};
 
@@ -66,6 +73,22 @@ pub mod internal {
 
     pub fn target(device: &Device) -> &sextant_runtime::Target {
         &device.0
+    }
+
+    pub fn diagnosis(diagnosis: &crate::Diagnosis) -> &sextant_runtime::Diagnosis {
+        &diagnosis.found
+    }
+
+    pub fn doctor_lab(doctor: &crate::Doctor) -> &sextant_runtime::Lab {
+        &doctor.lab
+    }
+
+    pub fn tuner_lab(tuner: &crate::Tuner) -> &sextant_runtime::Lab {
+        &tuner.lab
+    }
+
+    pub fn tuning(tuning: &crate::Tuning) -> &sextant_runtime::Tuning {
+        &tuning.0
     }
 
     pub fn runtime(instance: &Instance) -> &sextant_runtime::Instance {

@@ -247,6 +247,11 @@ impl<V: Vector> Routine for Winograd<V> {
         Some(Arc::new(self.filter.clone()))
     }
 
+    /// Along each dimension, the three transforms multiply independent roundings by at most 4.5 in the 2-norm.
+    fn error_growth(&self) -> f64 {
+        4.5 * 4.5
+    }
+
     unsafe fn run(&self, memory: &Memory, team: &mut Team<'_>) {
         let panels = self.filter.panels();
         // SAFETY: passed on from the caller; each task writes its own patches, of its own channels.

@@ -73,7 +73,7 @@ impl Watched {
     ) -> Result<Vec<Tensor>> {
         let watched = Arc::new(Self { device: device.clone(), forced: forced.map(Into::into), ends: Mutex::default() });
         // Oclgrind crashes if a second thread writes to the device while it tracks uninitialised values.
-        let settings = Settings { threads: Some(1), ..Settings::default() };
+        let settings = Settings { threads: Some(1), unchecked: true, ..Settings::default() };
         let outputs = Target::new(watched.clone(), &settings).run_program(program, inputs)?;
         for end in watched.ends.lock().unwrap().iter() {
             let mut found = vec![0.0; guard().len()];

@@ -11,13 +11,18 @@ pub fn execute(globals: &Globals) -> Result<()> {
     let devices = globals.device_options().list()?;
     if globals.json {
         terminal::json(&devices.iter().map(entry).collect());
-        return Ok(());
+    } else {
+        print(&devices);
     }
+    Ok(())
+}
+
+pub fn print(devices: &[DeviceInfo]) {
     let width = devices.iter().map(|device| device.id.len()).max().unwrap_or(0);
     let detail = |name: &str, text: &str| {
         format!("{name}: {text}").lines().for_each(|line| terminal::result(format!("{:width$}    {line}", "")));
     };
-    for device in &devices {
+    for device in devices {
         terminal::result(format!("{:width$}  {}", device.id, device.name));
         device.details.iter().for_each(|(name, text)| detail(name, text));
         if let Some(problem) = &device.problem {
@@ -26,10 +31,9 @@ pub fn execute(globals: &Globals) -> Result<()> {
             problem.help().into_iter().for_each(|help| detail("help", help));
         }
     }
-    Ok(())
 }
 
-fn entry(device: &DeviceInfo) -> Value {
+pub fn entry(device: &DeviceInfo) -> Value {
     let details: Map<_, _> = device.details.iter().map(|(name, text)| (name.clone(), json!(text))).collect();
     json!({
         "id": device.id,

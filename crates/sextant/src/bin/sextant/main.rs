@@ -3,17 +3,25 @@
 mod arrays;
 mod bench;
 mod classify;
+mod compare;
+mod compare_page;
+mod compare_words;
 mod convolutions;
 mod detect;
 mod devices;
+mod doctor;
+mod feed;
 mod inspect;
 mod logging;
 mod options;
 mod photos;
+mod privacy;
 mod progress;
+mod reports;
 mod run;
 mod table;
 mod terminal;
+mod tune;
 mod values;
 
 use std::process::ExitCode;
@@ -50,6 +58,14 @@ enum Command {
     Inspect(inspect::Inspect),
     /// Time a model, with its data already on the device
     Bench(bench::Bench),
+    /// Time each step's kernels, and keep the fastest that is right
+    Tune(tune::Tune),
+    /// Check every kernel on a device against the reference
+    Doctor(doctor::Doctor),
+    /// Serve this machine's devices to another `sextant`, over standard input and output
+    Worker,
+    /// Find the first layer at which a device parts from the reference, another device or saved tensors
+    Compare(compare::Compare),
 }
 
 fn main() -> ExitCode {
@@ -84,5 +100,13 @@ fn execute(command: &Command, globals: &Globals) -> Result<()> {
         Command::Run(run) => run.execute(globals),
         Command::Inspect(inspect) => inspect.execute(globals),
         Command::Bench(bench) => bench.execute(globals),
+        Command::Tune(tune) => tune.execute(globals),
+        Command::Doctor(doctor) => doctor.execute(globals),
+        Command::Worker => sextant_runtime::serve(std::io::stdin(), std::io::stdout(), || {
+            // The main thread returns at once, unless a driver holds it.
+            std::thread::sleep(std::time::Duration::from_secs(10));
+            std::process::abort();
+        }),
+        Command::Compare(compare) => compare.execute(globals),
     }
 }

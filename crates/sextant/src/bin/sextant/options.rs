@@ -17,7 +17,7 @@ use crate::values::{self, Channels, Mean, Shape};
 pub struct Globals {
     /// auto, cpu, cuda[:N], opencl[:N] or reference [default: SEXTANT_DEVICE, else auto]
     #[arg(long, global = true, value_parser = values::device)]
-    device: Option<String>,
+    pub device: Option<String>,
     /// The CPU's threads [default: SEXTANT_THREADS, else all that the process may use]
     #[arg(long, global = true, value_name = "N", value_parser = values::positive)]
     threads: Option<usize>,
@@ -27,6 +27,9 @@ pub struct Globals {
     /// Chooses random weights and inputs
     #[arg(long, global = true, value_name = "N", default_value_t = 0)]
     pub seed: u64,
+    /// Also hold every step against the reference, on the real input (slow)
+    #[arg(long, global = true)]
+    verify: bool,
     /// Print one JSON value and nothing else on standard output
     #[arg(long, global = true)]
     pub json: bool,
@@ -48,18 +51,41 @@ pub enum Precision {
 
 impl Globals {
     pub fn device_options(&self) -> DeviceOptions {
-        self.threads.map_or_else(DeviceOptions::new, |threads| DeviceOptions::new().threads(threads))
+        let options = DeviceOptions::new().verify(self.verify);
+        self.threads.into_iter().fold(options, DeviceOptions::threads)
+    }
+
+    /// With this program as the worker, where the system says which it is.
+    pub fn worker_options(&self) -> DeviceOptions {
+        std::env::current_exe().into_iter().fold(self.device_options(), DeviceOptions::worker)
     }
 
     /// Opens the device, and says which it is unless the user named it.
     pub fn open_device(&self) -> Result<Device> {
-        let options = self.device_options();
+        let options = self.worker_options();
         let device = self.device.as_ref().map_or_else(|| options.open_default(), |name| options.open(name))?;
-        if self.verbose || self.device.as_ref().is_none_or(|name| name.trim().eq_ignore_ascii_case("auto")) {
-            terminal::note(format!("using {} ({})", device.id(), device.name()));
-            device.passed_over().iter().for_each(|reason| terminal::note(format!("passed over {reason}")));
-        }
+        self.announce(device.id(), device.name(), device.passed_over());
         Ok(device)
+    }
+
+    pub fn announce(&self, id: &str, name: &str, passed_over: &[String]) {
+        if self.verbose || self.device.as_ref().is_none_or(|name| name.trim().eq_ignore_ascii_case("auto")) {
+            terminal::note(format!("using {id} ({name})"));
+            passed_over.iter().for_each(|reason| terminal::note(format!("passed over {reason}")));
+        }
+    }
+}
+
+#[derive(Args)]
+pub struct WorkerOptions {
+    /// Take the driver to hang once it spends this long on one kernel
+    #[arg(long, value_name = "SECONDS", default_value = "60", value_parser = values::seconds)]
+    timeout: std::time::Duration,
+}
+
+impl WorkerOptions {
+    pub fn device_options(&self, globals: &Globals) -> DeviceOptions {
+        globals.worker_options().timeout(self.timeout)
     }
 }
 

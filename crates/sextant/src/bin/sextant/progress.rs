@@ -89,3 +89,12 @@ impl Drop for Progress {
         }
     }
 }
+
+/// A function that any thread may tell how many of how many `items` are done.
+pub fn shared(items: &'static str) -> impl Fn(usize, usize) + Send + Sync {
+    let progress = Mutex::new(None);
+    move |done, total| {
+        let mut progress = progress.lock().unwrap_or_else(PoisonError::into_inner);
+        progress.get_or_insert_with(|| Progress::new(Unit::Items(items), Some(total as u64))).advance_to(done as u64);
+    }
+}

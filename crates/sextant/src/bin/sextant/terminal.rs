@@ -15,6 +15,7 @@ use crate::progress;
 
 static QUIET: AtomicBool = AtomicBool::new(false);
 static FAILED: AtomicBool = AtomicBool::new(false);
+static DIFFERS: AtomicBool = AtomicBool::new(false);
 
 pub fn set_quiet(quiet: bool) {
     QUIET.store(quiet, Ordering::Relaxed);
@@ -24,9 +25,14 @@ pub fn is_quiet() -> bool {
     QUIET.load(Ordering::Relaxed)
 }
 
-/// The exit status: 1 once any error has been reported.
+/// Notes that a check found a difference.
+pub fn set_differs() {
+    DIFFERS.store(true, Ordering::Relaxed);
+}
+
+/// The exit status: 1 once any error has been reported, else 3 once a check has found a difference.
 pub fn status() -> u8 {
-    FAILED.load(Ordering::Relaxed).into()
+    if FAILED.load(Ordering::Relaxed) { 1 } else { 3 * u8::from(DIFFERS.load(Ordering::Relaxed)) }
 }
 
 /// A control character, or one that reverses the text around it.

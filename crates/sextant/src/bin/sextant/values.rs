@@ -80,3 +80,9 @@ pub fn shape(text: &str) -> Parsed<Shape> {
     let extents = extents(sizes).ok_or("give a name and sizes from 1 up, such as data=1x3x224x224")?;
     Ok(Shape { input, extents })
 }
+
+pub fn seconds(text: &str) -> Result<std::time::Duration, String> {
+    // A year is for ever, and leaves room to add to.
+    let seconds = text.trim().parse().ok().filter(|seconds: &f64| *seconds > 0.0).map(|seconds| seconds.min(3e7));
+    seconds.map(std::time::Duration::from_secs_f64).ok_or_else(|| "write a number of seconds above 0".to_owned())
+}

@@ -1,0 +1,116 @@
+//! Holding one kernel against the reference, at its real shape, strides, fusion and launch size.
+//!
+//! Every output is compared. Sums of small integers must be exact, and anything else must lie within a bound that is
+//! carried through the step's arithmetic.
+
+mod bounds;
+mod oracle;
+mod probes;
+mod rig;
+mod windows;
+
+use sextant_graph::{Result, shape};
+use sextant_plan::{Device, Kernel, Step};
+
+use bounds::Bound;
+pub use oracle::Inputs;
+use oracle::Oracle;
+pub use probes::Probe;
+use rig::{POISON, Rig, Written};
+pub use windows::Filter;
+
+/// A verdict from an earlier form of the check does not count.
+pub const REVISION: u32 = 1;
+
+/// What every compiled kernel must pass before it answers.
+pub const FIRST_USE: &[Probe] = &[Probe::Integers, Probe::Opposites, Probe::Fractions];
+
+/// What a kernel does wrong, as the end of a sentence that begins with its name.
+pub type Fault = String;
+
+/// The first fault that the probes find. An error means that the kernel could not be run.
+pub fn probe(device: &dyn Device, step: &Step, kernel: &Kernel, probes: &[Probe]) -> Result<Option<Fault>> {
+    let (mut rig, mut filter) = (Rig::new(device, step, kernel)?, None);
+    for (index, &probe) in probes.iter().enumerate() {
+        if !probes[..=index].ends_with(&[Probe::Integers, Probe::Opposites]) {
+            filter = probe.filter(step)?;
+            filter.iter().try_for_each(|filter| rig.set_filter(filter.weight()?))?;
+        }
+        if let Some(fault) = try_on(&rig, step, kernel, &probe.inputs(step, filter.clone())?)? {
+            let hint =
+                if probe == Probe::Fractions { "; whole numbers are right, so it may lack precision" } else { "" };
+            return Ok(Some(fault + hint));
+        }
+    }
+    Ok(None)
+}
+
+/// As [`probe`], on given inputs.
+pub fn replay(device: &dyn Device, step: &Step, kernel: &Kernel, inputs: &Inputs) -> Result<Option<Fault>> {
+    let mut rig = Rig::new(device, step, kernel)?;
+    inputs.filter.iter().try_for_each(|filter| rig.set_filter(filter.weight()?))?;
+    try_on(&rig, step, kernel, inputs)
+}
+
+/// What is wrong with `output`, which is all that the step's output reaches over after a run on `inputs`.
+pub fn judge(step: &Step, kernel: &Kernel, inputs: &Inputs, output: &[f32]) -> Result<Option<Fault>> {
+    let mut tally = Tally::default();
+    Oracle::new(step, inputs, kernel.error_growth)?.outputs(|at, bound| tally.take(at, output[at], bound));
+    Ok(tally.fault(step))
+}
+
+/// About the bytes that [`probe`] holds at once, on the host and on the device together.
+pub fn bytes_needed(step: &Step) -> u64 {
+    let filter = if let sextant_plan::Core::Conv(conv) = &step.core { shape::len(conv.filter.shape()) } else { 0 };
+    4 * (3 * step.spans().map(|span| span as u64).sum::<u64>() + filter as u64)
+}
+
+fn try_on(rig: &Rig<'_>, step: &Step, kernel: &Kernel, inputs: &Inputs) -> Result<Option<Fault>> {
+    let Written { mut floats, start } = rig.launch(&inputs.memory)?;
+    let mut tally = Tally::default();
+    // Each output is poisoned again once it is judged, so whatever is then left was written out of bounds.
+    let poison = f32::from_bits(POISON);
+    let take = |at, bound| tally.take(at, std::mem::replace(&mut floats[start + at], poison), bound);
+    Oracle::new(step, inputs, kernel.error_growth)?.outputs(take);
+    if let Some(fault) = tally.fault(step) {
+        return Ok(Some(fault));
+    }
+    if let Some(at) = floats.iter().position(|float| float.to_bits() != POISON) {
+        let distance = at as i64 - start as i64;
+        return Ok(Some(format!("writes out of bounds, {distance} floats from the start of its output")));
+    }
+    Ok(rig.trespass(&inputs.memory)?.map(|place| format!("writes out of bounds, {place}")))
+}
+
+#[derive(Default)]
+struct Tally {
+    outputs: usize,
+    unwritten: usize,
+    wrong: usize,
+    /// The first that is either: its distance from the first output, its value, and the right one.
+    first: Option<(usize, f32, f64)>,
+}
+
+impl Tally {
+    #[inline]
+    fn take(&mut self, at: usize, found: f32, bound: Bound) {
+        self.outputs += 1;
+        let is_unwritten = found.to_bits() == POISON;
+        if is_unwritten || !bound.allows(found) {
+            *(if is_unwritten { &mut self.unwritten } else { &mut self.wrong }) += 1;
+            self.first.get_or_insert((at, found, bound.value));
+        }
+    }
+
+    fn fault(&self, step: &Step) -> Option<Fault> {
+        let (Self { outputs, unwritten, wrong, .. }, (mut at, found, right)) = (self, self.first?);
+        let (strides, mut index) = (&step.output.strides, vec![0; step.shape.len()]);
+        for axis in step.output.axis_order().into_iter().filter(|&axis| strides[axis] > 0) {
+            (index[axis], at) = (at / strides[axis], at % strides[axis]);
+        }
+        Some(match found.to_bits() {
+            POISON => format!("leaves {unwritten} of {outputs} outputs unwritten, the first at {index:?}"),
+            _ => format!("gets {wrong} of {outputs} outputs wrong, such as {found} for {} at {index:?}", right as f32),
+        })
+    }
+}

@@ -1,0 +1,124 @@
+//! What each output of a step may be, given its inputs.
+
+use sextant_graph::primitive::Function;
+use sextant_graph::{Result, limits, shape};
+use sextant_plan::{Core, Positions, Step, Term, positions};
+
+use super::bounds::{Bound, Total};
+use super::windows::{Filter, Windows};
+
+/// The elements that each term is computed for at a time.
+const BLOCK: usize = 256;
+
+/// What a step reads.
+#[derive(Clone)]
+pub struct Inputs {
+    /// All that each of [`Step::views`] but the output reaches over.
+    pub memory: Vec<Vec<f32>>,
+    /// For a convolution.
+    pub filter: Option<Filter>,
+}
+
+pub struct Oracle<'a> {
+    step: &'a Step,
+    operands: &'a [Vec<f32>],
+    windows: Option<Windows>,
+    /// The step's shape with an extent of 1 along each row.
+    row_shape: Vec<usize>,
+    /// For each term that is a reduction, its result in each row.
+    totals: Vec<Vec<Bound>>,
+}
+
+/// Row-major strides over `shape`, and 0 where it has an extent of 1, so that it can be broadcast.
+fn broadcast_strides(shape: &[usize]) -> Vec<usize> {
+    shape.iter().zip(shape::strides(shape)).map(|(&extent, stride)| if extent == 1 { 0 } else { stride }).collect()
+}
+
+impl<'a> Oracle<'a> {
+    /// For a kernel with this [`sextant_plan::Kernel::error_growth`].
+    pub fn new(step: &'a Step, inputs: &'a Inputs, growth: f64) -> Result<Self> {
+        let windows = |source| Windows::new(step, source, &inputs.memory[0], inputs.filter.as_ref(), growth);
+        let windows = step.source().map(windows).transpose()?;
+        let operands = &inputs.memory[usize::from(windows.is_some())..];
+        let mut row_shape = step.shape.clone();
+        if let Core::Rows { axes, .. } = &step.core {
+            axes.iter().for_each(|&axis| row_shape[axis] = 1);
+        }
+        let (rows, totals) = (shape::len(&row_shape), vec![Vec::new(); step.expression.terms.len()]);
+        let mut oracle = Self { step, operands, windows, row_shape, totals };
+        for (term, reduction, argument) in step.expression.reductions() {
+            let mut totals = limits::filled(rows, Total::new(reduction))?;
+            let strides = broadcast_strides(&oracle.row_shape);
+            oracle.each(argument, &step.shape, &strides, |row, term| totals[row].take(reduction, term));
+            let length = shape::len(&step.shape) / rows.max(1);
+            oracle.totals[term] = limits::collected(totals.into_iter().map(|total| total.finish(length)))?;
+        }
+        Ok(oracle)
+    }
+
+    /// Shows `visit` each output, by its distance from the first.
+    pub fn outputs(&self, visit: impl FnMut(usize, Bound)) {
+        let step = self.step;
+        let shape = if matches!(step.core, Core::Rows { reduced: true, .. }) { &self.row_shape } else { &step.shape };
+        self.each(step.expression.result(), shape, &step.output.strides, visit);
+    }
+
+    /// Shows `visit` the term `result` for each element of `shape`, with the element's position by `strides`.
+    fn each(&self, result: usize, shape: &[usize], strides: &[usize], mut visit: impl FnMut(usize, Bound)) {
+        let (terms, order) = (&self.step.expression.terms, self.step.output.axis_order());
+        let walk = |strides: &[usize]| positions(shape, strides, &order);
+        let mut needed = self.step.expression.needed_for(result);
+        needed.extend(self.step.expression.reductions().map(|(term, ..)| term).filter(|&term| term <= result));
+        needed.retain(|&term| !matches!(terms[term], Term::Reduce(..)) || !self.totals[term].is_empty());
+        needed.sort_unstable();
+        let reader = |term: &Term| match term {
+            Term::Operand(index) => walk(&self.step.operands[*index].strides),
+            _ => walk(&broadcast_strides(&self.row_shape)),
+        };
+        let mut readers: Vec<Positions> = terms.iter().map(reader).collect();
+        let mut planes = self.windows.as_ref().map(|windows| (windows, walk(&[shape[1], 1, 0, 0])));
+        let mut blocks = vec![[Bound::default(); BLOCK]; terms.len()];
+        let mut targets = walk(strides);
+        while targets.len() > 0 {
+            let len = targets.len().min(BLOCK);
+            for &term in &needed {
+                let (earlier, block) = blocks.split_at_mut(term);
+                let block = &mut block[0][..len];
+                let places = block.iter_mut().zip(&mut readers[term]);
+                match (&terms[term], &mut planes) {
+                    (Term::Number(number), _) => block.fill(Bound::of(*number)),
+                    (Term::Operand(index), _) => places.for_each(|(to, at)| *to = Bound::of(self.operands[*index][at])),
+                    (Term::Reduce(..), _) => places.for_each(|(to, row)| *to = self.totals[term][row]),
+                    (Term::Core, Some((windows, planes))) => {
+                        places.zip(planes).for_each(|((to, at), plane)| *to = windows.at(at, plane));
+                    }
+                    (Term::Core, None) => {}
+                    (Term::Apply(function, arguments), _) => {
+                        let argument = |index| arguments.get(index).map_or(&ZEROS, |&term: &usize| &earlier[term]);
+                        apply(*function, block, [0, 1, 2].map(argument));
+                    }
+                }
+            }
+            blocks[result][..len].iter().zip(&mut targets).for_each(|(&bound, at)| visit(at, bound));
+        }
+    }
+}
+
+static ZEROS: [Bound; BLOCK] = [Bound { value: 0.0, error: 0.0 }; BLOCK];
+
+fn apply(function: Function, results: &mut [Bound], [a, b, c]: [&[Bound; BLOCK]; 3]) {
+    macro_rules! all {
+        ($function:expr) => {
+            for (((result, &a), &b), &c) in results.iter_mut().zip(a).zip(b).zip(c) {
+                *result = Bound::apply($function, [a, b, c]);
+            }
+        };
+    }
+    // What follows nearly every convolution gets a loop of its own, with no choice of function inside.
+    match function {
+        Function::Add => all!(Function::Add),
+        Function::Mul => all!(Function::Mul),
+        Function::Max => all!(Function::Max),
+        _ => all!(function),
+    }
+}

@@ -1,0 +1,114 @@
+//! One kernel in memory of its own, with a guard on both sides of each tensor.
+
+use sextant_graph::{Result, Weight, limits};
+use sextant_plan::{ALIGNMENT, Address, Call, Device, Handle, Kernel, Step};
+
+use super::probes::SURROUNDING;
+use crate::weights::{DeviceWeights, Wanted};
+
+/// The floats on each side, where the device's buffers leave room.
+const GUARD: usize = 1024;
+
+/// The bits of a NaN that no arithmetic makes. It fills what a kernel may write, and the guards around that.
+pub const POISON: u32 = 0x7fc5_e87a;
+
+struct Guarded {
+    buffer: Handle,
+    /// Of the tensor.
+    start: usize,
+    span: usize,
+    /// Of the whole buffer.
+    len: usize,
+}
+
+impl Guarded {
+    fn new(device: &dyn Device, start: usize, span: usize, before: bool) -> Result<Self> {
+        let room = device.describe().max_buffer_len.saturating_sub(start + span);
+        let guard = GUARD.min(room / 2 / ALIGNMENT * ALIGNMENT);
+        let start = start + if before { guard } else { 0 };
+        let len = start + span + guard;
+        Ok(Self { buffer: device.allocate(len)?, start, span, len })
+    }
+
+    fn at(&self, offset: usize) -> Address {
+        Address { buffer: self.buffer.clone(), offset }
+    }
+
+    /// The whole buffer: `values` in the tensor's place, and `filler` elsewhere.
+    fn image(&self, values: &[f32], filler: f32) -> Result<Vec<f32>> {
+        let mut all = limits::filled(self.len, filler)?;
+        all[self.start..][..values.len()].copy_from_slice(values);
+        Ok(all)
+    }
+
+    fn read(&self, device: &dyn Device) -> Result<Vec<f32>> {
+        let mut all = limits::filled(self.len, 0.0)?;
+        device.read(&self.at(0), &mut all).map(|()| all)
+    }
+}
+
+pub struct Rig<'a> {
+    device: &'a dyn Device,
+    kernel: &'a Kernel,
+    /// For each of [`Step::views`].
+    tensors: Vec<Guarded>,
+    scratch: Guarded,
+    filter: Option<Handle>,
+}
+
+/// The output's buffer after a launch.
+pub struct Written {
+    pub floats: Vec<f32>,
+    /// Of the first output.
+    pub start: usize,
+}
+
+impl<'a> Rig<'a> {
+    pub fn new(device: &'a dyn Device, step: &Step, kernel: &'a Kernel) -> Result<Self> {
+        let tensor = |(view, span): (&sextant_plan::View, _)| Guarded::new(device, view.offset % ALIGNMENT, span, true);
+        let tensors = step.views().zip(step.spans()).map(tensor).collect::<Result<_>>()?;
+        Ok(Self { device, kernel, tensors, scratch: Guarded::new(device, 0, kernel.scratch, false)?, filter: None })
+    }
+
+    pub fn set_filter(&mut self, weight: Weight) -> Result<()> {
+        self.filter = None;
+        let wanted = [Wanted { weight, packing: self.kernel.packing.clone() }];
+        self.filter = DeviceWeights::default().provide(self.device, &wanted, Some(1))?.pop();
+        Ok(())
+    }
+
+    /// Runs the kernel once on `memory`, which holds each of its inputs.
+    pub fn launch(&self, memory: &[Vec<f32>]) -> Result<Written> {
+        let (device, output) = (self.device, &self.tensors[0]);
+        for (tensor, values) in self.tensors[1..].iter().zip(memory) {
+            device.write(&tensor.at(0), &tensor.image(values, SURROUNDING)?)?;
+        }
+        for tensor in [output, &self.scratch] {
+            device.write(&tensor.at(0), &tensor.image(&[], f32::from_bits(POISON))?)?;
+        }
+        let call = Call {
+            code: self.kernel.code.clone(),
+            views: self.tensors.iter().map(|tensor| tensor.at(tensor.start)).collect(),
+            filter: self.filter.clone(),
+            scratch: self.scratch.buffer.clone(),
+        };
+        device.run(&device.record(&[call])?, 1)?;
+        Ok(Written { floats: output.read(device)?, start: output.start })
+    }
+
+    /// Where the last launch wrote that it should not have, the output's buffer aside.
+    pub fn trespass(&self, memory: &[Vec<f32>]) -> Result<Option<&'static str>> {
+        let is_all = |floats: &[f32], bits: u32| floats.iter().all(|float| float.to_bits() == bits);
+        for (tensor, values) in self.tensors[1..].iter().zip(memory) {
+            let found = tensor.read(self.device)?;
+            let (before, rest) = found.split_at(tensor.start);
+            let (inside, after) = rest.split_at(tensor.span);
+            let is_same = inside.iter().zip(values).all(|(found, given)| found.to_bits() == given.to_bits());
+            if !(is_same && is_all(before, SURROUNDING.to_bits()) && is_all(after, SURROUNDING.to_bits())) {
+                return Ok(Some("in or beside one of its inputs"));
+            }
+        }
+        let scratch = self.scratch.read(self.device)?;
+        Ok((!is_all(&scratch[self.scratch.span..], POISON)).then_some("past its scratch memory"))
+    }
+}

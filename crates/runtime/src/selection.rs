@@ -1,0 +1,142 @@
+//! Choosing a kernel for a step: the first variant that builds and passes its check.
+
+use std::collections::BTreeSet;
+use std::sync::{Mutex, OnceLock};
+
+use sextant_graph::{Error, ErrorKind, Result};
+use sextant_plan::{Handle, Kernel, Step};
+
+use crate::ledger::{Subject, Verdict};
+use crate::trial::Proving;
+use crate::worker::{Lab, Test};
+use crate::{Settings, check, lock};
+
+/// One step, ready to run.
+pub struct Built {
+    pub variant: String,
+    pub kernel: Kernel,
+    pub filter: Option<Handle>,
+    /// Whether it had to be checked, because no verdict was on record.
+    pub checked: bool,
+}
+
+/// Chooses the kernels of one plan, from any number of threads.
+pub struct Selector<'a> {
+    proving: &'a Proving,
+    settings: &'a Settings,
+    /// For kernels that may have crashed an earlier process, one at a time.
+    lab: OnceLock<Option<Mutex<Lab>>>,
+    /// A variant that fails for many steps is worth one line.
+    warned: Mutex<BTreeSet<String>>,
+}
+
+enum Attempt {
+    Built(Built),
+    /// With whether that is news.
+    Struck(Verdict, bool),
+    /// A process died while trying it.
+    Suspect,
+}
+
+impl<'a> Selector<'a> {
+    pub fn new(proving: &'a Proving, settings: &'a Settings) -> Self {
+        Self { proving, settings, lab: OnceLock::new(), warned: Mutex::default() }
+    }
+
+    pub fn select(&self, step: &Step) -> Result<Built> {
+        let mut queue: Vec<_> = self.proving.variants(step).into_iter().map(|variant| (variant, false)).collect();
+        let mut strikes: Vec<(String, String, bool)> = Vec::new();
+        let mut next = 0;
+        while let Some((variant, is_last_resort)) = queue.get(next).cloned() {
+            next += 1;
+            let (reason, is_news, is_final) = match self.attempt(step, &variant, is_last_resort)? {
+                Attempt::Built(built) => {
+                    strikes.iter().filter(|(other, ..)| *other != variant).for_each(|strike| self.warn(step, strike));
+                    return Ok(built);
+                }
+                Attempt::Suspect => ("was being tried when an earlier process ended".to_owned(), true, false),
+                Attempt::Struck(verdict, is_news) => {
+                    let is_final = is_news || !matches!(verdict, Verdict::Refused(_));
+                    (verdict.reason().unwrap_or_default().to_owned(), is_news, is_final)
+                }
+            };
+            if !is_final && !is_last_resort {
+                queue.push((variant.clone(), true));
+            }
+            match strikes.iter_mut().find(|(other, ..)| *other == variant) {
+                Some(strike) => *strike = (variant, reason, is_news),
+                None => strikes.push((variant, reason, is_news)),
+            }
+        }
+        Err(self.none_left(step, &strikes))
+    }
+
+    fn attempt(&self, step: &Step, variant: &str, is_last_resort: bool) -> Result<Attempt> {
+        let Proving { device, ledger, .. } = self.proving;
+        let subject = Subject::new(&**device, step, variant);
+        let finding = ledger.finding(subject);
+        let mut finding = lock(&finding);
+        let is_retried = |verdict: &Verdict| is_last_resort && matches!(verdict, Verdict::Refused(_));
+        let mut known = finding.clone().or_else(|| ledger.stored(subject).filter(|verdict| !is_retried(verdict)));
+        let mut is_news = false;
+        if known.is_none() && subject.is_compiled && !is_last_resort && ledger.is_suspect(subject) {
+            let Some(verdict) = self.try_apart(step, variant) else { return Ok(Attempt::Suspect) };
+            (known, is_news) = (Some(finding.insert(verdict).clone()), true);
+        }
+        if let Some(verdict) = known.clone().filter(|verdict| *verdict != Verdict::Passed) {
+            return Ok(Attempt::Struck(verdict, is_news));
+        }
+
+        let mut checked = false;
+        let outcome = self.proving.trial((step, variant), subject, known.is_some(), |kernel| {
+            // A verdict is of one binary.
+            checked = subject.is_compiled && !self.settings.unchecked && (known.is_none() || kernel.compiled);
+            if !checked {
+                return Ok(None);
+            }
+            self.proving.with_room(step, || check::probe(&**device, step, kernel, check::FIRST_USE))
+        })?;
+        if checked || outcome.is_err() {
+            ledger.store(subject, finding.insert(outcome.as_ref().err().cloned().unwrap_or(Verdict::Passed)));
+        }
+        Ok(match outcome {
+            Ok(kernel) => Attempt::Built(Built { variant: variant.to_owned(), kernel, filter: None, checked }),
+            Err(verdict) => Attempt::Struck(verdict, true),
+        })
+    }
+
+    /// The verdict of a worker process, where there is one. Most suspects were only interrupted, and this clears them.
+    fn try_apart(&self, step: &Step, variant: &str) -> Option<Verdict> {
+        let open = || {
+            self.settings.worker.as_ref()?;
+            Lab::open(self.proving.device.describe().id.parse().ok()?, self.settings).ok().map(Mutex::new)
+        };
+        tracing::debug!("an earlier process ended while it tried {variant} for `{step}`");
+        lock(self.lab.get_or_init(open).as_ref()?).try_kernel(step, variant, Test::FirstUse).ok()
+    }
+
+    fn warn(&self, step: &Step, (variant, reason, is_news): &(String, String, bool)) {
+        let id = &self.proving.device.describe().id;
+        if *is_news && lock(&self.warned).insert(variant.clone()) {
+            let reason = reason.lines().next().unwrap_or_default();
+            tracing::warn!("{id}: another kernel does `{step}`, because {variant} {reason}");
+        } else {
+            tracing::debug!("{id}: another kernel does `{step}`, because {variant} {reason}");
+        }
+    }
+
+    fn none_left(&self, step: &Step, strikes: &[(String, String, bool)]) -> Error {
+        let sextant_plan::Description { id, name, .. } = self.proving.device.describe();
+        let Some(((variant, reason, _), others)) = strikes.split_last() else {
+            return Error::new(ErrorKind::Unsupported, format!("{id} has no kernel for `{step}`"));
+        };
+        let count = if others.is_empty() { String::new() } else { format!("of {}, the last, ", strikes.len()) };
+        let message = format!("no kernel for `{step}` works on {id} ({name}): {count}{variant} {reason}");
+        let mut help = format!("use another device, or update its driver; `sextant doctor --device {id}` tells more");
+        if let Some(folder) = self.settings.cache_dir.as_ref().filter(|_| strikes.iter().any(|(.., is_news)| !is_news))
+        {
+            help += &format!(". To try these kernels again, delete {}", folder.join("checks").display());
+        }
+        Error::new(ErrorKind::Device, message).with_help(help)
+    }
+}

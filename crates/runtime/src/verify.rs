@@ -1,0 +1,51 @@
+//! Running a plan a step at a time, to find the kernel that fails on a real input.
+
+use sextant_graph::{ErrorKind, Result, Tensor};
+
+use crate::check;
+use crate::executable::Executable;
+use crate::ledger::{Subject, Verdict};
+
+/// A kernel that passed its check and has now failed.
+pub struct Culprit {
+    pub subject: Subject,
+    pub verdict: Verdict,
+    /// What to tell the user.
+    pub warning: String,
+}
+
+impl Executable {
+    /// The outputs, or the first kernel that fails to launch or, with `verify`, gives a wrong answer.
+    pub fn run_warily(&self, inputs: &[Tensor], verify: bool) -> Result<Result<Vec<Tensor>, Culprit>> {
+        self.with_workspace(|workspace| {
+            workspace.write_inputs(self, inputs)?;
+            for (index, task) in self.plan.tasks.iter().enumerate() {
+                let specimen = if verify { workspace.specimen(self, index)? } else { None };
+                let ran = workspace.run_task(self, index);
+                let (Some(step), Some(built)) = (task.on_device(), self.built_for(index)) else {
+                    ran?;
+                    continue;
+                };
+                let verdict = match (ran, specimen) {
+                    (Err(error), _) if error.kind() == ErrorKind::Device && self.proving.is_alive() => {
+                        Some(Verdict::Refused(format!("fails to launch: {}", error.message())))
+                    }
+                    (Err(error), _) => return Err(error),
+                    (Ok(()), Some(specimen)) => {
+                        let output = workspace.read_span(self, &step.output, &step.shape)?;
+                        let fault = check::judge(step, &built.kernel, &specimen.inputs, &output)?;
+                        fault.map(|fault| Verdict::Wrong(format!("{fault}, on a real input")))
+                    }
+                    (Ok(()), None) => None,
+                };
+                if let Some(verdict) = verdict {
+                    let (id, variant) = (&self.device.describe().id, &built.variant);
+                    let reason = verdict.reason().and_then(|reason| reason.lines().next()).unwrap_or_default();
+                    let warning = format!("{id}: another kernel does `{step}`, because {variant} {reason}");
+                    return Ok(Err(Culprit { subject: Subject::new(&*self.device, step, variant), verdict, warning }));
+                }
+            }
+            workspace.read_outputs(self).map(Ok)
+        })
+    }
+}

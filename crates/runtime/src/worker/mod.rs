@@ -1,0 +1,201 @@
+//! A device that is reached through jobs, so that it can be in another process.
+
+mod process;
+mod sequence;
+mod server;
+mod wire;
+
+use std::path::PathBuf;
+use std::sync::Mutex;
+use std::time::Duration;
+
+use ciborium::Value;
+use serde::de::DeserializeOwned;
+use sextant_graph::{Error, ErrorKind, Result};
+use sextant_plan::{Description, Step};
+
+use crate::ledger::Verdict;
+use crate::{Choice, Listing, Settings, Target, lock};
+pub(crate) use process::HUNG;
+use process::{Process, Trouble};
+pub(crate) use sequence::Sequence;
+pub use server::serve;
+pub(crate) use wire::Test;
+use wire::{Failure, Job};
+
+/// The time that a worker gets for a job, unless the settings give another.
+const PATIENCE: Duration = Duration::from_secs(60);
+/// Large jobs get longer: as long as this many operations a second take.
+const SLOWEST_FLOPS: u64 = 50_000_000;
+/// The memory that each worker is taken to need. A CUDA context alone takes half of it.
+const WORKER_BYTES: u64 = 1 << 30;
+
+enum Site {
+    Here(Target),
+    /// A worker program, and those of its processes that have no job.
+    Apart(PathBuf, Mutex<Vec<Process>>),
+}
+
+/// Where `doctor` and `tune` try kernels. Threads may share it, and each then gets a worker of its own.
+pub struct Lab {
+    site: Site,
+    settings: Settings,
+    description: Description,
+    passed_over: Vec<String>,
+}
+
+fn patience(settings: &Settings) -> Duration {
+    settings.patience.unwrap_or(PATIENCE)
+}
+
+fn read<T: DeserializeOwned>(answer: Value) -> Result<T> {
+    answer
+        .deserialized()
+        .map_err(|cause| Error::new(ErrorKind::Device, format!("the worker's answer is wrong: {cause}")))
+}
+
+/// The error for trouble with what is no kernel's fault.
+fn blamed(what: &str) -> impl Fn(Trouble) -> Error {
+    move |trouble| match trouble {
+        Trouble::Failed(error) => error,
+        Trouble::Lost(how) => Error::new(ErrorKind::Device, format!("{what} {how}"))
+            .with_help("update or remove the driver; SEXTANT_CUDA_LIBRARY and SEXTANT_OPENCL_LIBRARY choose another"),
+    }
+}
+
+fn start(program: &std::path::Path, choice: Choice, settings: &Settings) -> Result<(Process, Value)> {
+    // Starting is no kernel's doing, so a short timeout does not apply.
+    let patience = patience(settings).max(PATIENCE);
+    let mut process = Process::start(program, patience)?;
+    let job = Job::Open { choice, threads: settings.threads, cache_dir: settings.cache_dir.clone() };
+    let opened = process.ask(&job, patience).map_err(blamed("opening the device"))?;
+    Ok((process, opened))
+}
+
+impl Lab {
+    /// In the worker program that the settings name, else in this process.
+    pub fn open(choice: Choice, settings: &Settings) -> Result<Self> {
+        let Some(program) = &settings.worker else { return Self::here(Target::open(choice, settings)?) };
+        let (process, opened) = start(program, choice, settings)?;
+        let (description, passed_over) = read(opened)?;
+        let site = Site::Apart(program.clone(), Mutex::new(vec![process]));
+        Ok(Self { site, settings: settings.clone(), description, passed_over })
+    }
+
+    /// On a device that this process has open.
+    pub fn here(target: Target) -> Result<Self> {
+        let description = server::proving(Some(&target))?.device.describe().clone();
+        let (settings, passed_over) = ((*target.settings).clone(), target.passed_over().to_vec());
+        Ok(Self { site: Site::Here(target), settings, description, passed_over })
+    }
+
+    /// As [`crate::devices`], in the worker program if the settings name one.
+    pub fn devices(settings: &Settings) -> Result<Vec<Listing>> {
+        let Some(program) = &settings.worker else { return Ok(crate::devices(settings)) };
+        let (job, patience) = (Job::Devices { threads: settings.threads }, patience(settings).max(PATIENCE));
+        let answer = Process::start(program, patience)?.ask(&job, patience).map_err(blamed("listing the devices"))?;
+        let listing = |(id, name, problem, details): (_, _, Option<Failure>, _)| Listing {
+            id,
+            name,
+            problem: problem.map(Error::from),
+            details,
+        };
+        Ok(read::<Vec<_>>(answer)?.into_iter().map(listing).collect())
+    }
+
+    /// The device.
+    pub fn description(&self) -> &Description {
+        &self.description
+    }
+
+    /// As [`Target::passed_over`].
+    pub fn passed_over(&self) -> &[String] {
+        &self.passed_over
+    }
+
+    /// The same device with another cache.
+    pub(crate) fn with_cache(&self, folder: PathBuf) -> Result<Self> {
+        Self::open(self.description.id.parse()?, &Settings { cache_dir: Some(folder), ..self.settings.clone() })
+    }
+
+    /// How many jobs are worth doing at once.
+    pub(crate) fn width(&self) -> usize {
+        let cores =
+            self.settings.threads.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from));
+        cores.min((self.description.memory_bytes / WORKER_BYTES).try_into().unwrap_or(usize::MAX)).max(1)
+    }
+
+    fn ask<T: DeserializeOwned>(&self, job: Job, flops: u64) -> Result<T, Trouble> {
+        let answer = match &self.site {
+            Site::Here(target) => server::answer(Some(target), job).map_err(Trouble::Failed),
+            Site::Apart(program, idle) => {
+                let waiting = lock(idle).pop();
+                let fresh = || Ok(start(program, self.description.id.parse()?, &self.settings)?.0);
+                let mut process = waiting.map_or_else(fresh, Ok).map_err(Trouble::Failed)?;
+                let patience = patience(&self.settings).saturating_add(Duration::from_secs(flops / SLOWEST_FLOPS));
+                let answer = process.ask(&job, patience);
+                if !matches!(answer, Err(Trouble::Lost(_))) {
+                    lock(idle).push(process);
+                }
+                answer
+            }
+        };
+        read(answer?).map_err(Trouble::Failed)
+    }
+
+    fn ask_plainly<T: DeserializeOwned>(&self, job: Job) -> Result<T> {
+        self.ask(job, 0).map_err(blamed("a request that ran no kernel"))
+    }
+
+    /// The answer to a job about one kernel, or else the verdict on that kernel, which ended the worker.
+    fn ask_about<T: DeserializeOwned>(&self, step: &Step, variant: &str, job: Job) -> Result<Result<T, Verdict>> {
+        match self.ask(job, step.flops()) {
+            Ok(answer) => Ok(Ok(answer)),
+            Err(Trouble::Failed(error)) => Err(error),
+            Err(Trouble::Lost(how)) => {
+                self.ask_plainly::<()>(Job::Strike(step.clone(), variant.to_owned(), Verdict::Fatal(how.clone())))?;
+                Ok(Err(Verdict::Fatal(how)))
+            }
+        }
+    }
+
+    pub(crate) fn variants(&self, step: &Step) -> Result<Vec<String>> {
+        self.ask_plainly(Job::Variants(step.clone()))
+    }
+
+    pub(crate) fn source(&self, step: &Step, variant: &str) -> Result<Option<String>> {
+        self.ask_plainly(Job::Source(step.clone(), variant.to_owned()))
+    }
+
+    pub(crate) fn try_kernel(&self, step: &Step, variant: &str, test: Test) -> Result<Verdict> {
+        Ok(self.ask_about(step, variant, Job::Try(step.clone(), variant.to_owned(), test))?.unwrap_or_else(|lost| lost))
+    }
+
+    /// Tries a variant on the saved `step` in `file`.
+    pub(crate) fn replay(&self, step: &Step, variant: &str, file: &[u8]) -> Result<Verdict> {
+        Ok(self.ask_about(step, variant, Job::Replay(file.into(), variant.to_owned()))?.unwrap_or_else(|lost| lost))
+    }
+
+    /// Milliseconds, which are rough if they exceed `hopeless_ms`.
+    pub(crate) fn time_step(&self, step: &Step, variant: &str, hopeless_ms: f64) -> Result<Result<f64, Verdict>> {
+        self.ask_about(step, variant, Job::Time(Sequence::of_step(step, variant, hopeless_ms)))
+    }
+
+    pub(crate) fn time(&self, sequence: Sequence) -> Result<f64> {
+        let flops = sequence.flops();
+        self.ask(Job::Time(sequence), flops).map_err(blamed("timing the model"))
+    }
+
+    /// Whether the choice reached the disk.
+    pub(crate) fn choose(&self, step: &Step, variant: &str) -> Result<bool> {
+        self.ask_plainly(Job::Choose(step.clone(), variant.to_owned()))
+    }
+}
+
+impl Drop for Lab {
+    fn drop(&mut self) {
+        if let Site::Apart(_, idle) = &self.site {
+            lock(idle).iter_mut().for_each(Process::dismiss);
+        }
+    }
+}
