@@ -103,7 +103,9 @@ pub fn lower(model: &Model, stage: &Stage, shapes: &[Vec<usize>]) -> Result<Prog
         outputs.push(Output { node, extent });
     }
     outputs.append(&mut lengths);
-    let program = graph.program_with(outputs);
+    let mut tensors: Vec<_> = values.iter().map(|(&tensor, value)| (tensor, value.id())).collect();
+    tensors.sort_unstable();
+    let program = Program { tensors, ..graph.finish() }.pruned(outputs);
     check_work(model, &program)?;
     Ok(program)
 }

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use crate::primitive::{Parameter, Primitive};
-use crate::{LayerId, shape};
+use crate::{LayerId, TensorId, shape};
 
 /// An index into [`Program::nodes`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -49,6 +49,8 @@ pub struct Program {
     pub inputs: Vec<Vec<usize>>,
     /// Those that were asked for, in order, then the extents that they refer to.
     pub outputs: Vec<Output>,
+    /// The node of each tensor of the model that it reads or computes. Several tensors may be one node.
+    pub tensors: Vec<(TensorId, NodeId)>,
 }
 
 impl std::ops::Index<NodeId> for Program {
@@ -88,8 +90,8 @@ impl Program {
         }
     }
 
-    /// The part that computes these outputs.
-    pub fn pruned(&self, mut outputs: Vec<Output>) -> Self {
+    /// The nodes that these outputs depend on, in order. They are the nodes of [`Self::pruned`].
+    pub fn needed(&self, outputs: &[Output]) -> Vec<NodeId> {
         let mut needed = std::collections::BTreeSet::new();
         let mut pending: Vec<NodeId> = outputs.iter().map(|output| output.node).collect();
         while let Some(id) = pending.pop() {
@@ -97,12 +99,18 @@ impl Program {
                 pending.extend(&self[id].operands);
             }
         }
-        let kept: Vec<NodeId> = needed.into_iter().collect();
+        needed.into_iter().collect()
+    }
+
+    /// The part that computes these outputs.
+    pub fn pruned(&self, mut outputs: Vec<Output>) -> Self {
+        let kept = self.needed(&outputs);
         let renumber = |id: &mut NodeId| *id = NodeId(kept.partition_point(|other| other < id));
         let mut nodes: Vec<Node> = kept.iter().map(|&id| self[id].clone()).collect();
         nodes.iter_mut().flat_map(|node| &mut node.operands).for_each(renumber);
         outputs.iter_mut().map(|output| &mut output.node).for_each(renumber);
-        Self { nodes, inputs: self.inputs.clone(), outputs }
+        let if_kept = |&(tensor, id): &(TensorId, NodeId)| Some((tensor, NodeId(kept.binary_search(&id).ok()?)));
+        Self { nodes, inputs: self.inputs.clone(), outputs, tensors: self.tensors.iter().filter_map(if_kept).collect() }
     }
 }
 

@@ -71,12 +71,12 @@ impl Graph {
 
     /// The program that computes `outputs`, without the nodes that they do not need.
     pub fn program(&self, outputs: &[Value<'_>]) -> Program {
-        self.program_with(outputs.iter().map(|value| Output { node: value.id, extent: None }).collect())
+        self.program.borrow().pruned(outputs.iter().map(|value| Output { node: value.id, extent: None }).collect())
     }
 
-    /// As [`Self::program`], for outputs that may have extents.
-    pub fn program_with(&self, outputs: Vec<Output>) -> Program {
-        self.program.borrow().pruned(outputs)
+    /// Takes every node that was added, needed or not, as a program without outputs.
+    pub fn finish(&self) -> Program {
+        self.program.take()
     }
 }
 

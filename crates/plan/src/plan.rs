@@ -1,6 +1,6 @@
 //! The Plan: steps in order, and the memory that they use.
 
-use sextant_graph::{LayerId, Node, Weight};
+use sextant_graph::{LayerId, Node, NodeId, Weight};
 
 use crate::{Step, View};
 
@@ -55,11 +55,24 @@ impl Task {
     }
 }
 
+/// What a task leaves in memory, in the terms of the program as it was before scheduling.
+#[derive(Clone, Debug)]
+pub struct Store {
+    /// The node whose value it is.
+    pub node: NodeId,
+    /// Set if it is instead a copy of the node's operand at this position, made for that node alone.
+    pub operand: Option<usize>,
+    /// Strided over the value's own shape.
+    pub view: View,
+}
+
 /// A program, scheduled for one kind of device.
 #[derive(Clone, Debug)]
 pub struct Plan {
     /// In the order that they run.
     pub tasks: Vec<Task>,
+    /// For each task. None where it stores a value that only a rewrite of the program has.
+    pub stores: Vec<Option<Store>>,
     /// What the views refer to.
     pub slots: Vec<Slot>,
     /// The lengths, in floats, of the buffers that make up the arena.

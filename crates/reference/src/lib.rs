@@ -9,31 +9,79 @@ mod products;
 mod suppression;
 
 use sextant_graph::primitive::{Function, Primitive, Reduction};
-use sextant_graph::{Error, LayerId, Node, Program, Result, Tensor};
+use sextant_graph::{Error, LayerId, Node, NodeId, Program, Result, Tensor};
 
 use array::Array;
 
 /// The program's outputs, rounded to `f32` only at the end. `blame` adds the layer's name to an error.
 pub fn evaluate(program: &Program, inputs: &[Tensor], blame: &dyn Fn(LayerId, Error) -> Error) -> Result<Vec<Tensor>> {
-    let mut readers = vec![0usize; program.nodes.len()];
-    let operands = program.nodes.iter().flat_map(|node| node.operands.iter().copied());
-    operands.chain(program.outputs.iter().map(|output| output.node)).for_each(|id| readers[id.0] += 1);
-
-    let mut arrays: Vec<Array> = Vec::with_capacity(program.nodes.len());
+    let mut evaluation = Evaluation::new(program, inputs);
     for node in &program.nodes {
-        let array = match node.primitive {
-            Primitive::Input(index) => Array::from_tensor(&inputs[index]),
-            _ => compute(node, &node.operands.iter().map(|id| &arrays[id.0]).collect::<Vec<_>>()),
-        };
-        arrays.push(array.map_err(|error| node.layer.iter().fold(error, |error, &layer| blame(layer, error)))?);
-        for id in &node.operands {
-            readers[id.0] -= 1;
-            if readers[id.0] == 0 {
-                arrays[id.0] = Array::default();
+        evaluation.advance(&[]).map_err(|error| node.layer.iter().fold(error, |error, &layer| blame(layer, error)))?;
+    }
+    program.outputs.iter().map(|output| evaluation.value(output.node)).collect()
+}
+
+/// A program that is evaluated one node at a time, so that the caller can look at each value and overrule it.
+///
+/// A value is kept until the node after its last reader is computed; an output's is kept to the end.
+pub struct Evaluation<'a> {
+    program: &'a Program,
+    inputs: &'a [Tensor],
+    arrays: Vec<Array>,
+    readers: Vec<usize>,
+}
+
+impl<'a> Evaluation<'a> {
+    /// No node is computed yet.
+    pub fn new(program: &'a Program, inputs: &'a [Tensor]) -> Self {
+        let mut readers = vec![0usize; program.nodes.len()];
+        let operands = program.nodes.iter().flat_map(|node| node.operands.iter().copied());
+        operands.chain(program.outputs.iter().map(|output| output.node)).for_each(|id| readers[id.0] += 1);
+        Self { program, inputs, arrays: Vec::with_capacity(program.nodes.len()), readers }
+    }
+
+    /// Computes the next node. Each of `substitutes` stands in for its operand at that position, for it alone.
+    pub fn advance(&mut self, substitutes: &[(usize, Tensor)]) -> Result<()> {
+        let (done, to_do) = self.program.nodes.split_at(self.arrays.len());
+        for id in done.last().iter().flat_map(|node| &node.operands) {
+            self.readers[id.0] -= 1;
+            if self.readers[id.0] == 0 {
+                self.arrays[id.0] = Array::default();
             }
         }
+        let array = match to_do[0].primitive {
+            Primitive::Input(index) => Array::from_tensor(&self.inputs[index])?,
+            _ => {
+                let others = substitutes.iter().map(|(_, tensor)| Array::from_tensor(tensor));
+                let (others, mut operands) = (others.collect::<Result<Vec<_>>>()?, self.operands(&to_do[0]));
+                substitutes.iter().zip(&others).for_each(|(&(position, _), other)| operands[position] = other);
+                compute(&to_do[0], &operands)?
+            }
+        };
+        self.arrays.push(array);
+        Ok(())
     }
-    program.outputs.iter().map(|output| arrays[output.node.0].to_tensor()).collect()
+
+    fn operands(&self, node: &Node) -> Vec<&Array> {
+        node.operands.iter().map(|id| &self.arrays[id.0]).collect()
+    }
+
+    /// A value that is still kept, rounded to `f32`.
+    pub fn value(&self, id: NodeId) -> Result<Tensor> {
+        self.arrays[id.0].to_tensor()
+    }
+
+    /// The result of a node that is not in the program, from the unrounded values of operands that are still kept.
+    pub fn aside(&self, node: &Node) -> Result<Tensor> {
+        compute(node, &self.operands(node))?.to_tensor()
+    }
+
+    /// Has the later nodes read `value`, which has the node's shape, instead of what was computed.
+    pub fn overrule(&mut self, id: NodeId, value: &Tensor) -> Result<()> {
+        self.arrays[id.0] = Array::from_tensor(value)?;
+        Ok(())
+    }
 }
 
 /// The result of one node, given its operands.
@@ -74,7 +122,9 @@ fn compute(node: &Node, operands: &[&Array]) -> Result<Array> {
     }
 }
 
-fn apply(function: Function, operand: impl Fn(usize) -> f64) -> f64 {
+/// An element-wise function of the operands that `operand` gives by index.
+#[inline]
+pub fn apply(function: Function, operand: impl Fn(usize) -> f64) -> f64 {
     let x = operand(0);
     match function {
         Function::Neg => -x,

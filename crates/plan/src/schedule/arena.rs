@@ -6,10 +6,7 @@ use sextant_graph::{Error, ErrorKind, Result};
 
 use super::emit::Draft;
 use super::placement::Storage;
-use crate::{Description, Plan, Slot, SlotId, Task};
-
-/// In floats: a cache line, and the widest vector.
-const ALIGNMENT: usize = 16;
+use crate::{ALIGNMENT, Description, Plan, Slot, SlotId, Task};
 
 /// One buffer of the arena. It lists its gaps, which stay few however many tensors are alive.
 #[derive(Default)]
@@ -57,7 +54,7 @@ fn slots_of(task: &Task) -> Vec<SlotId> {
     }
 }
 
-pub fn pack(Draft { tasks, slots: storage, inputs, outputs }: Draft, device: &Description) -> Result<Plan> {
+pub fn pack(Draft { tasks, stores, slots: storage, inputs, outputs }: Draft, device: &Description) -> Result<Plan> {
     let storage = storage.0;
     let input_slots: Vec<SlotId> = inputs.iter().map(|view| view.slot).collect();
     let uses: Vec<Vec<SlotId>> = std::iter::once(input_slots.clone()).chain(tasks.iter().map(slots_of)).collect();
@@ -90,7 +87,7 @@ pub fn pack(Draft { tasks, slots: storage, inputs, outputs }: Draft, device: &De
         (Storage::Temporary(_), (block, offset)) => Slot::Arena { block, offset },
     };
     let slots = storage.into_iter().zip(addresses).map(slot).collect();
-    Ok(Plan { tasks, slots, blocks: blocks.iter().map(|block| block.len).collect(), inputs, outputs })
+    Ok(Plan { tasks, stores, slots, blocks: blocks.iter().map(|block| block.len).collect(), inputs, outputs })
 }
 
 fn take(blocks: &mut Vec<Block>, len: usize, device: &Description) -> Result<(usize, usize)> {

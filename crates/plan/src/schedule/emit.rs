@@ -8,14 +8,22 @@ use sextant_graph::{Error, ErrorKind, LayerId, Node, NodeId, Program, Result, sh
 use super::constants::{self, Constants};
 use super::fusion::{self, Groups};
 use super::placement::{self, Placement, Slots, Storage};
-use crate::{Conv, Core, Expression, HostStep, Layout, Nchw, Pool, Source, Step, Task, Term, View};
+use crate::{Conv, Core, Expression, HostStep, Layout, Nchw, Pool, Source, Step, Store, Task, Term, View};
 
 /// A plan whose temporaries have no addresses yet.
 pub struct Draft {
     pub tasks: Vec<Task>,
+    pub stores: Vec<Option<Store>>,
     pub slots: Slots,
     pub inputs: Vec<View>,
     pub outputs: Vec<(View, Vec<usize>)>,
+}
+
+/// What a copy holds: the operand of `node` at a position, or else `node` itself.
+#[derive(Clone, Copy)]
+struct Copied {
+    node: NodeId,
+    operand: Option<usize>,
 }
 
 struct Emitter<'a> {
@@ -33,7 +41,7 @@ pub fn emit(constants: &Constants, groups: &Groups, placement: Placement, layout
     let program = &*constants.program;
     let Placement { mut slots, homes } = placement;
     let inputs = program.inputs.iter().map(|shape| slots.fresh(shape, None)).collect();
-    let draft = Draft { tasks: Vec::new(), slots, inputs, outputs: Vec::new() };
+    let draft = Draft { tasks: Vec::new(), stores: Vec::new(), slots, inputs, outputs: Vec::new() };
     let mut emitter =
         Emitter { program, constants, layout, homes, views: HashMap::new(), credited: BTreeSet::new(), draft };
     for (id, node) in program.iter().filter(|&(id, _)| !constants.contains(id)) {
@@ -45,7 +53,7 @@ pub fn emit(constants: &Constants, groups: &Groups, placement: Placement, layout
         let node = &program[output.node];
         let mut view = emitter.view(output.node)?;
         if constants.contains(output.node) || !view.is_row_major(&node.shape) {
-            view = emitter.copied(view, &node.shape, None, node.layer);
+            view = emitter.copied(Copied { node: output.node, operand: None }, view, None);
         }
         emitter.draft.outputs.push((view, node.shape.clone()));
     }
@@ -59,7 +67,7 @@ impl Emitter<'_> {
         if let (Some(members), Some(home)) = (members, &home) {
             if shape::len(&node.shape) > 0 {
                 let step = self.step(members, node, home.clone())?;
-                self.draft.tasks.push(Task::Device(step));
+                self.push(Task::Device(step), Store { node: id, operand: None, view: home.clone() });
             }
             return Ok(Some(home.clone()));
         }
@@ -68,14 +76,15 @@ impl Emitter<'_> {
             (Primitive::Broadcast, _) => self.view(node.operands[0])?,
             (Primitive::Permute(order), _) => self.view(node.operands[0])?.permuted(order),
             (Primitive::Slice(axis, range), _) => self.view(node.operands[0])?.sliced(*axis, *range),
-            (Primitive::Reshape, wish) => self.reshape(node, wish)?,
+            (Primitive::Reshape, wish) => self.reshape(id, wish)?,
             (Primitive::Concat(axis), Some(home)) => {
-                for (operand, part) in placement::parts(self.program, node, *axis, &home) {
-                    self.copy_node(operand, part, node.layer)?;
+                let parts = placement::parts(self.program, node, *axis, &home);
+                for (position, (_, part)) in parts.into_iter().enumerate() {
+                    self.copy_operand(id, position, part)?;
                 }
                 home
             }
-            (Primitive::Gather(_) | Primitive::TopK(_) | Primitive::Suppress(_), _) => self.on_host(node)?,
+            (Primitive::Gather(_) | Primitive::TopK(_) | Primitive::Suppress(_), _) => self.on_host(id)?,
             _ => return Ok(None),
         }))
     }
@@ -95,32 +104,44 @@ impl Emitter<'_> {
         Ok(view)
     }
 
-    fn store(&mut self, term: Term, operands: Vec<View>, output: View, shape: &[usize], layer: Option<LayerId>) {
-        if shape::len(shape) > 0 {
-            let (shape, expression) = (shape.to_vec(), Expression { terms: vec![term] });
-            let layers = layer.into_iter().collect();
-            self.draft.tasks.push(Task::Device(Step { shape, core: Core::Map, expression, operands, output, layers }));
+    fn push(&mut self, task: Task, store: Store) {
+        self.draft.tasks.push(task);
+        self.draft.stores.push(Some(store));
+    }
+
+    fn shape(&self, Copied { node, operand }: Copied) -> Vec<usize> {
+        self.program[operand.map_or(node, |position| self.program[node].operands[position])].shape.clone()
+    }
+
+    fn copy(&mut self, what: Copied, term: Term, operands: Vec<View>, output: View) {
+        let shape = self.shape(what);
+        if shape::len(&shape) > 0 {
+            let store = Store { node: what.node, operand: what.operand, view: output.clone() };
+            let expression = Expression { terms: vec![term] };
+            let layers = self.program[what.node].layer.into_iter().collect();
+            self.push(Task::Device(Step { shape, core: Core::Map, expression, operands, output, layers }), store);
         }
     }
 
-    /// Makes `to` hold the node, unless it already does.
-    fn copy_node(&mut self, id: NodeId, to: View, layer: Option<LayerId>) -> Result<()> {
-        let shape = &self.program[id].shape;
+    /// Makes `to` hold an operand of the node, unless it already does.
+    fn copy_operand(&mut self, node: NodeId, position: usize, to: View) -> Result<()> {
+        let (what, id) = (Copied { node, operand: Some(position) }, self.program[node].operands[position]);
         if let Some(number) = constants::number(self.program, id) {
-            self.store(Term::Number(number), Vec::new(), to, shape, layer);
+            self.copy(what, Term::Number(number), Vec::new(), to);
         } else if let Some(from) = Some(self.view(id)?).filter(|from| *from != to) {
-            self.store(Term::Operand(0), vec![from], to, shape, layer);
+            self.copy(what, Term::Operand(0), vec![from], to);
         }
         Ok(())
     }
 
-    fn copied(&mut self, from: View, shape: &[usize], order: Option<&[usize]>, layer: Option<LayerId>) -> View {
-        let to = self.draft.slots.fresh(shape, order);
-        self.store(Term::Operand(0), vec![from], to.clone(), shape, layer);
+    fn copied(&mut self, what: Copied, from: View, order: Option<&[usize]>) -> View {
+        let to = self.draft.slots.fresh(&self.shape(what), order);
+        self.copy(what, Term::Operand(0), vec![from], to.clone());
         to
     }
 
-    fn reshape(&mut self, node: &Node, wish: Option<View>) -> Result<View> {
+    fn reshape(&mut self, id: NodeId, wish: Option<View>) -> Result<View> {
+        let node = &self.program[id];
         let (operand, from) = (node.operands[0], &self.program[node.operands[0]].shape);
         if let Some(view) = self.view(operand)?.reshaped(from, &node.shape) {
             return Ok(view);
@@ -130,21 +151,22 @@ impl Emitter<'_> {
             let result = self.draft.slots.fresh(&node.shape, None);
             (View::row_major(result.slot, from), result)
         });
-        self.copy_node(operand, to, node.layer)?;
+        self.copy_operand(id, 0, to)?;
         Ok(result)
     }
 
-    fn on_host(&mut self, node: &Node) -> Result<View> {
-        let mut operands = Vec::new();
-        for &operand in &node.operands {
+    fn on_host(&mut self, id: NodeId) -> Result<View> {
+        let (node, mut operands) = (&self.program[id], Vec::new());
+        for (position, &operand) in node.operands.iter().enumerate() {
             let (mut view, shape) = (self.view(operand)?, &self.program[operand].shape);
             if !view.is_row_major(shape) {
-                view = self.copied(view, shape, None, node.layer);
+                view = self.copied(Copied { node: id, operand: Some(position) }, view, None);
             }
             operands.push((view, shape.clone()));
         }
         let output = self.draft.slots.fresh(&node.shape, None);
-        self.draft.tasks.push(Task::Host(HostStep { node: node.clone(), operands, output: output.clone() }));
+        let store = Store { node: id, operand: None, view: output.clone() };
+        self.push(Task::Host(HostStep { node: node.clone(), operands, output: output.clone() }), store);
         Ok(output)
     }
 
@@ -175,7 +197,7 @@ impl Emitter<'_> {
                     term
                 }
                 _ => {
-                    step.core = self.core(node)?;
+                    step.core = self.core(id)?;
                     Term::Core
                 }
             };
@@ -199,10 +221,12 @@ impl Emitter<'_> {
         Ok(Term::Operand(operands.len() - 1))
     }
 
-    fn core(&mut self, node: &Node) -> Result<Core> {
+    fn core(&mut self, id: NodeId) -> Result<Core> {
+        let node = &self.program[id];
         let (mut view, shape) = (self.view(node.operands[0])?, &self.program[node.operands[0]].shape);
         if !placement::conforms(&view, shape, self.layout) {
-            view = self.copied(view, shape, Some(placement::axis_order(self.layout, shape.len())), node.layer);
+            let order = placement::axis_order(self.layout, shape.len());
+            view = self.copied(Copied { node: id, operand: Some(0) }, view, Some(order));
         }
         let filter = || match node.operands[1] {
             filter if self.constants.contains(filter) => self.constants.weight(filter),

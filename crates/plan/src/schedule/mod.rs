@@ -4,17 +4,22 @@ mod arena;
 mod constants;
 mod emit;
 mod fusion;
-mod placement;
+pub(crate) mod placement;
 mod simplify;
 
 use sextant_graph::{Program, Result};
 
-use crate::{Description, Plan};
+use crate::{Description, Plan, Store};
 
 /// The plan that runs `program` on such a device. No weight is read: constants are folded when they are first loaded.
 pub fn schedule(program: &Program, device: &Description) -> Result<Plan> {
-    let constants = constants::Constants::new(simplify::simplify(program)?);
+    let (simplified, origins) = simplify::simplify(program)?;
+    let constants = constants::Constants::new(simplified);
     let groups = fusion::fuse(&constants);
     let placement = placement::place(&constants, &groups, device.layout);
-    arena::pack(emit::emit(&constants, &groups, placement, device.layout)?, device)
+    let mut draft = emit::emit(&constants, &groups, placement, device.layout)?;
+    for store in &mut draft.stores {
+        *store = store.take().and_then(|store| Some(Store { node: origins[store.node.0]?, ..store }));
+    }
+    arena::pack(draft, device)
 }

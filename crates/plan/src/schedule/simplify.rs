@@ -4,7 +4,7 @@
 //! `x * scale + shift`, and a power with a common exponent becomes products and roots.
 
 use sextant_graph::primitive::{Function, Primitive};
-use sextant_graph::{Graph, Node, Output, Program, Result, Value, shape};
+use sextant_graph::{Graph, Node, NodeId, Output, Program, Result, Value, shape};
 
 use super::constants;
 
@@ -49,7 +49,8 @@ impl<'g> Affine<'g> {
     }
 }
 
-pub fn simplify(program: &Program) -> Result<Program> {
+/// The simpler program, and for each of its nodes the node of `program` that has the same value, if any has.
+pub fn simplify(program: &Program) -> Result<(Program, Vec<Option<NodeId>>)> {
     let constant = constants::find(program);
     let mut uses = vec![0usize; program.nodes.len()];
     let operands = program.nodes.iter().flat_map(|node| node.operands.iter().copied());
@@ -81,7 +82,13 @@ pub fn simplify(program: &Program) -> Result<Program> {
         values.push(value);
     }
     let renamed = |output: &Output| Output { node: values[output.node.0].id(), ..*output };
-    Ok(graph.program_with(program.outputs.iter().map(renamed).collect()))
+    let (outputs, whole): (Vec<Output>, _) = (program.outputs.iter().map(renamed).collect(), graph.finish());
+    let mut origins = vec![None; whole.nodes.len()];
+    for ((id, _), value) in program.iter().zip(&values) {
+        origins[value.id().0].get_or_insert(id);
+    }
+    let origins = whole.needed(&outputs).iter().map(|id| origins[id.0]).collect();
+    Ok((whole.pruned(outputs), origins))
 }
 
 /// If the node shifts or scales one operand by a constant: the function, and which operand that is.
