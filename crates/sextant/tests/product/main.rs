@@ -3,6 +3,7 @@
 mod bench;
 mod classify;
 mod command;
+mod compare;
 mod conventions;
 mod detect;
 mod download;

@@ -1,0 +1,97 @@
+//! What one side really computed.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use sextant_graph::{NodeId, Result, Stage, Tensor, TensorId};
+use sextant_plan::Store;
+
+use crate::Instance;
+use crate::executable::Executable;
+use crate::instance::Prepared;
+
+/// A value that a side has for a node.
+pub struct Held {
+    pub node: NodeId,
+    /// Set if it is instead a copy of the node's operand at this position.
+    pub operand: Option<usize>,
+    pub value: Tensor,
+    pub origin: Origin,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Origin {
+    /// The plan's task of this index stored it.
+    Task(usize),
+    /// It is an output of a run that nothing interrupted.
+    Run(TensorId),
+    /// The user gave it.
+    Given(TensorId),
+}
+
+/// One stage of an ordinary run.
+pub struct Trace {
+    pub stage: Stage,
+    pub prepared: Arc<Prepared>,
+    pub inputs: Vec<Tensor>,
+    /// For each of the stage's outputs, cut to its true extent.
+    pub outputs: Vec<Tensor>,
+}
+
+/// Runs the model for its outputs, as any caller would.
+pub fn run(instance: &Instance, inputs: &[(TensorId, Tensor)]) -> Result<Vec<Trace>> {
+    let (wanted, mut seen) = (&instance.model.outputs, Vec::new());
+    let results = instance.run_observed(inputs, wanted, |prepared, inputs| seen.push((prepared, inputs)))?;
+    let stages = instance.model.stages(wanted);
+    // Each output of a stage is wanted, or is read by a later one.
+    let mut known: HashMap<TensorId, Tensor> = wanted.iter().copied().zip(results).collect();
+    for (stage, (_, inputs)) in stages.iter().zip(&seen) {
+        known.extend(stage.inputs.iter().copied().zip(inputs.iter().cloned()));
+    }
+    let trace = |(stage, (prepared, inputs)): (Stage, _)| {
+        let outputs = stage.outputs.iter().map(|tensor| known[tensor].clone()).collect();
+        Trace { stage, prepared, inputs, outputs }
+    };
+    Ok(stages.into_iter().zip(seen).map(trace).collect())
+}
+
+impl Trace {
+    /// None on the reference.
+    pub fn executable(&self) -> Option<&Executable> {
+        self.prepared.executable.as_ref()
+    }
+
+    /// Runs the plan again, a task at a time, and reads what each stored before another takes its memory. The outputs
+    /// of the ordinary run come last, since a race may show only there.
+    pub fn held(&self) -> Result<Vec<Held>> {
+        let (program, mut held) = (&self.prepared.program, Vec::new());
+        if let Some(executable) = self.executable() {
+            executable.with_workspace(|workspace| {
+                workspace.write_inputs(executable, &self.inputs)?;
+                for (task, store) in executable.plan.stores.iter().enumerate() {
+                    workspace.run_task(executable, task)?;
+                    if let &Some(Store { node, operand, ref view }) = store {
+                        let stored = operand.map_or(node, |position| program[node].operands[position]);
+                        let value = workspace.read_view(executable, view, &program[stored].shape)?;
+                        held.push(Held { node, operand, value, origin: Origin::Task(task) });
+                    }
+                }
+                Ok(())
+            })?;
+        }
+        for ((&tensor, output), value) in self.stage.outputs.iter().zip(&program.outputs).zip(&self.outputs) {
+            held.push(Held { node: output.node, operand: None, value: value.clone(), origin: Origin::Run(tensor) });
+        }
+        Ok(held)
+    }
+
+    /// One task with its real inputs, as a file's bytes. None unless a device runs it.
+    pub fn saved(&self, task: usize) -> Result<Option<Vec<u8>>> {
+        let Some(executable) = self.executable() else { return Ok(None) };
+        executable.with_workspace(|workspace| {
+            workspace.write_inputs(executable, &self.inputs)?;
+            (0..task).try_for_each(|earlier| workspace.run_task(executable, earlier))?;
+            workspace.specimen(executable, task)?.map(|specimen| specimen.to_bytes()).transpose()
+        })
+    }
+}
