@@ -21,4 +21,5 @@ mod store;
 mod vector;
 
 pub use device::Cpu;
+pub use host::memory_bytes;
 pub use instruction_set::InstructionSet;

@@ -39,6 +39,8 @@ pub struct Properties {
     pub local_bytes: usize,
     /// False where local memory is ordinary memory, as on Mali and on CPUs.
     pub fast_local_memory: bool,
+    /// The most iterations that all the loops of a work-item may make together.
+    pub max_iterations: usize,
     /// All its memory, in bytes.
     pub memory_bytes: u64,
     /// The largest single allocation, in bytes.

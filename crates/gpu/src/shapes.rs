@@ -41,12 +41,16 @@ fn row_axes(step: &Step, axes: &[usize]) -> (Vec<usize>, Vec<usize>, bool) {
     (between, within, is_contiguous)
 }
 
+/// A row of this length is worth sharing even where local memory is slow.
+pub const LONG_ROW: usize = 1 << 13;
+
 /// The work-items that should share a row.
 pub fn row_lanes(step: &Step, axes: &[usize], device: &Properties, group_size: usize) -> usize {
     let (between, within, is_contiguous) = row_axes(step, axes);
     let coalescing = if is_contiguous { 16 } else { 1 };
     let wanted = (full_load(device) / step.extent(&between)).max(coalescing).min(step.extent(&within) / 4);
-    if device.fast_local_memory { wanted.next_power_of_two().min(group_size) } else { 1 }
+    let is_shared = device.fast_local_memory || step.extent(&within) >= LONG_ROW;
+    if is_shared { wanted.next_power_of_two().min(group_size) } else { 1 }
 }
 
 pub fn rows(step: &Step, axes: &[usize], reduced: bool, lanes: usize, group_size: usize) -> Recipe {

@@ -10,6 +10,9 @@ use crate::source::Prepared;
 use crate::tiled::Tiling;
 use crate::{cost, shapes, tiles};
 
+/// A driver may allow a kernel fewer work-items than the device's limit.
+const SMALLER_GROUPS: [usize; 2] = [16, 1];
+
 /// A kernel and its sizes. It prints as its name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Variant {
@@ -35,19 +38,43 @@ impl Variant {
         let has_local = device.local_bytes >= 4 * group_size.max(4);
         let mut kinds = match &step.core {
             Core::Map => vec![Kind::Map],
-            Core::Rows { axes, .. } => {
-                let lanes = if has_local { shapes::row_lanes(step, axes, device, group_size) } else { 1 };
-                vec![Kind::Rows { lanes }, Kind::Rows { lanes: 1 }]
-            }
+            Core::Rows { axes, reduced } => return Self::rows(step, axes, *reduced, device, group_size, has_local),
             Core::Pool(pool) => sliding(step, &pool.source, device),
             Core::Conv(conv) => convolutions(step, conv, device, has_local),
         };
         kinds.dedup();
-        // A driver may allow a kernel fewer work-items than the device's limit.
-        let smaller =
-            kinds.last().copied().into_iter().flat_map(|kind| [16, 1].map(|group_size| Self { kind, group_size }));
+        let smaller = kinds
+            .last()
+            .copied()
+            .into_iter()
+            .flat_map(|kind| SMALLER_GROUPS.map(|group_size| Self { kind, group_size }));
         let smaller = smaller.filter(|variant| variant.group_size < group_size);
         kinds.into_iter().map(|kind| Self { kind, group_size }).chain(smaller).collect()
+    }
+
+    fn rows(
+        step: &Step,
+        axes: &[usize],
+        reduced: bool,
+        device: &Properties,
+        most: usize,
+        has_local: bool,
+    ) -> Vec<Self> {
+        let length = step.extent(axes);
+        let mut sizes =
+            vec![(if has_local { shapes::row_lanes(step, axes, device, most) } else { 1 }, most), (1, most)];
+        for size in SMALLER_GROUPS.into_iter().filter(|&size| size < most) {
+            sizes.extend([(if has_local && length >= shapes::LONG_ROW { size } else { 1 }, size), (1, size)]);
+        }
+        sizes.dedup();
+        let passes = step.expression.reductions().count() + usize::from(!reduced);
+        // The outer loops add a little.
+        let ends =
+            |&(lanes, _): &(usize, usize)| passes.saturating_mul(length / lanes) < device.max_iterations / 64 * 63;
+        if sizes.iter().any(ends) {
+            sizes.retain(ends);
+        }
+        sizes.into_iter().map(|(lanes, group_size)| Self { kind: Kind::Rows { lanes }, group_size }).collect()
     }
 
     /// The kernel for the step that [`Self::all`] gave this variant for.

@@ -1,6 +1,6 @@
 //! Holding every variant of every kernel against the reference, on the shared cases or on a saved step.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use sextant_graph::{Error, ErrorKind, Result};
@@ -83,34 +83,34 @@ impl Lab {
         }
         // This starts all the workers too.
         let offered = parallel::map(Some(self.width()), &steps, |(_, step)| self.variants(step))?;
-        let pairs = cases::trials(&offered, !quick);
-        let trials =
-            self.examine(&steps, &pairs, progress, |step, variant| self.try_kernel(step, variant, Test::Thorough))?;
+        let test = |step: &Step, variant: &str| self.try_kernel(step, variant, Test::Thorough);
+        let trials = self.examine(&steps, &offered, quick, progress, test)?;
         Ok(Diagnosis { cases: cases.into_iter().map(|case| case.name).collect(), trials })
     }
 
     /// Tries every variant on the saved step in `file`, that which ran it first.
     pub fn diagnose_saved(&self, file: &[u8], progress: Progress<'_>) -> Result<Diagnosis> {
         let Specimen { step, variant: saved, .. } = Specimen::from_bytes(file, self.description().layout)?;
-        let mut pairs: Vec<_> = self.variants(&step)?.into_iter().map(|variant| (0, variant)).collect();
-        pairs.sort_by_key(|(_, variant)| *variant != saved);
-        let trials = self.examine(&[(0, step)], &pairs, progress, |step, variant| self.replay(step, variant, file))?;
+        let mut variants = self.variants(&step)?;
+        variants.sort_by_key(|variant| *variant != saved);
+        let test = |step: &Step, variant: &str| self.replay(step, variant, file);
+        let trials = self.examine(&[(0, step)], &[variants], false, progress, test)?;
         Ok(Diagnosis { cases: vec![format!("the step that {saved} ran")], trials })
     }
 
-    /// `steps` have the index of their case, and `pairs` have the index of a step.
+    /// `steps` have the index of their case, and `offered` has the variants of each.
     fn examine(
         &self,
         steps: &[(usize, Step)],
-        pairs: &[(usize, String)],
+        offered: &[Vec<String>],
+        quick: bool,
         progress: Progress<'_>,
         test: impl Fn(&Step, &str) -> Result<Verdict> + Sync,
     ) -> Result<Vec<Trial>> {
         let [done, hangs, sources] = [0; 3].map(AtomicUsize::new);
-        let mut trials = parallel::map(Some(self.width()), pairs, |(index, variant)| {
-            let (case, step) = &steps[*index];
-            let verdict = (hangs.load(Ordering::Relaxed) < MAX_HANGS).then(|| test(step, variant));
-            let finding = match verdict {
+        let trial = |index: usize, variant: &str| {
+            let (case, step) = &steps[index];
+            let finding = match (hangs.load(Ordering::Relaxed) < MAX_HANGS).then(|| test(step, variant)) {
                 None => Finding::Untried,
                 Some(Ok(Verdict::Passed)) => Finding::Passed,
                 Some(Ok(Verdict::Unfit(reason))) => Finding::Unfit(reason),
@@ -126,25 +126,32 @@ impl Lab {
             let is_shown =
                 matches!(finding, Finding::Failed(_)) && sources.fetch_add(1, Ordering::Relaxed) < MAX_SOURCES;
             let source = if is_shown { self.source(step, variant)? } else { None };
-            progress(done.fetch_add(1, Ordering::Relaxed) + 1, pairs.len());
-            Ok((*index, Trial { case: *case, step: step.to_string(), variant: variant.clone(), finding, source }))
+            Ok(Trial { case: *case, step: step.to_string(), variant: variant.to_owned(), finding, source })
+        };
+        let pairs = cases::trials(offered, !quick);
+        let tried = parallel::map(Some(self.width()), &pairs, |(index, variant)| {
+            trial(*index, variant).inspect(|_| progress(done.fetch_add(1, Ordering::Relaxed) + 1, pairs.len()))
         })?;
-        // A step must be left with some kernel, and the plainest is the last to be tried.
-        let mut last_of_step = HashMap::new();
-        for (position, (index, trial)) in trials.iter().enumerate() {
-            let (tried, unfit, last) = last_of_step.entry(*index).or_insert((0, 0, 0));
-            (*tried, *unfit, *last) =
-                (*tried + 1, *unfit + usize::from(matches!(trial.finding, Finding::Unfit(_))), position);
-        }
-        for (index, (tried, unfit, last)) in last_of_step {
-            if let Finding::Unfit(reason) = &trials[last].1.finding
-                && unfit == tried
-                && tried == self.variants(&steps[index].1)?.len()
-            {
-                trials[last].1.finding = Finding::Failed(format!("is the step's last kernel, and {reason}"));
+        let mut by_step: Vec<_> = (0..steps.len()).map(|index| (index, Vec::new())).collect();
+        pairs.iter().zip(tried).for_each(|((index, _), trial)| by_step[*index].1.push(trial));
+
+        // A step that no kernel has fitted so far goes on down its list, as it would in a model.
+        let complete = |(index, trials): &(usize, Vec<Trial>)| {
+            let is_open = |trials: &[Trial]| trials.iter().all(|trial| matches!(trial.finding, Finding::Unfit(_)));
+            let mut trials = trials.clone();
+            for variant in &offered[*index] {
+                if is_open(&trials) && trials.iter().all(|trial| trial.variant != *variant) {
+                    trials.push(trial(*index, variant)?);
+                }
             }
-        }
-        trials.sort_by_key(|(index, _)| *index);
-        Ok(trials.into_iter().map(|(_, trial)| trial).collect())
+            if is_open(&trials)
+                && let Some(Trial { finding, .. }) = trials.last_mut()
+                && let Finding::Unfit(reason) = &finding
+            {
+                *finding = Finding::Failed(format!("is the step's last kernel, and {reason}"));
+            }
+            Ok(trials)
+        };
+        Ok(parallel::map(Some(self.width()), &by_step, complete)?.concat())
     }
 }

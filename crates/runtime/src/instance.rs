@@ -6,7 +6,6 @@ use std::sync::{Arc, Mutex};
 use sextant_graph::{Error, ErrorKind, Extent, Model, Program, Result, Stage, Tensor, TensorId, limits, lower, shape};
 
 use crate::executable::{Executable, blame};
-use crate::trial::Proving;
 use crate::verify::Culprit;
 use crate::weights::DeviceWeights;
 use crate::{Target, lock};
@@ -29,7 +28,7 @@ pub(crate) struct Prepared {
 /// A model on a device.
 pub struct Instance {
     pub(crate) model: Arc<Model>,
-    target: Target,
+    pub(crate) target: Target,
     /// The one used last comes last.
     prepared: Mutex<Vec<Arc<Prepared>>>,
     /// Held while a stage is prepared, so that threads that want the same one build it once.
@@ -77,7 +76,7 @@ impl Instance {
     /// Runs a stage by whatever route works: with other kernels where one fails, and on the next device where none is
     /// left and the device was not named.
     fn answer(&self, stage: &Stage, inputs: &[Tensor]) -> Result<(Arc<Prepared>, Vec<Tensor>)> {
-        let mut culprits: Vec<(Arc<Proving>, Culprit)> = Vec::new();
+        let mut culprits: Vec<Culprit> = Vec::new();
         loop {
             let target = self.target.current();
             let attempt =
@@ -85,7 +84,7 @@ impl Instance {
             match attempt {
                 Ok((Ok(outputs), prepared)) => {
                     // Only now is it certain that the kernels were at fault, and not the input.
-                    for (proving, Culprit { subject, verdict, warning }) in culprits {
+                    for Culprit { proving, subject, verdict, warning } in culprits {
                         proving.ledger.store(subject, &verdict);
                         if self.target.proving().is_some_and(|current| Arc::ptr_eq(current, &proving)) {
                             tracing::warn!("{warning}");
@@ -93,9 +92,9 @@ impl Instance {
                     }
                     return Ok((prepared, outputs));
                 }
-                Ok((Err((proving, culprit)), _)) => {
-                    *lock(&proving.ledger.finding(culprit.subject)) = Some(culprit.verdict.clone());
-                    culprits.push((proving, culprit));
+                Ok((Err(culprit), _)) => {
+                    *lock(&culprit.proving.ledger.finding(culprit.subject)) = Some(culprit.verdict.clone());
+                    culprits.push(culprit);
                     lock(&self.prepared).clear();
                 }
                 Err(error) => {
@@ -106,7 +105,7 @@ impl Instance {
         }
     }
 
-    fn attempt(&self, prepared: &Prepared, inputs: &[Tensor]) -> Result<Result<Vec<Tensor>, (Arc<Proving>, Culprit)>> {
+    fn attempt(&self, prepared: &Prepared, inputs: &[Tensor]) -> Result<Result<Vec<Tensor>, Culprit>> {
         let Some(executable) = &prepared.executable else { return self.run_stage(prepared, inputs).map(Ok) };
         let verify = self.target.settings.verify;
         match if verify { None } else { Some(executable.run(inputs)) } {
@@ -114,7 +113,7 @@ impl Instance {
             Some(result) => return result.map(Ok),
             None => {}
         }
-        Ok(executable.run_warily(inputs, verify)?.map_err(|culprit| (executable.proving.clone(), culprit)))
+        executable.run_warily(inputs, verify)
     }
 
     pub(crate) fn run_stage(&self, prepared: &Prepared, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
@@ -166,9 +165,14 @@ impl Instance {
 
 /// The part of `tensor` that is in use.
 fn cut(tensor: &Tensor, Extent { axis, output }: Extent, outputs: &[Tensor]) -> Result<Tensor> {
+    leading(tensor, axis, outputs[output].values::<f32>()?.first().map_or(0, |&len| len as usize))
+}
+
+/// The first `len` entries along `axis`, or all that there are.
+pub fn leading(tensor: &Tensor, axis: usize, len: usize) -> Result<Tensor> {
     let mut shape = tensor.shape().to_vec();
     let whole = shape::len(&shape[axis..]).max(1);
-    shape[axis] = outputs[output].values::<f32>()?.first().map_or(0, |&len| len as usize).min(shape[axis]);
+    shape[axis] = shape[axis].min(len);
     let (mut values, part) = (limits::reserved(shape::len(&shape))?, shape::len(&shape[axis..]));
     tensor.values::<f32>()?.chunks(whole).for_each(|chunk| values.extend_from_slice(&chunk[..part]));
     Tensor::new(&shape, values)

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::{Mutex, OnceLock};
 
 use sextant_graph::{Error, ErrorKind, Result};
-use sextant_plan::{Handle, Kernel, Step};
+use sextant_plan::{Device, Handle, Kernel, Step};
 
 use crate::ledger::{Subject, Verdict};
 use crate::trial::Proving;
@@ -30,6 +30,14 @@ pub struct Selector<'a> {
     warned: Mutex<BTreeSet<String>>,
 }
 
+/// A variant that a step cannot use.
+struct Strike {
+    variant: String,
+    reason: String,
+    /// Whether it was found just now.
+    is_news: bool,
+}
+
 enum Attempt {
     Built(Built),
     /// With whether that is news.
@@ -45,13 +53,16 @@ impl<'a> Selector<'a> {
 
     pub fn select(&self, step: &Step) -> Result<Built> {
         let mut queue: Vec<_> = self.proving.variants(step).into_iter().map(|variant| (variant, false)).collect();
-        let mut strikes: Vec<(String, String, bool)> = Vec::new();
+        let mut strikes: Vec<Strike> = Vec::new();
         let mut next = 0;
         while let Some((variant, is_last_resort)) = queue.get(next).cloned() {
             next += 1;
             let (reason, is_news, is_final) = match self.attempt(step, &variant, is_last_resort)? {
                 Attempt::Built(built) => {
-                    strikes.iter().filter(|(other, ..)| *other != variant).for_each(|strike| self.warn(step, strike));
+                    strikes
+                        .iter()
+                        .filter(|strike| strike.variant != variant)
+                        .for_each(|strike| self.warn(step, strike));
                     return Ok(built);
                 }
                 Attempt::Suspect => ("was being tried when an earlier process ended".to_owned(), true, false),
@@ -63,10 +74,8 @@ impl<'a> Selector<'a> {
             if !is_final && !is_last_resort {
                 queue.push((variant.clone(), true));
             }
-            match strikes.iter_mut().find(|(other, ..)| *other == variant) {
-                Some(strike) => *strike = (variant, reason, is_news),
-                None => strikes.push((variant, reason, is_news)),
-            }
+            strikes.retain(|strike| strike.variant != variant);
+            strikes.push(Strike { variant, reason, is_news });
         }
         Err(self.none_left(step, &strikes))
     }
@@ -115,28 +124,33 @@ impl<'a> Selector<'a> {
         lock(self.lab.get_or_init(open).as_ref()?).try_kernel(step, variant, Test::FirstUse).ok()
     }
 
-    fn warn(&self, step: &Step, (variant, reason, is_news): &(String, String, bool)) {
-        let id = &self.proving.device.describe().id;
+    fn warn(&self, step: &Step, Strike { variant, reason, is_news }: &Strike) {
+        let line = replacement(&*self.proving.device, step, variant, reason);
         if *is_news && lock(&self.warned).insert(variant.clone()) {
-            let reason = reason.lines().next().unwrap_or_default();
-            tracing::warn!("{id}: another kernel does `{step}`, because {variant} {reason}");
+            tracing::warn!("{line}");
         } else {
-            tracing::debug!("{id}: another kernel does `{step}`, because {variant} {reason}");
+            tracing::debug!("{line}\n{}", reason.split_once('\n').map_or("", |(_, log)| log));
         }
     }
 
-    fn none_left(&self, step: &Step, strikes: &[(String, String, bool)]) -> Error {
+    fn none_left(&self, step: &Step, strikes: &[Strike]) -> Error {
         let sextant_plan::Description { id, name, .. } = self.proving.device.describe();
-        let Some(((variant, reason, _), others)) = strikes.split_last() else {
+        let Some((Strike { variant, reason, .. }, others)) = strikes.split_last() else {
             return Error::new(ErrorKind::Unsupported, format!("{id} has no kernel for `{step}`"));
         };
         let count = if others.is_empty() { String::new() } else { format!("of {}, the last, ", strikes.len()) };
         let message = format!("no kernel for `{step}` works on {id} ({name}): {count}{variant} {reason}");
         let mut help = format!("use another device, or update its driver; `sextant doctor --device {id}` tells more");
-        if let Some(folder) = self.settings.cache_dir.as_ref().filter(|_| strikes.iter().any(|(.., is_news)| !is_news))
+        if let Some(folder) = self.settings.cache_dir.as_ref().filter(|_| strikes.iter().any(|strike| !strike.is_news))
         {
             help += &format!(". To try these kernels again, delete {}", folder.join("checks").display());
         }
         Error::new(ErrorKind::Device, message).with_help(help)
     }
+}
+
+/// The one line that says why a variant is not used.
+pub fn replacement(device: &dyn Device, step: &Step, variant: &str, reason: &str) -> String {
+    let (id, reason) = (&device.describe().id, reason.lines().next().unwrap_or_default());
+    format!("{id}: another kernel does `{step}`, because {variant} {reason}")
 }

@@ -9,9 +9,6 @@ use crate::check::{self, Fault};
 use crate::ledger::{Ledger, Subject, Verdict};
 use crate::{Settings, lock};
 
-/// Checks that run at once hold at most this much memory together.
-const MAX_CHECK_BYTES: u64 = 3 << 30;
-
 /// A device with what is known of its kernels.
 pub struct Proving {
     pub device: Arc<dyn Device>,
@@ -61,9 +58,9 @@ impl Proving {
         Ok(Err(Verdict::Refused(format!("fails to {stage}: {}", error.message()))))
     }
 
-    /// Runs a check of `step` once there is memory for it. A large one runs alone.
+    /// Runs a check of `step` once it fits, with the others, in a quarter of the memory. A larger one runs alone.
     pub fn with_room<R>(&self, step: &Step, check: impl FnOnce() -> R) -> R {
-        let most = MAX_CHECK_BYTES.min(self.device.describe().memory_bytes / 4);
+        let most = sextant_cpu::memory_bytes().min(self.device.describe().memory_bytes) / 4;
         let bytes = check::bytes_needed(step).min(most);
         let room = self.freed.wait_while(lock(&self.bytes_in_use), |in_use| *in_use + bytes > most);
         *room.unwrap_or_else(PoisonError::into_inner) += bytes;

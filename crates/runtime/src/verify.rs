@@ -1,13 +1,18 @@
 //! Running a plan a step at a time, to find the kernel that fails on a real input.
 
+use std::sync::Arc;
+
 use sextant_graph::{ErrorKind, Result, Tensor};
 
 use crate::check;
 use crate::executable::Executable;
 use crate::ledger::{Subject, Verdict};
+use crate::selection::replacement;
+use crate::trial::Proving;
 
 /// A kernel that passed its check and has now failed.
 pub struct Culprit {
+    pub proving: Arc<Proving>,
     pub subject: Subject,
     pub verdict: Verdict,
     /// What to tell the user.
@@ -39,10 +44,10 @@ impl Executable {
                     (Ok(()), None) => None,
                 };
                 if let Some(verdict) = verdict {
-                    let (id, variant) = (&self.device.describe().id, &built.variant);
-                    let reason = verdict.reason().and_then(|reason| reason.lines().next()).unwrap_or_default();
-                    let warning = format!("{id}: another kernel does `{step}`, because {variant} {reason}");
-                    return Ok(Err(Culprit { subject: Subject::new(&*self.device, step, variant), verdict, warning }));
+                    let warning =
+                        replacement(&*self.device, step, &built.variant, verdict.reason().unwrap_or_default());
+                    let (proving, subject) = (self.proving.clone(), Subject::new(&*self.device, step, &built.variant));
+                    return Ok(Err(Culprit { proving, subject, verdict, warning }));
                 }
             }
             workspace.read_outputs(self).map(Ok)

@@ -1,9 +1,7 @@
 //! Finding where the answers of a model part.
 
-use std::collections::BTreeMap;
 use std::fmt;
 
-use sextant_graph::Error;
 use sextant_runtime::compare::{Against, Comparison, Request};
 
 use crate::{Device, Instance, Result, Tensor};
@@ -101,13 +99,6 @@ impl Instance {
         options: &CompareOptions,
         mut progress: impl FnMut(f64),
     ) -> Result<Comparison> {
-        let (model, mut given) = (self.model(), BTreeMap::new());
-        for (name, tensor) in inputs {
-            if given.insert(model.graph.inputs[model.input_index(name)?].tensor, tensor.clone()).is_some() {
-                return Err(Error::invalid(format!("the input `{name}` is given twice")).into());
-            }
-        }
-        let request = options.0.clone().on(&self.device().0);
-        Ok(self.runtime.compare(&Vec::from_iter(given), &request, &mut progress)?)
+        Ok(self.runtime.compare(&self.given(inputs)?, &options.0, &mut progress)?)
     }
 }

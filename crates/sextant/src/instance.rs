@@ -45,6 +45,12 @@ impl Instance {
     }
 
     fn compute(&self, inputs: &[(&str, Tensor)], wanted: &[TensorId]) -> Result<BTreeMap<String, Tensor>> {
+        let names = wanted.iter().map(|&id| self.model.graph.tensor_name(id).to_owned());
+        Ok(names.zip(self.runtime.run(&self.given(inputs)?, wanted)?).collect())
+    }
+
+    /// The inputs by their ids.
+    pub(crate) fn given(&self, inputs: &[(&str, Tensor)]) -> Result<Vec<(TensorId, Tensor)>> {
         let graph = &self.model.graph;
         let mut given: Vec<(TensorId, Tensor)> = Vec::new();
         for (name, tensor) in inputs {
@@ -54,8 +60,7 @@ impl Instance {
             }
             given.push((id, tensor.clone()));
         }
-        let names = wanted.iter().map(|&id| graph.tensor_name(id).to_owned());
-        Ok(names.zip(self.runtime.run(&given, wanted)?).collect())
+        Ok(given)
     }
 }
 

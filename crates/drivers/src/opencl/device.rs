@@ -134,6 +134,8 @@ impl Device {
                 "{name}, {version}, {limits}; {platform_title}; {driver}; {}",
                 OPTIONS.to_string_lossy()
             ),
+            // llvmpipe leaves its loops at this count, and reports nothing.
+            max_iterations: if name.starts_with("llvmpipe") { 65_535 } else { usize::MAX },
             name,
             dialect: Dialect::OpenCl,
             // A simulator claims to be every kind of device.

@@ -3,11 +3,12 @@
 use std::collections::HashMap;
 
 use sextant_graph::primitive::Primitive;
-use sextant_graph::{NodeId, Program, Result, Tensor, limits, shape};
+use sextant_graph::{NodeId, Program, Result, Tensor};
 
 use super::detections;
 use super::gap::{Gap, Tolerance};
 use super::trace::Trace;
+use crate::instance::leading;
 
 pub struct Gauge<'a> {
     pub program: &'a Program,
@@ -51,14 +52,4 @@ impl<'a> Gauge<'a> {
             _ => Gap::between(got, expected, slack, self.tolerance),
         }
     }
-}
-
-/// The first `len` entries along `axis`, or all that there are.
-pub fn leading(tensor: &Tensor, axis: usize, len: usize) -> Result<Tensor> {
-    let mut shape = tensor.shape().to_vec();
-    let whole = shape::len(&shape[axis..]).max(1);
-    shape[axis] = shape[axis].min(len);
-    let (mut values, part) = (limits::reserved(shape::len(&shape))?, shape::len(&shape[axis..]));
-    tensor.values::<f32>()?.chunks(whole).for_each(|chunk| values.extend_from_slice(&chunk[..part]));
-    Tensor::new(&shape, values)
 }

@@ -21,8 +21,9 @@ use sextant_graph::{Error, Result, Tensor, TensorId};
 pub use gap::Tolerance;
 pub use report::{ComparedTensor, Comparison, Verdict, WorstElement};
 
+use crate::instance::leading;
 use crate::{Instance, Target};
-use gauge::{Gauge, leading};
+use gauge::Gauge;
 use given::Given;
 use naming::Naming;
 use side::Side;
@@ -52,16 +53,6 @@ pub struct Request {
     pub profile: bool,
     /// Whether to fill [`Comparison::saved_step`].
     pub save_step: bool,
-    /// The most threads for the reference, which uses one for each side.
-    pub threads: Option<usize>,
-}
-
-impl Request {
-    /// The same, within the threads that `target` may use.
-    #[must_use]
-    pub fn on(self, target: &Target) -> Self {
-        Self { threads: target.settings.threads, ..self }
-    }
 }
 
 /// What the other side has for the output of an earlier stage.
@@ -114,7 +105,7 @@ impl Instance {
                 leader: if is_given || (!has_plan && theirs.is_some()) { THEIRS } else { OURS },
                 inherited: ours.stage.inputs.iter().map(upstream).collect(),
                 times: (0..tasks).zip(&mut times).collect(),
-                threads: request.threads,
+                threads: self.target.settings.threads,
             };
             let found = walk.run(&mut |flops| {
                 done += flops as f64;

@@ -28,6 +28,7 @@ pub fn cuda_properties(architecture: u32, compute_units: usize, local_kibibytes:
         max_group_size: 1024,
         local_bytes: local_kibibytes << 10,
         fast_local_memory: true,
+        max_iterations: usize::MAX,
         memory_bytes: 1 << 30,
         max_buffer_bytes: 1 << 30,
     }

@@ -6,7 +6,10 @@ mod command;
 mod compare;
 mod conventions;
 mod detect;
+mod doctor;
 mod download;
+#[cfg(target_os = "linux")]
+mod drivers;
 mod inspect;
 mod library;
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
@@ -14,3 +17,4 @@ mod memory;
 mod networks;
 mod run;
 mod starts;
+mod tune;

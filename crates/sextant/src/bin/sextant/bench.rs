@@ -43,9 +43,9 @@ impl Bench {
 
 fn bench_model(options: &ModelOptions, profile: bool, globals: &Globals) -> Result<()> {
     let model = options.load(globals)?;
-    let (graph, device) = (internal::graph(&model), globals.open_device()?);
+    let (graph, instance) = (internal::graph(&model), model.on(&globals.open_device()?));
     let inputs = arrays::random_inputs(graph, globals.seed)?;
-    let timing = internal::runtime(&model.on(&device)).bench(&inputs, profile)?;
+    let (timing, device) = (internal::runtime(&instance).bench(&inputs, profile)?, instance.device());
     if globals.json {
         let mut report = json!({
             "model": model.name(),
@@ -53,6 +53,7 @@ fn bench_model(options: &ModelOptions, profile: bool, globals: &Globals) -> Resu
             "median_ms": timing.median_ms,
             "first_run_ms": timing.first_run_ms,
             "kernels_compiled": timing.kernels_compiled,
+            "kernels_checked": timing.kernels_checked,
         });
         if profile {
             let entry = |step: &StepTiming| {
@@ -71,8 +72,8 @@ fn bench_model(options: &ModelOptions, profile: bool, globals: &Globals) -> Resu
     let shapes: Vec<_> = inputs.iter().map(|(_, tensor)| shape::text(tensor.shape())).collect();
     terminal::result(format!("{} at {} on {} ({})", model.name(), shapes.join(", "), device.id(), device.name()));
     terminal::result(format!("  median:    {:.3} ms", timing.median_ms));
-    let (first, compiled) = (timing.first_run_ms, timing.kernels_compiled);
-    terminal::result(format!("  first run: {first:.3} ms, with {compiled} kernels compiled"));
+    let (first, compiled, checked) = (timing.first_run_ms, timing.kernels_compiled, timing.kernels_checked);
+    terminal::result(format!("  first run: {first:.3} ms, with {compiled} kernels compiled and {checked} checked"));
     Ok(())
 }
 
@@ -111,7 +112,11 @@ impl Measured {
         let mut model = net.build()?;
         model.randomize_weights(seed)?;
         let inputs = arrays::random_inputs(internal::graph(&model), seed)?;
-        let timing = internal::runtime(&model.on(device)).bench(&inputs, true)?;
+        let instance = model.on(device);
+        let timing = internal::runtime(&instance).bench(&inputs, true)?;
+        if instance.device().id() != device.id() {
+            return Err(Error::invalid(format!("{} cannot run it, and the table is of one device", device.id())));
+        }
 
         // The model was built, so the kernel fits, and the work is within the limit.
         let positions = |extent: usize| (extent + 2 * pad - kernel) / stride + 1;

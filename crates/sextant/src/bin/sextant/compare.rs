@@ -65,12 +65,14 @@ impl Compare {
             Some(other) => (options.against_device(&other), other.id().to_owned()),
             None => (options.against_tensors(dump.unwrap_or_default()), self.against.display().to_string()),
         };
-        let mut progress = Progress::new(Unit::Items("percent"), Some(100));
+        let mut progress = Progress::new(Unit::Percent, Some(100));
         let advance = move |share: f64| progress.advance_to((100.0 * share) as u64);
-        let comparison = model.on(&device).compare_with_progress(&inputs, &options, advance)?;
+        let instance = model.on(&device);
+        let comparison = instance.compare_with_progress(&inputs, &options, advance)?;
 
         let (rtol, atol, is_dump) = (self.rtol, self.atol, other_device.is_none());
-        let parties = Parties { model: model.name(), device: &device, against: &against, is_dump, rtol, atol };
+        let parties =
+            Parties { model: model.name(), device: instance.device(), against: &against, is_dump, rtol, atol };
         if !comparison.ignored.is_empty() {
             terminal::note(words::ignored(&comparison.ignored));
         }

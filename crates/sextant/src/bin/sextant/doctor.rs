@@ -72,7 +72,7 @@ impl Doctor {
             report["driver"] = json!(driver(&device, &listed));
             report["fingerprint"] = json!(device.fingerprint);
             let doctor = doctor.only(self.only.as_deref().unwrap_or_default()).quick(self.quick);
-            let doctor = doctor.progress(progress::shared("kernels"));
+            let doctor = doctor.progress(progress::shared(progress::Unit::Items("kernels")));
             Ok((device, self.replay.as_ref().map_or_else(|| doctor.run(), |file| doctor.replay(file))?))
         });
         match &examined {

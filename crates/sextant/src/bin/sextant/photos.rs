@@ -61,7 +61,7 @@ impl Photos {
             let of_size = matches!(error.kind(), ErrorKind::Shape | ErrorKind::Limit | ErrorKind::Memory);
             of_size && (!preparation.is_fixed_size() || model.prepare(image).is_err())
         };
-        let (mut entries, mut progress) = (Vec::new(), Progress::new(Unit::Images, Some(files.len() as u64)));
+        let (mut entries, mut progress) = (Vec::new(), Progress::new(Unit::Items("images"), Some(files.len() as u64)));
         for (done, file) in (1..).zip(files) {
             match file.and_then(|path| Ok((Image::open(&path)?, path))) {
                 Err(error) => entries.push(report_bad(error, None)),

@@ -29,7 +29,8 @@ pub fn hidden<T>(print: impl FnOnce() -> T) -> T {
 #[derive(Clone, Copy)]
 pub enum Unit {
     Bytes,
-    Images,
+    /// Of a hundred.
+    Percent,
     /// Anything else, by its plural: "kernels".
     Items(&'static str),
 }
@@ -73,12 +74,15 @@ impl Progress {
     fn text(&self, done: u64) -> String {
         let (size, unit) = match self.unit {
             Unit::Bytes => (1_000_000, "MB"),
-            Unit::Images => (1, "images"),
+            Unit::Percent => (1, "%"),
             Unit::Items(plural) => (1, plural),
         };
         let Some(total) = self.total.filter(|_| done > 0) else { return format!("{} {unit}", done / size) };
         let left = self.started.elapsed().mul_f64(total.saturating_sub(done) as f64 / done as f64);
-        format!("{} of {} {unit}, {} left", done / size, total / size, HumanDuration(left))
+        match self.unit {
+            Unit::Percent => format!("{done}%, {} left", HumanDuration(left)),
+            _ => format!("{} of {} {unit}, {} left", done / size, total / size, HumanDuration(left)),
+        }
     }
 }
 
@@ -90,11 +94,11 @@ impl Drop for Progress {
     }
 }
 
-/// A function that any thread may tell how many of how many `items` are done.
-pub fn shared(items: &'static str) -> impl Fn(usize, usize) + Send + Sync {
+/// A function that any thread may tell how many of how many are done.
+pub fn shared(unit: Unit) -> impl Fn(usize, usize) + Send + Sync {
     let progress = Mutex::new(None);
     move |done, total| {
         let mut progress = progress.lock().unwrap_or_else(PoisonError::into_inner);
-        progress.get_or_insert_with(|| Progress::new(Unit::Items(items), Some(total as u64))).advance_to(done as u64);
+        progress.get_or_insert_with(|| Progress::new(unit, Some(total as u64))).advance_to(done as u64);
     }
 }

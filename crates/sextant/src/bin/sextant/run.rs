@@ -58,7 +58,7 @@ impl Run {
             None => run_once(None)?,
             Some((name, folder, preparation)) => {
                 let images = sextant_data::list_images(folder);
-                let mut progress = Progress::new(Unit::Images, Some(images.len() as u64));
+                let mut progress = Progress::new(Unit::Items("images"), Some(images.len() as u64));
                 for (done, file) in (1..).zip(images) {
                     match file.and_then(|path| Ok((read_image(&path, preparation)?, path))) {
                         Ok((tensor, path)) => {

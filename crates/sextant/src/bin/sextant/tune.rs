@@ -38,7 +38,7 @@ impl Tune {
         let (id, name) = (lab.description().id.clone(), lab.description().name.clone());
         globals.announce(&id, &name, lab.passed_over());
         let tuner = self.output.iter().fold(tuner.budget(self.budget), Tuner::output);
-        let tuning = tuner.progress(progress::shared("parts")).run(&model)?;
+        let tuning = tuner.progress(progress::shared(progress::Unit::Percent)).run(&model)?;
         let sextant_runtime::Tuning { before_ms, after_ms, tried, candidates, changes } = internal::tuning(&tuning);
         if globals.json {
             let entry = |Change { layers, before, after }: &Change| {

@@ -1,0 +1,209 @@
+//! Seeded faults in the text of real kernels, against the check before their first use.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
+
+use sextant_drivers::{Api, Driver, Geometry, Handle, KernelCache, Launch, Properties};
+use sextant_gpu::{Gpu, Prepared, Variant};
+use sextant_graph::{Result, shape};
+use sextant_plan::{Device, Step, schedule};
+use sextant_runtime::cases::{self, Case};
+use sextant_runtime::{Settings, Target};
+use sextant_testing::relative_error;
+
+use crate::liar::{Liar, inputs_of, reference};
+use crate::mutations::{EDITS, KINDS, Kind};
+
+const KERNELS: [&str; 6] = ["tiled", "direct", "matvec", "sliding", "rows", "map"];
+const FAULTS: usize = 7 * KERNELS.len() * KINDS.len();
+
+/// A driver that compiles one text in place of another. It claims fast local memory, which brings in every variant.
+struct Tampered {
+    driver: Arc<dyn Driver>,
+    properties: Properties,
+    swap: Option<(String, String)>,
+}
+
+fn tampered(driver: &Arc<dyn Driver>, swap: Option<(String, String)>) -> Tampered {
+    let properties = Properties { fast_local_memory: true, ..driver.properties().clone() };
+    Tampered { driver: driver.clone(), properties, swap }
+}
+
+impl Driver for Tampered {
+    fn properties(&self) -> &Properties {
+        &self.properties
+    }
+
+    fn allocate(&self, len: usize) -> Result<Handle> {
+        self.driver.allocate(len)
+    }
+
+    fn write(&self, memory: &Handle, offset: usize, values: &[f32]) -> Result<()> {
+        self.driver.write(memory, offset, values)
+    }
+
+    fn read(&self, memory: &Handle, offset: usize, values: &mut [f32]) -> Result<()> {
+        self.driver.read(memory, offset, values)
+    }
+
+    fn compile(&self, source: &str) -> Result<Vec<u8>> {
+        let swap = self.swap.as_ref().filter(|(sound, _)| sound == source);
+        self.driver.compile(swap.map_or(source, |(_, faulty)| faulty))
+    }
+
+    fn load(&self, binary: &[u8], entry: &str, geometry: Geometry) -> Result<Handle> {
+        self.driver.load(binary, entry, geometry)
+    }
+
+    fn record(&self, launches: &[Launch]) -> Result<Handle> {
+        self.driver.record(launches)
+    }
+
+    fn run(&self, recording: &Handle, times: usize) -> Result<()> {
+        self.driver.run(recording, times)
+    }
+}
+
+/// A kernel that a fault can be planted in.
+struct Host<'a> {
+    case: &'a Case,
+    step: Step,
+    variant: String,
+    kernel: Prepared,
+}
+
+struct Fault<'a> {
+    host: &'a Host<'a>,
+    kind: Kind,
+    edit: String,
+    source: String,
+}
+
+fn hosts<'a>(cases: &'a [Case], driver: Tampered) -> Vec<Host<'a>> {
+    let (properties, gpu) = (driver.properties.clone(), Gpu::new(Arc::new(driver), KernelCache::new(None)));
+    let mut hosts = Vec::new();
+    for case in cases {
+        for step in schedule(&case.program, gpu.describe()).unwrap().steps() {
+            for variant in Variant::all(step, &properties).into_iter().filter(|_| step.flops() < 20_000_000) {
+                let kernel = variant.prepare(step, &properties).unwrap();
+                hosts.push(Host { case, step: step.clone(), variant: variant.to_string(), kernel });
+            }
+        }
+    }
+    hosts
+}
+
+/// Each seed has its kernel and its kind in turn. The case, the variant, the edit and its place are drawn.
+fn plant<'a>(hosts: &'a [Host<'a>], seed: usize) -> Fault<'a> {
+    let mut random = fastrand::Rng::with_seed(seed as u64);
+    let (kernel, kind) = (KERNELS[seed % KERNELS.len()], KINDS[seed / KERNELS.len() % KINDS.len()]);
+    let large = if kind == Kind::LargeLaunch { [255, 1023, 4095, 65_535][random.usize(..4)] } else { 0 };
+    let mut fitting = Vec::new();
+    // No case gives `matvec` a large launch, so its turn goes to the others.
+    for kernel in [kernel, ""] {
+        for host in hosts.iter().filter(|host| host.variant.starts_with(kernel) && host.kernel.geometry.groups > large)
+        {
+            let edits = EDITS.iter().filter(|(its, text, _)| *its == kind && host.kernel.source.contains(text));
+            let has_input = host.step.views().count() > 1;
+            fitting.extend(edits.filter(|_| has_input).map(|edit| (host, edit)));
+        }
+        if !fitting.is_empty() {
+            break;
+        }
+    }
+    let (host, (_, text, replacement)) = fitting[random.usize(..fitting.len())];
+    let Geometry { groups, group_size, .. } = host.kernel.geometry;
+    let (group, item) = (random.usize(..groups), random.usize(..group_size));
+    let hit = [1.to_string(), format!("GROUP_ID == {group}"), format!("GROUP_ID == {group} && ITEM == {item}")];
+    let words = [
+        ("HIT", format!("({})", hit[random.usize(..3)])),
+        ("SOME_GROUP", group.to_string()),
+        ("SOME", random.usize(..1 << 20).to_string()),
+        ("LARGE", large.to_string()),
+        ("OUTPUT_SPAN", host.step.spans().next().unwrap().to_string()),
+        ("FIRST_INPUT", if host.step.source().is_some() { "source" } else { "operand0" }.to_owned()),
+        ("@", (*text).to_owned()),
+    ];
+    let edit = words.iter().fold((*replacement).to_owned(), |edit, (word, value)| edit.replace(word, value));
+    Fault { host, kind, source: host.kernel.source.replace(text, &edit), edit }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Fate {
+    Caught,
+    /// It lies in code that does not run, or makes no difference.
+    Harmless,
+    Escaped,
+}
+
+fn fate(driver: &Arc<dyn Driver>, Fault { host, kind, edit, source }: &Fault<'_>) -> Fate {
+    let driver = tampered(driver, Some((host.kernel.source.clone(), source.clone())));
+    let gpu = Arc::new(Gpu::new(Arc::new(driver), KernelCache::new(None)));
+    let target = Target::new(Arc::new(Liar::offering(gpu, &host.variant)), &Settings::default());
+    let what = format!("{kind:?} in {} for `{}`, by `{}`", host.variant, host.step, edit.trim());
+    let program = &host.case.program;
+    // A fault in a maximum shows only for some inputs, so small cases get many.
+    let rounds = (20_000 / shape::len(&host.step.shape)).clamp(1, 8) as u64;
+    for inputs in (0..rounds).map(|seed| inputs_of(program, seed)) {
+        let outputs = match target.run_program(program, &inputs) {
+            Ok(outputs) => outputs,
+            Err(error) => {
+                let is_found =
+                    ["outputs wrong", "unwritten", "out of bounds"].iter().any(|text| error.message().contains(text));
+                assert!(is_found && error.message().contains(&host.variant), "{what}: {error}");
+                return Fate::Caught;
+            }
+        };
+        let error = relative_error(outputs[0].values().unwrap(), reference(program, &inputs)[0].values().unwrap());
+        if error > 1e-5 || edit.contains("OUTPUT_SPAN") || *kind == Kind::StrayWrite {
+            println!("escaped, and off by {error:.1e}: {what}");
+            return Fate::Escaped;
+        }
+    }
+    Fate::Harmless
+}
+
+fn check(driver: &Arc<dyn Driver>) {
+    let cases = cases::all().unwrap();
+    let hosts = hosts(&cases, tampered(driver, None));
+    let (next, fates) = (AtomicUsize::new(0), Mutex::new(BTreeMap::<(Kind, Fate), usize>::new()));
+    let work = || {
+        while let seed @ ..FAULTS = next.fetch_add(1, Ordering::Relaxed) {
+            let fault = plant(&hosts, seed);
+            let fate = fate(driver, &fault);
+            *fates.lock().unwrap().entry((fault.kind, fate)).or_default() += 1;
+        }
+    };
+    std::thread::scope(|scope| {
+        (0..std::thread::available_parallelism().unwrap().get()).for_each(|_| _ = scope.spawn(work))
+    });
+
+    let fates = fates.into_inner().unwrap();
+    let count = |wanted| fates.iter().filter(|((_, fate), _)| *fate == wanted).map(|(_, count)| count).sum::<usize>();
+    let (caught, escaped) = (count(Fate::Caught), count(Fate::Escaped));
+    println!(
+        "of {FAULTS} faults on {}, {caught} were caught and {escaped} escaped: {fates:?}",
+        driver.properties().name
+    );
+    assert!(caught >= 200 && 100 * caught >= 99 * (caught + escaped));
+    assert!(KINDS.iter().all(|&kind| fates[&(kind, Fate::Caught)] >= 20));
+    assert_eq!(fates.get(&(Kind::LargeLaunch, Fate::Escaped)), None);
+}
+
+#[test]
+fn on_opencl() {
+    let found = sextant_drivers::list(Api::OpenCl).unwrap_or_default();
+    match sextant_drivers::open(Api::OpenCl, found.iter().position(|device| device.is_gpu).unwrap_or(0)) {
+        Ok(driver) => check(&driver),
+        Err(_) => sextant_testing::skip("an OpenCL driver"),
+    }
+}
+
+#[test]
+fn on_cuda() {
+    match sextant_drivers::open(Api::Cuda, 0) {
+        Ok(driver) => check(&driver),
+        Err(_) => sextant_testing::skip_hardware("a CUDA device"),
+    }
+}

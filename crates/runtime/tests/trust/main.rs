@@ -1,0 +1,8 @@
+//! Devices and kernels that are at fault on purpose: each must give the right answer by another route, or one error.
+
+mod faults;
+mod liar;
+mod lies;
+mod limits;
+mod mutations;
+mod tuning;
