@@ -40,7 +40,7 @@ fn weights_are_held_once_and_memory_stays_flat() {
     let large = model.add_layer("dense", Op::from(Linear::new(3000)), &[small]);
     model.randomize_weights(0).unwrap();
     let weights: usize = model.weights.values().map(|weight| 4 * shape::len(weight.shape())).sum();
-    let target = Target::open(Choice::Cpu, &Settings { threads: Some(1), cache_dir: None }).unwrap();
+    let target = Target::open(Choice::Cpu, &Settings { threads: Some(1), ..Settings::default() }).unwrap();
     let instance = Instance::new(Arc::new(model), target);
     let run = |batch: usize, wanted| {
         let input = Tensor::new(&[batch, 2, 16, 16], vec![1f32; batch * 512]).unwrap();

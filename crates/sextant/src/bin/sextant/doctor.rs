@@ -114,7 +114,7 @@ fn driver(device: &Description, listed: &[DeviceInfo]) -> String {
     let details = listed.iter().filter(|info| info.id == device.id).flat_map(|info| &info.details);
     let versions = details.filter(|(name, _)| ["driver", "compiler", "instructions"].contains(&name.as_str()));
     let without_path = |(_, text): &(String, String)| {
-        let parts = text.split(", ").filter_map(|part| part.rsplit(['/', '\\']).next());
+        let parts = text.split(", ").filter_map(|part| part.split(" (").next()?.rsplit(['/', '\\']).next());
         parts.collect::<Vec<_>>().join(", ")
     };
     versions.map(without_path).collect::<Vec<_>>().join("; ")
@@ -138,7 +138,9 @@ fn verdict(Description { id, name, .. }: &Description, diagnosis: &Diagnosis) ->
     let count = |wanted: Finding| found.trials.iter().filter(|trial| trial.finding == wanted).count();
     let cases = if found.cases.len() == 1 { "1 case".to_owned() } else { format!("{} cases", found.cases.len()) };
     if diagnosis.failed() == 0 {
-        return format!("{id} ({name}) passed {cases}, in {} kernels", count(Finding::Passed));
+        let (passed, skipped) = (count(Finding::Passed), found.trials.len() - count(Finding::Passed));
+        let skipped = if skipped > 0 { format!("; {skipped} more are too large for it") } else { String::new() };
+        return format!("{id} ({name}) passed {cases}, in {passed} kernels{skipped}");
     }
     let failing: Vec<_> =
         by_kernel(diagnosis).into_iter().filter(|(_, counts)| counts.failed > 0).map(|(name, _)| name).collect();
