@@ -86,7 +86,7 @@ impl Instance {
                     // Only now is it certain that the kernels were at fault, and not the input.
                     for Culprit { proving, subject, verdict, warning } in culprits {
                         proving.ledger.store(subject, &verdict);
-                        if self.target.proving().is_some_and(|current| Arc::ptr_eq(current, &proving)) {
+                        if self.target.is_on(&proving) {
                             tracing::warn!("{warning}");
                         }
                     }
@@ -98,8 +98,11 @@ impl Instance {
                     lock(&self.prepared).clear();
                 }
                 Err(error) => {
-                    target.move_on(error)?;
-                    lock(&self.prepared).clear();
+                    if let Err(error) = target.move_on(error) {
+                        // No kernel did better, so the cause may be this input, and the next must not pay for it.
+                        culprits.iter().for_each(|one| *lock(&one.proving.ledger.finding(one.subject)) = None);
+                        return Err(error);
+                    }
                 }
             }
         }
@@ -127,6 +130,8 @@ impl Instance {
 
     fn cached(&self, stage: &Stage, inputs: &[Tensor]) -> Option<Arc<Prepared>> {
         let mut all = lock(&self.prepared);
+        // Another thread may have finished a stage on a device that the instance has left since.
+        all.retain(|one| one.executable.as_ref().is_none_or(|built| self.target.is_on(&built.proving)));
         let shapes = || inputs.iter().map(Tensor::shape);
         let found = all.iter().rposition(|one| shapes().eq(&one.program.inputs) && one.stage == *stage)?;
         all[found..].rotate_left(1);

@@ -127,6 +127,10 @@ impl Target {
         self.current().proving.as_ref()
     }
 
+    pub(crate) fn is_on(&self, proving: &Arc<Proving>) -> bool {
+        self.proving().is_some_and(|current| Arc::ptr_eq(current, proving))
+    }
+
     /// The device in use, and never a later one.
     pub(crate) fn current(&self) -> &Self {
         self.successor.get().map_or(self, Self::current)

@@ -6,7 +6,7 @@ use sextant_reference::apply;
 /// The relative error of one rounding. It is a whole unit in the last place, since embedded OpenCL may truncate.
 pub const ROUNDING: f64 = f32::EPSILON as f64;
 /// A device may flush anything smaller to zero.
-const TINY: f64 = f32::MIN_POSITIVE as f64;
+pub const TINY: f64 = f32::MIN_POSITIVE as f64;
 /// A sum of multiples of one power of two is exact, in any order, while it stays within this many of them.
 pub const EXACT_UNITS: f64 = (1 << f32::MANTISSA_DIGITS) as f64;
 
@@ -141,12 +141,16 @@ impl Total {
         }
         self.value += term.value;
         self.error += term.error;
-        self.magnitude += term.value.abs();
+        self.magnitude += if term.value.is_finite() { term.value.abs() } else { 0.0 };
         self.unit = self.unit.min(unit(term.value));
     }
 
     /// The result of `terms` terms. Kernels sum a long row in runs of 256 or 512, which bounds the roundings in a chain.
     pub fn finish(self, terms: usize) -> Bound {
+        // In some order of the terms, a partial sum overflows.
+        if self.magnitude > f32::MAX.into() {
+            return Bound::ANYTHING;
+        }
         let is_exact = !self.value.is_finite() || (self.error == 0.0 && self.magnitude <= EXACT_UNITS * self.unit);
         let chain = if is_exact { 0 } else { terms.min(530 + terms / 256) };
         Bound::new(self.value, self.error + if chain > 0 { chain as f64 * ROUNDING * self.magnitude } else { 0.0 })

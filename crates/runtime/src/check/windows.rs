@@ -4,7 +4,7 @@ use sextant_graph::primitive::{Primitive, Reduction};
 use sextant_graph::{Node, Result, Tensor, Weight, limits, shape};
 use sextant_plan::{Core, Nchw, Source, Step};
 
-use super::bounds::{Bound, EXACT_UNITS, ROUNDING, unit};
+use super::bounds::{Bound, EXACT_UNITS, ROUNDING, TINY, unit};
 
 /// A filter whose output channels are mixtures of a few that each group shares. The reference then convolves with only
 /// those few, and still knows every output.
@@ -64,6 +64,11 @@ fn largest(values: &[f32]) -> f64 {
     f32::from_bits(bits.min(f32::INFINITY.to_bits())).into()
 }
 
+/// A weight's magnitude. A subnormal one is flushed to zero, so it counts as one whose rounding loses that much.
+fn size(weight: f32) -> f64 {
+    if weight.is_subnormal() { TINY / ROUNDING } else { weight.abs().into() }
+}
+
 fn finest(values: &[f32]) -> f64 {
     values.iter().map(|&value| unit(value.into())).fold(f64::INFINITY, f64::min)
 }
@@ -99,8 +104,12 @@ impl Windows {
             let pixels = limits::collected(source.view.positions(&image_shape).map(|at| memory[start + at]))?;
             let peaks: Vec<f64> = pixels.chunks(input.plane()).map(largest).collect();
             let exact_below = if growth == 1.0 { EXACT_UNITS * finest(&pixels) * weight_unit } else { 0.0 };
+            // A partial sum may overflow though the whole does not, and a transform enlarges the pixels themselves.
+            let highest = if growth == 1.0 { 0.0 } else { peaks.iter().copied().fold(0.0, f64::max) };
             let error = |magnitude: f64| match magnitude {
-                _ if is_max || (magnitude.is_finite() && magnitude <= exact_below) => 0.0,
+                _ if is_max => 0.0,
+                _ if growth.powi(3) * magnitude.max(highest) > f32::MAX.into() => f64::INFINITY,
+                _ if magnitude <= exact_below => 0.0,
                 _ => growth * chain * ROUNDING * magnitude + 1e-30,
             };
             let mut operands = vec![Tensor::new(&image_shape, pixels)?];
@@ -113,7 +122,7 @@ impl Windows {
             };
             // At least the sum of the magnitudes of any output's terms.
             let magnitude = |(row, weights): (usize, &[f32])| -> f64 {
-                let sizes = weights.chunks(taps).map(|taps| taps.iter().map(|tap| f64::from(tap.abs())).sum::<f64>());
+                let sizes = weights.chunks(taps).map(|taps| taps.iter().copied().map(size).sum::<f64>());
                 sizes.zip(&peaks[row / (rows / groups) * channels..]).map(|(size, peak)| size * peak).sum()
             };
             let magnitudes: Vec<f64> =

@@ -15,11 +15,16 @@ pub fn model() -> Arc<Model> {
         layer { name: "x" type: "Input" top: "x" input_param { shape { dim: [2, 5, 9, 7] } } }
         layer { name: "edges" type: "Convolution" bottom: "x" top: "y" convolution_param { num_output: 11 kernel_size: 3 } }
         layer { name: "relu" type: "ReLU" bottom: "y" top: "y" }"#;
+    Arc::new(net(text))
+}
+
+/// With random weights.
+pub fn net(text: &str) -> Model {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, text).unwrap();
     let mut model = sextant_formats::caffe::read_net(file.path()).unwrap();
     model.randomize_weights(1).unwrap();
-    Arc::new(model)
+    model
 }
 
 fn answer(instance: &Instance, reach: f32) -> Result<Tensor> {
@@ -130,6 +135,9 @@ fn a_launch_that_fails_after_its_check_goes_to_the_next_kernel() {
     assert_eq!(device.take_launches().last(), Some(&"second"));
     device.lies.lock().unwrap()[1] = Lie::FailsToLaunch;
     assert!(answer(&instance, 1.0).unwrap_err().message().contains("CL_OUT_OF_RESOURCES"));
+    // The shortage may pass.
+    device.lies.lock().unwrap()[1] = Lie::None;
+    assert_right(&instance, 1.0);
 }
 
 #[test]
@@ -147,6 +155,7 @@ fn verify_finds_what_only_a_real_input_shows_and_later_starts_remember() {
     let alone =
         instance(&Arc::new(Liar::new(&[Lie::WrongOnLargeValues])), &Settings { verify: true, ..Settings::default() });
     assert!(answer(&alone, 200.0).unwrap_err().message().contains("on a real input"));
+    assert_right(&alone, 1.0);
 }
 
 #[test]

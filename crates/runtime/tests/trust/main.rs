@@ -1,5 +1,6 @@
 //! Devices and kernels that are at fault on purpose: each must give the right answer by another route, or one error.
 
+mod extremes;
 mod faults;
 mod liar;
 mod lies;
