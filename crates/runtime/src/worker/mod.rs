@@ -44,8 +44,9 @@ pub struct Lab {
     passed_over: Vec<String>,
 }
 
+/// The time for what is no kernel's doing, to which a short timeout does not apply.
 fn patience(settings: &Settings) -> Duration {
-    settings.patience.unwrap_or(PATIENCE)
+    settings.patience.unwrap_or_default().max(PATIENCE)
 }
 
 fn read<T: DeserializeOwned>(answer: Value) -> Result<T> {
@@ -64,8 +65,7 @@ fn blamed(what: &str) -> impl Fn(Trouble) -> Error {
 }
 
 fn start(program: &std::path::Path, choice: Choice, settings: &Settings) -> Result<(Process, Value)> {
-    // Starting is no kernel's doing, so a short timeout does not apply.
-    let patience = patience(settings).max(PATIENCE);
+    let patience = patience(settings);
     let mut process = Process::start(program, patience)?;
     let job = Job::Open { choice, threads: settings.threads, cache_dir: settings.cache_dir.clone() };
     let opened = process.ask(&job, patience).map_err(blamed("opening the device"))?;
@@ -92,7 +92,7 @@ impl Lab {
     /// As [`crate::devices`], in the worker program if the settings name one.
     pub fn devices(settings: &Settings) -> Result<Vec<Listing>> {
         let Some(program) = &settings.worker else { return Ok(crate::devices(settings)) };
-        let (job, patience) = (Job::Devices { threads: settings.threads }, patience(settings).max(PATIENCE));
+        let (job, patience) = (Job::Devices { threads: settings.threads }, patience(settings));
         let answer = Process::start(program, patience)?.ask(&job, patience).map_err(blamed("listing the devices"))?;
         let listing = |(id, name, problem, details): (_, _, Option<Failure>, _)| Listing {
             id,
@@ -125,15 +125,24 @@ impl Lab {
         cores.min((self.description.memory_bytes / WORKER_BYTES).try_into().unwrap_or(usize::MAX)).max(1)
     }
 
-    fn ask<T: DeserializeOwned>(&self, job: Job, flops: u64) -> Result<T, Trouble> {
+    /// The time for kernels that do this many operations.
+    fn patience_for(&self, flops: u64) -> Duration {
+        self.settings.patience.unwrap_or(PATIENCE).saturating_add(Duration::from_secs(flops / SLOWEST_FLOPS))
+    }
+
+    fn ask<T: DeserializeOwned>(&self, job: Job, patience: Duration) -> Result<T, Trouble> {
         let answer = match &self.site {
             Site::Here(target) => server::answer(Some(target), job).map_err(Trouble::Failed),
             Site::Apart(program, idle) => {
                 let waiting = lock(idle).pop();
                 let fresh = || Ok(start(program, self.description.id.parse()?, &self.settings)?.0);
                 let mut process = waiting.map_or_else(fresh, Ok).map_err(Trouble::Failed)?;
-                let patience = patience(&self.settings).saturating_add(Duration::from_secs(flops / SLOWEST_FLOPS));
-                let answer = process.ask(&job, patience);
+                let mut answer = process.ask(&job, patience);
+                // That is the job's fault only if it happens again, as when a compiler takes all the memory.
+                if answer.is_err() && process.was_stopped() {
+                    process = fresh().map_err(Trouble::Failed)?;
+                    answer = process.ask(&job, patience);
+                }
                 if !matches!(answer, Err(Trouble::Lost(_))) {
                     lock(idle).push(process);
                 }
@@ -144,12 +153,12 @@ impl Lab {
     }
 
     fn ask_plainly<T: DeserializeOwned>(&self, job: Job) -> Result<T> {
-        self.ask(job, 0).map_err(blamed("a request that ran no kernel"))
+        self.ask(job, patience(&self.settings)).map_err(blamed("a request that ran no kernel"))
     }
 
     /// The answer to a job about one kernel, or else the verdict on that kernel, which ended the worker.
     fn ask_about<T: DeserializeOwned>(&self, step: &Step, variant: &str, job: Job) -> Result<Result<T, Verdict>> {
-        match self.ask(job, step.flops()) {
+        match self.ask(job, self.patience_for(step.flops())) {
             Ok(answer) => Ok(Ok(answer)),
             Err(Trouble::Failed(error)) => Err(error),
             Err(Trouble::Lost(how)) => {
@@ -182,8 +191,8 @@ impl Lab {
     }
 
     pub(crate) fn time(&self, sequence: Sequence) -> Result<f64> {
-        let flops = sequence.flops();
-        self.ask(Job::Time(sequence), flops).map_err(blamed("timing the model"))
+        let patience = self.patience_for(sequence.flops());
+        self.ask(Job::Time(sequence), patience).map_err(blamed("timing the model"))
     }
 
     /// Whether the choice reached the disk.

@@ -28,6 +28,8 @@ pub struct Process {
     frames: Receiver<Vec<u8>>,
     /// The last line on its standard error.
     last_words: Arc<Mutex<String>>,
+    /// By this process.
+    is_killed: bool,
 }
 
 impl Process {
@@ -41,7 +43,7 @@ impl Process {
         command.arg("worker").stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let mut child = command.spawn().map_err(|cause| failed(&cause))?;
         let ((sender, frames), pipes) = (mpsc::channel(), child.stdout.take().zip(child.stderr.take()));
-        let mut process = Self { child, frames, last_words: Arc::default() };
+        let mut process = Self { child, frames, last_words: Arc::default(), is_killed: false };
         let (output, errors) = pipes.ok_or_else(|| failed(&"it has no pipes"))?;
         let (mut output, mut errors, last_words) =
             (BufReader::new(output), BufReader::new(errors), process.last_words.clone());
@@ -84,8 +86,7 @@ impl Process {
         match self.frames.recv_timeout(patience) {
             Ok(frame) => encoding::decode(&frame).map_err(|_| Trouble::Lost("garbled the worker's answer".to_owned())),
             Err(RecvTimeoutError::Timeout) => {
-                // It may have ended this moment.
-                let _ = self.child.kill();
+                self.is_killed = self.child.kill().is_ok();
                 Err(Trouble::Lost(format!("{HUNG} for {} s", patience.as_secs_f64().round())))
             }
             Err(RecvTimeoutError::Disconnected) => Err(Trouble::Lost(format!("crashed the process{}", self.ending()))),
@@ -95,7 +96,7 @@ impl Process {
     /// Ends the process, and says in brackets how it ended.
     fn ending(&mut self) -> String {
         drop(self.child.stdin.take());
-        let (start, mut killed) = (Instant::now(), false);
+        let start = Instant::now();
         let status = loop {
             match self.child.try_wait() {
                 // The other holder of the last words reads them, until the pipe closes.
@@ -104,7 +105,7 @@ impl Process {
                 }
                 // A process that is stuck in the kernel's part of a driver outlives even this.
                 Ok(_) if start.elapsed() < 2 * GRACE => {
-                    killed = killed || (start.elapsed() > GRACE && self.child.kill().is_ok());
+                    self.is_killed = self.is_killed || (start.elapsed() > GRACE && self.child.kill().is_ok());
                     std::thread::sleep(Duration::from_millis(2));
                 }
                 _ => return String::new(),
@@ -112,6 +113,17 @@ impl Process {
         };
         let words = lock(&self.last_words);
         format!(" ({status}{}{words})", if words.is_empty() { "" } else { "; " })
+    }
+
+    /// Whether a user or the system ended it, with one of the signals that no fault of its own raises.
+    pub fn was_stopped(&mut self) -> bool {
+        #[cfg(unix)]
+        if let Ok(Some(status)) = self.child.try_wait() {
+            // SIGHUP, SIGINT, SIGKILL and SIGTERM.
+            let signal = std::os::unix::process::ExitStatusExt::signal(&status);
+            return !self.is_killed && matches!(signal, Some(1 | 2 | 9 | 15));
+        }
+        false
     }
 
     /// Lets it begin to end, so that several can do so at once.

@@ -105,7 +105,9 @@ fn try_kernel(proving: &Proving, step: &Step, variant: &str, test: Test) -> Resu
     let known = ledger.stored(subject);
     match (&known, &test) {
         (Some(Verdict::Fatal(reason)), _) => {
-            return Ok(Verdict::Fatal(format!("is not tried again, since it {reason}")));
+            return Ok(Verdict::Fatal(format!(
+                "is not tried again until `checks` in the cache is deleted: it {reason}"
+            )));
         }
         (Some(wrong @ Verdict::Wrong(_)), Test::Build | Test::FirstUse) => return Ok(wrong.clone()),
         _ => {}

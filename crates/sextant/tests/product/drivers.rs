@@ -131,6 +131,15 @@ fn a_kernel_that_was_only_interrupted_is_not_given_up() {
 }
 
 #[test]
+fn a_worker_that_is_stopped_from_outside_costs_no_kernel() {
+    let Some(machine) = Machine::new() else { return };
+    machine.0.write("once", "");
+    let outcome = machine.run("tune square.prototxt --budget 0.001", &[("FAULT", "stop"), FIRST]).succeeded();
+    assert!(!outcome.stderr.contains("warning") && !machine.0.path("once").exists(), "{outcome:?}");
+    assert_eq!(machine.compiled(), ["faulty", "faulty"]);
+}
+
+#[test]
 fn the_doctor_survives_a_crash_or_a_hang_and_never_tries_that_kernel_again() {
     for (fault, cause) in [("crash", "LLVM ERROR"), ("hang", "hung the driver")] {
         let Some(machine) = Machine::new() else { return };

@@ -1,11 +1,13 @@
 // PoCL behind a layer that adds the faults which the environment asks for. Every other call goes straight through.
 //
-// FAULT is what happens to a kernel whose source contains FAULT_IN: crash, hang, reject, blank or launch.
+// FAULT is what happens to a kernel whose source contains FAULT_IN: crash, hang, reject, blank or launch. With stop,
+// the process is terminated, if it is the one that removes the file `once`.
 // AS_GPU makes the device a GPU that claims zero-copy memory and has none, with no doubles and no halves.
 // DRIVER replaces the driver's version. Each compilation appends a line to the file COMPILED.
 
 #define _GNU_SOURCE
 #include <dlfcn.h>
+#include <signal.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -50,6 +52,7 @@ void *clCreateProgramWithSource(void *context, unsigned count, const char **sour
 
     if (getenv("AS_GPU")) before = "#undef double\n#define double none\n#define half none\n";
     if (is_hit && is_fault("crash")) fputs("LLVM ERROR: cannot select\n", stderr), abort();
+    if (is_hit && is_fault("stop") && unlink("once") == 0) signal(SIGTERM, SIG_DFL), raise(SIGTERM);
     while (is_hit && is_fault("hang")) sleep(1);
     if (is_hit && is_fault("reject")) before = "#error the compiler gives up\n";
     if (is_hit && is_fault("blank")) before = "#define get_group_id(axis) 0x400000\n";
