@@ -4,11 +4,13 @@ use std::sync::Arc;
 
 use sextant_graph::{ErrorKind, Result, Tensor};
 
-use crate::check;
+use crate::Specimen;
+use crate::check::{self, Fault};
 use crate::executable::Executable;
 use crate::ledger::{Subject, Verdict};
-use crate::selection::replacement;
+use crate::selection::{Built, replacement};
 use crate::trial::Proving;
+use crate::workspace::Workspace;
 
 /// A kernel that passed its check and has now failed.
 pub struct Culprit {
@@ -20,6 +22,12 @@ pub struct Culprit {
 }
 
 impl Executable {
+    /// What is wrong with the output of the specimen's step, which has just run.
+    pub fn judge(&self, workspace: &Workspace, built: &Built, specimen: &Specimen) -> Result<Option<Fault>> {
+        let Specimen { step, inputs, .. } = specimen;
+        check::judge(step, &built.kernel, inputs, &workspace.read_span(self, &step.output, &step.shape)?)
+    }
+
     /// The outputs, or the first kernel that fails to launch or, with `verify`, gives a wrong answer.
     pub fn run_warily(&self, inputs: &[Tensor], verify: bool) -> Result<Result<Vec<Tensor>, Culprit>> {
         self.with_workspace(|workspace| {
@@ -37,8 +45,7 @@ impl Executable {
                     }
                     (Err(error), _) => return Err(error),
                     (Ok(()), Some(specimen)) => {
-                        let output = workspace.read_span(self, &step.output, &step.shape)?;
-                        let fault = check::judge(step, &built.kernel, &specimen.inputs, &output)?;
+                        let fault = self.judge(workspace, built, &specimen)?;
                         fault.map(|fault| Verdict::Wrong(format!("{fault}, on a real input")))
                     }
                     (Ok(()), None) => None,

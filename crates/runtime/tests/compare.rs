@@ -290,3 +290,17 @@ fn every_step_is_timed_once_and_the_faulty_one_is_saved() {
     assert_eq!(times, [before as f64, (steps.tensors.len() - before) as f64]);
     assert!(comparison.saved_step.is_some());
 }
+
+#[test]
+fn a_difference_that_f32_explains_is_told_from_a_faulty_kernel() {
+    let text = r#"
+        layer { name: "data" type: "Input" top: "data" input_param { shape { dim: [1, 3] } } }
+        layer { name: "mean" type: "Reduction" bottom: "data" top: "mean" reduction_param { operation: MEAN } }"#;
+    let is_excused = |bench: &Bench, target| {
+        let comparison = bench.compare(target, Against::Reference);
+        comparison.first_difference().unwrap().remark.as_ref().unwrap().contains("--verify accepts")
+    };
+    let (overflowing, plain) = (Bench::new(text, Some(&[3e38; 3])), Bench::new(text, None));
+    assert!(is_excused(&overflowing, open(Choice::Cpu)));
+    assert!(!is_excused(&plain, plain.spoiled("mean", &[0, 0], 1.0)));
+}

@@ -30,6 +30,9 @@ use side::Side;
 use trace::Trace;
 use walk::{Found, OURS, THEIRS, Upstream, Walk};
 
+/// Some steps cannot be done in f32 to the tolerance, such as dividing by the deviation of equal values.
+const ACCEPTED: &str = "; yet --verify accepts the kernel here, so rounding or overflow in f32 may be the cause";
+
 /// The other side of a comparison.
 #[derive(Clone, Default)]
 pub enum Against {
@@ -107,18 +110,22 @@ impl Instance {
                 times: (0..tasks).zip(&mut times).collect(),
                 threads: self.target.settings.threads,
             };
-            let found = walk.run(&mut |flops| {
+            let mut found = walk.run(&mut |flops| {
                 done += flops as f64;
                 progress(done / work.max(1.0));
             })?;
             carry(ours, &walk.sides[THEIRS], &found, &mut carried)?;
 
-            if request.save_step
-                && comparison.first_difference().is_none()
-                && let Some((_, Some(step))) = found.tensors.iter().find(|(one, _)| one.verdict.is_difference())
+            if comparison.first_difference().is_none()
+                && let Some((first, Some(step))) = found.tensors.iter_mut().find(|(one, _)| one.verdict.is_difference())
                 && let Some(trace) = walk.traces[step.side]
+                && let Some((specimen, is_accepted)) = trace.isolate(step.task)?
             {
-                comparison.saved_step = trace.saved(step.task)?;
+                let blames_it = if step.side == OURS { Verdict::DeviceDeparts } else { Verdict::OtherDeparts };
+                if is_accepted && first.verdict == blames_it {
+                    first.remark.iter_mut().for_each(|remark| *remark += ACCEPTED);
+                }
+                comparison.saved_step = request.save_step.then(|| specimen.to_bytes()).transpose()?;
             }
             comparison.tensors.extend(found.tensors.into_iter().map(|(tensor, _)| tensor));
         }

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use sextant_graph::{NodeId, Result, Stage, Tensor, TensorId};
 use sextant_plan::Store;
 
-use crate::Instance;
 use crate::executable::Executable;
 use crate::instance::Prepared;
+use crate::{Instance, Specimen};
 
 /// A value that a side has for a node.
 pub struct Held {
@@ -85,13 +85,19 @@ impl Trace {
         Ok(held)
     }
 
-    /// One task with its real inputs, as a file's bytes. None unless a device runs it.
-    pub fn saved(&self, task: usize) -> Result<Option<Vec<u8>>> {
+    /// One task with its real inputs, and whether `--verify` accepts what its kernel makes of them. None unless a
+    /// device runs it.
+    pub fn isolate(&self, task: usize) -> Result<Option<(Specimen, bool)>> {
         let Some(executable) = self.executable() else { return Ok(None) };
         executable.with_workspace(|workspace| {
             workspace.write_inputs(executable, &self.inputs)?;
             (0..task).try_for_each(|earlier| workspace.run_task(executable, earlier))?;
-            workspace.specimen(executable, task)?.map(|specimen| specimen.to_bytes()).transpose()
+            let Some((specimen, built)) = workspace.specimen(executable, task)?.zip(executable.built_for(task)) else {
+                return Ok(None);
+            };
+            workspace.run_task(executable, task)?;
+            let is_accepted = executable.judge(workspace, built, &specimen)?.is_none();
+            Ok(Some((specimen, is_accepted)))
         })
     }
 }
