@@ -17,6 +17,15 @@ fn a_run_uses_what_was_chosen() {
 }
 
 #[test]
+fn a_batch_that_classify_will_not_use_is_pointed_out() {
+    let sandbox = Sandbox::new();
+    let input = r#"layer { name: "x" type: "Input" top: "x" input_param { shape { dim: [10, 3, 4, 5] } } }"#;
+    sandbox.write("ten.prototxt", format!(r#"{input} layer {{ name: "y" type: "TanH" bottom: "x" top: "y" }}"#));
+    assert!(sandbox.run("tune ten.prototxt").succeeded().stderr.contains("--shape x=1x3x4x5"));
+    assert!(!sandbox.run("tune ten.prototxt --shape 10x3x4x5").succeeded().stderr.contains("--shape"));
+}
+
+#[test]
 fn what_cannot_be_kept_is_an_error() {
     let sandbox = Sandbox::new();
     sandbox.run("tune fc.prototxt --output means.prototxt").failed(1, "means.prototxt");

@@ -37,6 +37,14 @@ impl Tune {
         let lab = internal::tuner_lab(&tuner);
         let (id, name) = (lab.description().id.clone(), lab.description().name.clone());
         globals.announce(&id, &name, lab.passed_over());
+        if self.model.shapes.is_empty()
+            && let Ok(input) = graph.image_input()
+            && let Some(&[batch, channels, height, width]) = input.shape.as_deref()
+            && batch > 1
+        {
+            let flag = format!("--shape {}=1x{channels}x{height}x{width}", graph.tensor_name(input.tensor));
+            terminal::note(format!("tuning for a batch of {batch}; `classify` and `detect` need {flag} instead"));
+        }
         let tuner = self.output.iter().fold(tuner.budget(self.budget), Tuner::output);
         let tuning = tuner.progress(progress::shared(progress::Unit::Percent)).run(&model)?;
         let sextant_runtime::Tuning { before_ms, after_ms, tried, candidates, changes } = internal::tuning(&tuning);
