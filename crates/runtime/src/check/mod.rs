@@ -25,21 +25,36 @@ pub const REVISION: u32 = 1;
 /// What every compiled kernel must pass before it answers.
 pub const FIRST_USE: &[Probe] = &[Probe::Integers, Probe::Opposites, Probe::Fractions];
 
+/// For a step whose outputs are all alike on the probes, as behind a threshold of 100: what [`Probe::Integers`] is
+/// multiplied by, in turn, until they differ. Powers of two keep the sums exact.
+const ENLARGEMENTS: [f32; 4] = [16.0, 256.0, 4096.0, 65536.0];
+
 /// What a kernel does wrong, as the end of a sentence that begins with its name.
 pub type Fault = String;
 
 /// The first fault that the probes find. An error means that the kernel could not be run.
 pub fn probe(device: &dyn Device, step: &Step, kernel: &Kernel, probes: &[Probe]) -> Result<Option<Fault>> {
-    let (mut rig, mut filter) = (Rig::new(device, step, kernel)?, None);
+    let (mut rig, mut filter, mut variety) = (Rig::new(device, step, kernel)?, None, Variety::none());
     for (index, &probe) in probes.iter().enumerate() {
         if !probes[..=index].ends_with(&[Probe::Integers, Probe::Opposites]) {
             filter = probe.filter(step)?;
             filter.iter().try_for_each(|filter| rig.set_filter(filter.weight()?))?;
         }
-        if let Some(fault) = try_on(&rig, step, kernel, &probe.inputs(step, filter.clone())?)? {
+        if let Some(fault) = try_on(&rig, step, kernel, &probe.inputs(step, filter.clone())?, &mut variety)? {
             let hint =
                 if probe == Probe::Fractions { "; whole numbers are right, so it may lack precision" } else { "" };
             return Ok(Some(fault + hint));
+        }
+    }
+    for factor in ENLARGEMENTS {
+        if variety.is_seen() {
+            break;
+        }
+        let mut inputs = Probe::Integers.inputs(step, Probe::Integers.filter(step)?)?;
+        inputs.memory.iter_mut().flatten().for_each(|value| *value *= factor);
+        inputs.filter.iter().try_for_each(|filter| rig.set_filter(filter.weight()?))?;
+        if let Some(fault) = try_on(&rig, step, kernel, &inputs, &mut variety)? {
+            return Ok(Some(fault));
         }
     }
     Ok(None)
@@ -49,7 +64,7 @@ pub fn probe(device: &dyn Device, step: &Step, kernel: &Kernel, probes: &[Probe]
 pub fn replay(device: &dyn Device, step: &Step, kernel: &Kernel, inputs: &Inputs) -> Result<Option<Fault>> {
     let mut rig = Rig::new(device, step, kernel)?;
     inputs.filter.iter().try_for_each(|filter| rig.set_filter(filter.weight()?))?;
-    try_on(&rig, step, kernel, inputs)
+    try_on(&rig, step, kernel, inputs, &mut Variety::none())
 }
 
 /// What is wrong with `output`, which is all that the step's output reaches over after a run on `inputs`.
@@ -65,12 +80,21 @@ pub fn bytes_needed(step: &Step) -> u64 {
     4 * (3 * step.spans().map(|span| span as u64).sum::<u64>() + filter as u64)
 }
 
-fn try_on(rig: &Rig<'_>, step: &Step, kernel: &Kernel, inputs: &Inputs) -> Result<Option<Fault>> {
+fn try_on(
+    rig: &Rig<'_>,
+    step: &Step,
+    kernel: &Kernel,
+    inputs: &Inputs,
+    variety: &mut Variety,
+) -> Result<Option<Fault>> {
     let Written { mut floats, start } = rig.launch(&inputs.memory)?;
     let mut tally = Tally::default();
     // Each output is poisoned again once it is judged, so whatever is then left was written out of bounds.
     let poison = f32::from_bits(POISON);
-    let take = |at, bound| tally.take(at, std::mem::replace(&mut floats[start + at], poison), bound);
+    let take = |at, bound| {
+        variety.take(bound);
+        tally.take(at, std::mem::replace(&mut floats[start + at], poison), bound);
+    };
     Oracle::new(step, inputs, kernel.error_growth)?.outputs(take);
     if let Some(fault) = tally.fault(step) {
         return Ok(Some(fault));
@@ -80,6 +104,30 @@ fn try_on(rig: &Rig<'_>, step: &Step, kernel: &Kernel, inputs: &Inputs) -> Resul
         return Ok(Some(format!("writes out of bounds, {distance} floats from the start of its output")));
     }
     Ok(rig.trespass(&inputs.memory)?.map(|place| format!("writes out of bounds, {place}")))
+}
+
+/// The numbers that would have been right for every output so far.
+struct Variety {
+    lowest: f64,
+    highest: f64,
+}
+
+impl Variety {
+    fn none() -> Self {
+        Self { lowest: f64::NEG_INFINITY, highest: f64::INFINITY }
+    }
+
+    #[inline]
+    fn take(&mut self, Bound { value, error }: Bound) {
+        if !self.is_seen() {
+            (self.lowest, self.highest) = (self.lowest.max(value - error), self.highest.min(value + error));
+        }
+    }
+
+    /// Whether there are none, so that a kernel which ignores its input has failed.
+    fn is_seen(&self) -> bool {
+        self.lowest > self.highest
+    }
 }
 
 #[derive(Default)]

@@ -69,6 +69,17 @@ fn a_faulty_kernel_gives_way_to_the_next_and_never_answers() {
 }
 
 #[test]
+fn a_threshold_far_from_the_probes_hides_no_kernel_that_ignores_its_input() {
+    let model = Arc::new(net(r#"
+        layer { name: "x" type: "Input" top: "x" input_param { shape { dim: [2, 5, 9, 7] } } }
+        layer { name: "edges" type: "Convolution" bottom: "x" top: "y" convolution_param { num_output: 11 kernel_size: 3 } }
+        layer { name: "above" type: "Threshold" bottom: "y" top: "y" threshold_param { threshold: -100 } }"#));
+    let device = Arc::new(Liar::new(&[Lie::IgnoresInput, Lie::None]));
+    answer(&Instance::new(model, Target::new(device.clone(), &Settings::default())), 1.0).unwrap();
+    assert_eq!(device.take_launches().last(), Some(&"second"));
+}
+
+#[test]
 fn with_no_kernel_left_the_error_names_the_layer_the_kernel_and_the_fault() {
     for (lie, fault) in CAUGHT {
         let error = answer(&instance(&Arc::new(Liar::new(&[lie, lie])), &Settings::default()), 1.0).unwrap_err();
