@@ -26,8 +26,8 @@ pub struct Selector<'a> {
     settings: &'a Settings,
     /// For kernels that may have crashed an earlier process, one at a time.
     lab: OnceLock<Option<Mutex<Lab>>>,
-    /// A variant that fails for many steps is worth one line.
-    warned: Mutex<BTreeSet<String>>,
+    /// A variant that fails for many steps is worth one line, and so are all that do not fit, which count as none.
+    warned: Mutex<BTreeSet<Option<String>>>,
 }
 
 /// A variant that a step cannot use.
@@ -36,6 +36,7 @@ struct Strike {
     reason: String,
     /// Whether it was found just now.
     is_news: bool,
+    is_unfit: bool,
 }
 
 enum Attempt {
@@ -57,7 +58,9 @@ impl<'a> Selector<'a> {
         let mut next = 0;
         while let Some((variant, is_last_resort)) = queue.get(next).cloned() {
             next += 1;
-            let (reason, is_news, is_final) = match self.attempt(step, &variant, is_last_resort)? {
+            let attempt = self.attempt(step, &variant, is_last_resort)?;
+            let is_unfit = matches!(attempt, Attempt::Struck(Verdict::Unfit(_), _));
+            let (reason, is_news, is_final) = match attempt {
                 Attempt::Built(built) => {
                     strikes
                         .iter()
@@ -75,7 +78,7 @@ impl<'a> Selector<'a> {
                 queue.push((variant.clone(), true));
             }
             strikes.retain(|strike| strike.variant != variant);
-            strikes.push(Strike { variant, reason, is_news });
+            strikes.push(Strike { variant, reason, is_news, is_unfit });
         }
         Err(self.none_left(step, &strikes))
     }
@@ -124,9 +127,9 @@ impl<'a> Selector<'a> {
         lock(self.lab.get_or_init(open).as_ref()?).try_kernel(step, variant, Test::FirstUse).ok()
     }
 
-    fn warn(&self, step: &Step, Strike { variant, reason, is_news }: &Strike) {
+    fn warn(&self, step: &Step, Strike { variant, reason, is_news, is_unfit }: &Strike) {
         let line = replacement(&*self.proving.device, step, variant, reason);
-        if *is_news && lock(&self.warned).insert(variant.clone()) {
+        if *is_news && lock(&self.warned).insert((!is_unfit).then(|| variant.clone())) {
             tracing::warn!("{line}");
         } else {
             tracing::debug!("{line}\n{}", reason.split_once('\n').map_or("", |(_, log)| log));

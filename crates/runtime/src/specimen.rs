@@ -5,13 +5,15 @@
 
 use serde::{Deserialize, Serialize};
 use sextant_graph::{Error, ErrorKind, Result, Tensor, limits, shape};
-use sextant_plan::{Core, Layout, Step};
+use sextant_plan::{Core, Layout, Step, View};
 
 use crate::check::{Filter, Inputs};
 use crate::encoding;
 
 const MAGIC: &[u8] = b"sextant step\n";
 const VERSION: u32 = 1;
+/// How many times its own size a tensor may reach over, as one channel of a concatenation does.
+const MAX_SPREAD: usize = 1 << 13;
 
 /// A step, the variant that ran it, and what it read.
 #[derive(Clone)]
@@ -67,6 +69,11 @@ impl Specimen {
         let inputs: u64 = step.tensors().skip(1).map(|(_, shape)| shape::len(&shape) as u64).sum();
         if 4 * (inputs + filter_shape.map_or(0, shape::len) as u64) != data.len() as u64 {
             return Err(damaged("its length does not fit its shapes"));
+        }
+        let is_sparse =
+            |(view, shape): (&View, Vec<usize>)| view.span(&shape) / MAX_SPREAD > shape::len(&shape).max(1 << 10);
+        if step.tensors().any(is_sparse) {
+            return Err(damaged("a tensor's strides spread it over far too much memory"));
         }
         let mut floats = data.as_chunks().0.iter().map(|bytes| f32::from_le_bytes(*bytes));
         let mut memory = Vec::new();
