@@ -74,6 +74,14 @@ impl Tiling {
         (self.stages.min(self.slabs) * self.slab * (channels + pixels)).max(split * channels * pixels)
     }
 
+    /// The iterations of a work-item's loops for one slab: multiplying its terms, and fetching and placing the next.
+    pub fn slab_iterations(&self) -> usize {
+        let Tile { channels, pixels, item_channels, item_pixels, split, .. } = self.tile;
+        let term = item_channels * (item_pixels + 1) + (item_channels + item_pixels) / 4 + 1;
+        let copies = (self.slab * (pixels + channels / 4)).div_ceil(self.tile.group_size()) + 1;
+        self.slab.div_ceil(split) * term + 2 * copies + 1
+    }
+
     pub fn recipe(&self, conv: &Conv) -> Recipe {
         let tile = self.tile;
         let extra_terms = self.slabs * self.slab - conv.depth();

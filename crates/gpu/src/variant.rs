@@ -33,12 +33,36 @@ enum Kind {
 impl Variant {
     /// Those that can do the step on this device: the best guess first, the plainest last.
     pub fn all(step: &Step, device: &Properties) -> Vec<Self> {
+        let mut variants = Self::candidates(step, device);
+        // The loops around the main one add a little. If no variant ends in time, the check says so.
+        let ends = |variant: &Self| variant.iterations(step) <= device.max_iterations / 16 * 15;
+        if variants.iter().any(ends) {
+            variants.retain(ends);
+        }
+        variants
+    }
+
+    /// The iterations of one work-item's main loop and of those inside it, if the compiler unrolls none.
+    fn iterations(&self, step: &Step) -> usize {
+        let (rounds, each) = match (self.kind, &step.core) {
+            (Kind::Rows { lanes }, Core::Rows { axes, reduced }) => {
+                (step.extent(axes) / lanes, step.expression.reductions().count() + usize::from(!reduced))
+            }
+            (Kind::Direct { channels, pixels }, Core::Conv(conv)) => (conv.depth(), 1 + pixels * (1 + channels / 4)),
+            (Kind::Matvec, Core::Conv(conv)) => (conv.depth() / self.group_size, 1),
+            (Kind::Tiled(tiling), _) => (tiling.slabs, tiling.slab_iterations()),
+            _ => (step.source().map_or(0, Source::taps), 1),
+        };
+        rounds.saturating_mul(each)
+    }
+
+    fn candidates(step: &Step, device: &Properties) -> Vec<Self> {
         let usual = if device.fast_local_memory { 256 } else { 64 };
         let group_size = 1 << device.max_group_size.clamp(1, usual).ilog2();
         let has_local = device.local_bytes >= 4 * group_size.max(4);
         let mut kinds = match &step.core {
             Core::Map => vec![Kind::Map],
-            Core::Rows { axes, reduced } => return Self::rows(step, axes, *reduced, device, group_size, has_local),
+            Core::Rows { axes, .. } => return Self::rows(step, axes, device, group_size, has_local),
             Core::Pool(pool) => sliding(step, &pool.source, device),
             Core::Conv(conv) => convolutions(step, conv, device, has_local),
         };
@@ -52,14 +76,7 @@ impl Variant {
         kinds.into_iter().map(|kind| Self { kind, group_size }).chain(smaller).collect()
     }
 
-    fn rows(
-        step: &Step,
-        axes: &[usize],
-        reduced: bool,
-        device: &Properties,
-        most: usize,
-        has_local: bool,
-    ) -> Vec<Self> {
+    fn rows(step: &Step, axes: &[usize], device: &Properties, most: usize, has_local: bool) -> Vec<Self> {
         let length = step.extent(axes);
         let mut sizes =
             vec![(if has_local { shapes::row_lanes(step, axes, device, most) } else { 1 }, most), (1, most)];
@@ -67,13 +84,6 @@ impl Variant {
             sizes.extend([(if has_local && length >= shapes::LONG_ROW { size } else { 1 }, size), (1, size)]);
         }
         sizes.dedup();
-        let passes = step.expression.reductions().count() + usize::from(!reduced);
-        // The outer loops add a little.
-        let ends =
-            |&(lanes, _): &(usize, usize)| passes.saturating_mul(length / lanes) < device.max_iterations / 64 * 63;
-        if sizes.iter().any(ends) {
-            sizes.retain(ends);
-        }
         sizes.into_iter().map(|(lanes, group_size)| Self { kind: Kind::Rows { lanes }, group_size }).collect()
     }
 

@@ -158,7 +158,10 @@ impl Tally {
         }
         Some(match found.to_bits() {
             POISON => format!("leaves {unwritten} of {outputs} outputs unwritten, the first at {index:?}"),
-            _ => format!("gets {wrong} of {outputs} outputs wrong, such as {found} for {} at {index:?}", right as f32),
+            _ => {
+                let (bad, right) = (wrong + unwritten, right as f32);
+                format!("gets {bad} of {outputs} outputs wrong, such as {found} for {right} at {index:?}")
+            }
         })
     }
 }
