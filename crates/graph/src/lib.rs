@@ -4,6 +4,7 @@
 //! [`Program`] of a few primitives. This crate knows nothing of devices or files.
 
 mod error;
+mod gradient;
 pub mod layers;
 pub mod limits;
 mod lowering;

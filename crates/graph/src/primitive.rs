@@ -196,8 +196,20 @@ pub enum Primitive {
         /// Output group `g` sees only input group `g`.
         groups: usize,
     },
+    /// From the gradient of a convolution's output and its filter, the gradient of its input.
+    #[allow(missing_docs)]
+    ConvInputGradient { windows: [Window; 2], groups: usize },
+    /// From the gradient of a convolution's output and its input, the gradient of its filter.
+    #[allow(missing_docs)]
+    ConvFilterGradient { windows: [Window; 2], groups: usize },
     /// Reduces each window of `[batch, channels, height, width]`.
     Pool(Reduction, [Window; 2]),
+    /// From the gradient of a pooling's output, and for a maximum its input, the gradient of that input. Of equal
+    /// maxima, the first in row-major order gets it all.
+    PoolGradient(Reduction, [Window; 2]),
+    /// The reverse of [`Self::Gather`]: adds each element of the first operand, in row-major order, to the place that
+    /// the indices in the second would pick it from. Other places are 0.
+    ScatterAdd(usize),
     /// Picks from the first operand, along an axis, at the indices in the second. Along the other axes the two are
     /// broadcast. An index that is out of range is an error.
     Gather(usize),

@@ -81,11 +81,21 @@ impl Program {
         let operand = |index: usize| self[node.operands[index]].shape.as_slice();
         match &node.primitive {
             Primitive::Conv { .. } | Primitive::MatMul => 2 * results * shape::len(&operand(1)[1..]) as u64,
+            Primitive::ConvInputGradient { .. } => {
+                2 * shape::len(operand(0)) as u64 * shape::len(&operand(1)[1..]) as u64
+            }
+            Primitive::ConvFilterGradient { .. } => {
+                2 * shape::len(operand(0)) as u64 * shape::len(&node.shape[1..]) as u64
+            }
+            Primitive::PoolGradient(_, [rows, columns]) => {
+                let taps = rows.kernel.min(node.shape[2]) as u64 * columns.kernel.min(node.shape[3]) as u64;
+                shape::len(operand(0)) as u64 * taps
+            }
             Primitive::Pool(_, [rows, columns]) => {
                 results * rows.kernel.min(operand(0)[2]) as u64 * columns.kernel.min(operand(0)[3]) as u64
             }
             Primitive::Map(_) => results,
-            Primitive::Reduce(_) => shape::len(operand(0)) as u64,
+            Primitive::Reduce(_) | Primitive::ScatterAdd(_) => shape::len(operand(0)) as u64,
             _ => 0,
         }
     }

@@ -62,3 +62,10 @@ pub fn broadcast(left: &[usize], right: &[usize]) -> Result<Vec<usize>> {
 pub fn with_rank(shape: &[usize], rank: usize) -> Vec<usize> {
     std::iter::repeat_n(1, rank.saturating_sub(shape.len())).chain(shape.iter().copied()).collect()
 }
+
+/// The order of axes that undoes `order`.
+pub fn inverse(order: &[usize]) -> Vec<usize> {
+    let mut inverse = vec![0; order.len()];
+    order.iter().enumerate().for_each(|(position, &axis)| inverse[axis] = position);
+    inverse
+}

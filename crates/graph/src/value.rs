@@ -32,6 +32,11 @@ impl Graph {
         Ok(Value { graph: self, id: NodeId(nodes.len() - 1) })
     }
 
+    /// The value of a node that was added.
+    pub fn value(&self, id: NodeId) -> Value<'_> {
+        Value { graph: self, id }
+    }
+
     /// The next input.
     pub fn input(&self, shape: &[usize]) -> Result<Value<'_>> {
         let index = self.program.borrow().inputs.len();
@@ -77,6 +82,13 @@ impl Graph {
     /// Takes every node that was added, needed or not, as a program without outputs.
     pub fn finish(&self) -> Program {
         self.program.take()
+    }
+}
+
+impl From<Program> for Graph {
+    /// Goes on from the program's nodes, which keep their ids.
+    fn from(program: Program) -> Self {
+        Self { program: RefCell::new(program), layer: Cell::default() }
     }
 }
 
@@ -142,6 +154,10 @@ impl<'g> Value<'g> {
         self.id
     }
 
+    pub(crate) fn node(&self) -> Node {
+        self.graph.program.borrow()[self.id].clone()
+    }
+
     /// The extents, outermost first.
     pub fn shape(&self) -> Vec<usize> {
         self.graph.program.borrow()[self.id].shape.clone()
@@ -178,6 +194,11 @@ impl<'g> Value<'g> {
     /// `then` where this value is not 0, else `otherwise`.
     pub fn select(self, then: impl Operand<'g>, otherwise: impl Operand<'g>) -> Result<Self> {
         self.map(Function::Select, &[then.value(self.graph)?, otherwise.value(self.graph)?])
+    }
+
+    /// -1, 0 or 1.
+    pub fn sign(self) -> Result<Self> {
+        self.greater(0.0)?.sub(self.neg()?.greater(0.0)?)
     }
 
     /// Reduces over `axes`, which stay with an extent of 1.

@@ -33,11 +33,27 @@ pub fn concat(parts: &[&Array], axis: usize, shape: &[usize]) -> Result<Array> {
     Ok(Array { shape: shape.to_vec(), values })
 }
 
-pub fn gather(x: &Array, indices: &Array, axis: usize, shape: &[usize]) -> Result<Array> {
-    let extent = x.shape[axis];
+fn check_indices(indices: &Array, extent: usize) -> Result<()> {
     if let Some(index) = indices.values.iter().find(|&&i| !(i >= 0.0 && i < extent as f64 && i.fract() == 0.0)) {
         return Err(Error::invalid(format!("the index {index} is not a whole number from 0 to below {extent}")));
     }
+    Ok(())
+}
+
+pub fn scatter_add(x: &Array, indices: &Array, axis: usize, shape: &[usize]) -> Result<Array> {
+    check_indices(indices, shape[axis])?;
+    let (mut result, mut to) = (Array::filled(shape, 0.0)?, vec![0; shape.len()]);
+    for_each_index(&x.shape, |at| {
+        to.copy_from_slice(at);
+        to[axis] = indices.get(at) as usize;
+        let position = result.position(&to);
+        result.values[position] += x.get(at);
+    });
+    Ok(result)
+}
+
+pub fn gather(x: &Array, indices: &Array, axis: usize, shape: &[usize]) -> Result<Array> {
+    check_indices(indices, x.shape[axis])?;
     let mut from = vec![0; shape.len()];
     Array::from_fn(shape, |at| {
         from.copy_from_slice(at);

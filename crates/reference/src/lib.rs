@@ -4,6 +4,7 @@
 //! and runs the few primitives that no device has a kernel for.
 
 mod array;
+mod gradients;
 mod indexing;
 mod products;
 mod suppression;
@@ -72,6 +73,11 @@ impl<'a> Evaluation<'a> {
         self.arrays[id.0].to_tensor()
     }
 
+    /// A value that is still kept, as it was computed.
+    pub fn unrounded(&self, id: NodeId) -> &[f64] {
+        &self.arrays[id.0].values
+    }
+
     /// The result of a node that is not in the program, from the unrounded values of operands that are still kept.
     pub fn aside(&self, node: &Node) -> Result<Tensor> {
         compute(node, &self.operands(node))?.to_tensor()
@@ -118,6 +124,14 @@ fn compute(node: &Node, operands: &[&Array]) -> Result<Array> {
         Primitive::MatMul => products::matmul(operands[0], operands[1], shape),
         Primitive::Conv { windows, groups } => products::conv(operands[0], operands[1], *windows, *groups, shape),
         Primitive::Pool(reduction, windows) => products::pool(operands[0], *reduction, *windows, shape),
+        Primitive::ConvInputGradient { windows, groups } => {
+            gradients::conv_input(operands[0], operands[1], *windows, *groups, shape)
+        }
+        Primitive::ConvFilterGradient { windows, groups } => {
+            gradients::conv_filter(operands[0], operands[1], *windows, *groups, shape)
+        }
+        Primitive::PoolGradient(_, windows) => gradients::pool(operands[0], operands.get(1).copied(), *windows, shape),
+        Primitive::ScatterAdd(axis) => indexing::scatter_add(operands[0], operands[1], *axis, shape),
         Primitive::Suppress(rule) => suppression::suppress(operands[0], operands[1], operands[2], rule, shape),
     }
 }

@@ -16,13 +16,13 @@ pub fn matmul(x: &Array, weights: &Array, shape: &[usize]) -> Result<Array> {
 }
 
 /// The outputs whose tap `tap` lies inside an input of this extent.
-fn outputs_inside(window: Window, tap: usize, input: usize, outputs: usize) -> Range<usize> {
+pub fn outputs_inside(window: Window, tap: usize, input: usize, outputs: usize) -> Range<usize> {
     let reaching =
         |position: usize| position.saturating_sub(tap * window.dilation).div_ceil(window.stride).min(outputs);
     reaching(window.pad_before)..reaching(window.pad_before + input)
 }
 
-fn source(window: Window, output: usize, tap: usize) -> usize {
+pub fn source(window: Window, output: usize, tap: usize) -> usize {
     output * window.stride + tap * window.dilation - window.pad_before
 }
 
@@ -56,7 +56,7 @@ pub fn conv(x: &Array, filter: &Array, [rows, columns]: [Window; 2], groups: usi
 }
 
 /// The inputs, within `extent`, that the window of `output` covers.
-fn covered(window: Window, output: usize, extent: usize) -> impl Iterator<Item = usize> {
+pub fn covered(window: Window, output: usize, extent: usize) -> impl Iterator<Item = usize> {
     let first = window.pad_before.saturating_sub(output * window.stride).div_ceil(window.dilation);
     (first..window.kernel).map(move |tap| source(window, output, tap)).take_while(move |&input| input < extent)
 }

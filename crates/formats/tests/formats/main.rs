@@ -5,6 +5,7 @@ mod caffemodel;
 mod cases;
 mod deployed;
 mod evaluation;
+mod gradients;
 mod invariant;
 mod layers;
 mod mutation;

@@ -84,9 +84,9 @@ pub struct Softplus;
 
 each_element!(Softplus, |_, x| softplus(x));
 
-/// Written so that the exponential never overflows.
+/// Written so that the exponential never overflows, and so that the slope at 0 comes out as one half.
 pub(super) fn softplus(x: Value<'_>) -> Result<Value<'_>> {
-    x.maximum(0.0)?.add(x.abs()?.neg()?.exp()?.add(1.0)?.log()?)
+    x.maximum(0.0)?.add(x.neg()?.minimum(x)?.exp()?.add(1.0)?.log()?)
 }
 
 /// The absolute value.

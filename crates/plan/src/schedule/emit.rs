@@ -84,8 +84,8 @@ impl Emitter<'_> {
                 }
                 home
             }
-            (Primitive::Gather(_) | Primitive::TopK(_) | Primitive::Suppress(_), _) => self.on_host(id)?,
-            _ => return Ok(None),
+            (primitive, _) if fusion::is_fusible(primitive) => return Ok(None),
+            _ => self.on_host(id)?,
         }))
     }
 

@@ -27,6 +27,11 @@ pub fn is_core(primitive: &Primitive) -> bool {
     matches!(primitive, Primitive::Conv { .. } | Primitive::MatMul | Primitive::Pool(..))
 }
 
+/// Whether it is computed inside a step. What is not, and is no view, runs on the host.
+pub fn is_fusible(primitive: &Primitive) -> bool {
+    is_core(primitive) || matches!(primitive, Primitive::Map(_) | Primitive::Reduce(_))
+}
+
 pub fn fuse(constants: &Constants) -> Groups {
     let program = &*constants.program;
     let anchors = anchors(constants);
@@ -37,7 +42,7 @@ pub fn fuse(constants: &Constants) -> Groups {
     for (id, node) in program.iter().rev().filter(|&(id, _)| !constants.contains(id)) {
         let in_expression = matches!(node.primitive, Primitive::Map(_) | Primitive::Reduce(_));
         let mut user = Users::Several;
-        if in_expression || is_core(&node.primitive) {
+        if is_fusible(&node.primitive) {
             let root = match users[id.0] {
                 Users::Group(root) if groups[&root].len() < MAX_MEMBERS && fits(program, &anchors, id, root) => root,
                 _ => id,

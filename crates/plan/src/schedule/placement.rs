@@ -86,7 +86,7 @@ pub fn place(constants: &Constants, groups: &Groups, layout: Layout) -> Placemen
         let Some(home) = &homes[id.0] else { continue };
         let wishes = match (&node.primitive, node.operands.first()) {
             (Primitive::Concat(axis), _) => parts(program, node, *axis, home),
-            (Primitive::Permute(order), Some(&operand)) => vec![(operand, home.permuted(&inverse(order)))],
+            (Primitive::Permute(order), Some(&operand)) => vec![(operand, home.permuted(&shape::inverse(order)))],
             (Primitive::Reshape, Some(&operand)) => {
                 home.reshaped(&node.shape, &program[operand].shape).map(|view| (operand, view)).into_iter().collect()
             }
@@ -99,12 +99,6 @@ pub fn place(constants: &Constants, groups: &Groups, layout: Layout) -> Placemen
     Placement { slots, homes }
 }
 
-fn inverse(order: &[usize]) -> Vec<usize> {
-    let mut inverse = vec![0; order.len()];
-    order.iter().enumerate().for_each(|(position, &axis)| inverse[axis] = position);
-    inverse
-}
-
 /// The order of axes that each node inherits from a convolution or a pooling, if any.
 fn orders(constants: &Constants, layout: Layout) -> Vec<Option<Vec<usize>>> {
     let mut orders: Vec<Option<Vec<usize>>> = Vec::with_capacity(constants.program.nodes.len());
@@ -113,7 +107,9 @@ fn orders(constants: &Constants, layout: Layout) -> Vec<Option<Vec<usize>>> {
         orders.push(match &node.primitive {
             _ if constants.contains(id) => None,
             core if is_core(core) => Some(axis_order(layout, node.shape.len()).to_vec()),
-            Primitive::Permute(order) => inherited.map(|axes| axes.iter().map(|&axis| inverse(order)[axis]).collect()),
+            Primitive::Permute(order) => {
+                inherited.map(|axes| axes.iter().map(|&axis| shape::inverse(order)[axis]).collect())
+            }
             Primitive::Map(_)
             | Primitive::Reduce(_)
             | Primitive::Concat(_)
