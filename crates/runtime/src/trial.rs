@@ -47,7 +47,7 @@ impl Proving {
             ErrorKind::Limit => return Ok(Err(Verdict::Unfit(format!("does not fit: {}", error.message())))),
             _ => {}
         }
-        // A bad address ends a CUDA context, and then every call fails. Which of the kernels under way did it is unknown.
+        // A bad address ends a CUDA context, and then every call fails. Any of the kernels under way may be the cause.
         if !self.is_alive() {
             mark.into_iter().for_each(crate::ledger::Mark::keep);
             let error = Error::new(ErrorKind::Device, error.message());

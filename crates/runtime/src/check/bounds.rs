@@ -145,7 +145,7 @@ impl Total {
         self.unit = self.unit.min(unit(term.value));
     }
 
-    /// The result of `terms` terms. Kernels sum a long row in runs of 256 or 512, which bounds the roundings in a chain.
+    /// The result of `terms` terms. Kernels sum a row in runs of 256 or 512, which bounds a chain of roundings.
     pub fn finish(self, terms: usize) -> Bound {
         // In some order of the terms, a partial sum overflows.
         if self.magnitude > f32::MAX.into() {

@@ -37,6 +37,9 @@ fn small_work_groups_and_little_local_memory_give_right_answers() {
         assert!(target.device().unwrap().describe().fingerprint.contains(&limits), "the limit did not take");
         return assert_cases_right(&target, |name| SMALL.contains(&name), SMALL.len());
     }
+    if sextant_drivers::list(sextant_drivers::Api::OpenCl).is_err() {
+        return skip("an OpenCL loader");
+    }
     let groups = ["1", "12", "64", "288"].map(|size| (size, format!(" {size} work-items")));
     let pocl = groups.clone().map(|(size, text)| (POCL, "POCL_MAX_WORK_GROUP_SIZE", size, text));
     // Oclgrind claims fast local memory, so it gets a GPU's kernels.
