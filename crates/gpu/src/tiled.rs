@@ -77,9 +77,9 @@ impl Tiling {
     /// The iterations of a work-item's loops for one slab: multiplying its terms, and fetching and placing the next.
     pub fn slab_iterations(&self) -> usize {
         let Tile { channels, pixels, item_channels, item_pixels, split, .. } = self.tile;
-        let term = item_channels * (item_pixels + 1) + (item_channels + item_pixels) / 4 + 1;
+        let term = item_channels * (item_pixels + 2) + (item_channels + item_pixels) / 4 + 4;
         let copies = (self.slab * (pixels + channels / 4)).div_ceil(self.tile.group_size()) + 1;
-        self.slab.div_ceil(split) * term + 2 * copies + 1
+        self.slab.div_ceil(split) * term + 2 * copies + 6
     }
 
     pub fn recipe(&self, conv: &Conv) -> Recipe {

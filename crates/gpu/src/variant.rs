@@ -42,13 +42,14 @@ impl Variant {
         variants
     }
 
-    /// The iterations of one work-item's main loop and of those inside it, if the compiler unrolls none.
+    /// The iterations of one work-item's main loop and of those inside it, if the compiler unrolls none. The test
+    /// that ends a loop counts as one more.
     fn iterations(&self, step: &Step) -> usize {
         let (rounds, each) = match (self.kind, &step.core) {
             (Kind::Rows { lanes }, Core::Rows { axes, reduced }) => {
                 (step.extent(axes) / lanes, step.expression.reductions().count() + usize::from(!reduced))
             }
-            (Kind::Direct { channels, pixels }, Core::Conv(conv)) => (conv.depth(), 1 + pixels * (1 + channels / 4)),
+            (Kind::Direct { channels, pixels }, Core::Conv(conv)) => (conv.depth(), 2 + pixels * (2 + channels / 4)),
             (Kind::Matvec, Core::Conv(conv)) => (conv.depth() / self.group_size, 1),
             (Kind::Tiled(tiling), _) => (tiling.slabs, tiling.slab_iterations()),
             _ => (step.source().map_or(0, Source::taps), 1),
