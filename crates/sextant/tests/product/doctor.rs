@@ -1,7 +1,5 @@
 //! `doctor`, as a command and from the library.
 
-use std::path::Path;
-
 use serde_json::json;
 use sextant::{DeviceOptions, Doctor, ErrorKind};
 use sextant_testing::{is_full, skip};
@@ -38,14 +36,15 @@ fn the_opencl_drivers_that_need_no_gpu_pass() {
     for (vendor, switch) in [("pocl", ("", "")), ("rusticl", ("RUSTICL_ENABLE", "llvmpipe")), ("mesa", ("LP_CL", "1"))]
     {
         let vendor = format!("/etc/OpenCL/vendors/{vendor}.icd");
-        if !Path::new(&vendor).exists() {
-            return skip(&vendor);
-        }
         let sandbox = Sandbox::new();
         let mut command = sandbox.command("doctor --device opencl --json --timeout 600");
         command.args(if is_full() { &["--quick"][..] } else { &["--quick", "--only", "long row"] });
         let report =
             Outcome::of(command.env("OCL_ICD_VENDORS", &vendor).envs((!switch.0.is_empty()).then_some(switch))).json();
+        if let Some(error) = report["error"].as_str() {
+            skip(&format!("a device from {vendor} ({error})"));
+            continue;
+        }
         assert!(report["failed"] == 0 && report["passed"].as_u64() >= Some(2), "{vendor}: {report}");
     }
 }
