@@ -64,7 +64,7 @@ fn key(device: &dyn Device, detail: &str, subject: &[u8]) -> Key {
 }
 
 /// Equal for steps that do the same work on this device.
-pub fn step_key(device: &dyn Device, step: &Step, detail: &str) -> Key {
+fn step_key(device: &dyn Device, step: &Step, detail: &str) -> Key {
     key(device, detail, &encoding::encode(&step.detached()).unwrap_or_default())
 }
 
@@ -74,14 +74,13 @@ pub type Entry = Arc<Mutex<Option<Verdict>>>;
 pub struct Ledger {
     store: Store,
     findings: Mutex<HashMap<Key, Entry>>,
-    choices: Mutex<HashMap<Key, String>>,
 }
 
 impl Ledger {
     /// Without a cache folder, nothing outlives the process.
     pub fn new(cache_dir: Option<&Path>) -> Self {
         let store = Store::new(cache_dir.map(|folder| folder.join("checks")));
-        Self { store, findings: Mutex::default(), choices: Mutex::default() }
+        Self { store, findings: Mutex::default() }
     }
 
     pub fn finding(&self, subject: Subject) -> Entry {
@@ -105,18 +104,11 @@ impl Ledger {
 
     /// The variant that `tune` chose.
     pub fn choice(&self, device: &dyn Device, step: &Step) -> Option<String> {
-        let chosen = lock(&self.choices).get(&step_key(device, step, CHOICE)).cloned();
-        chosen.or_else(|| self.stored_choice(device, step))
-    }
-
-    pub fn stored_choice(&self, device: &dyn Device, step: &Step) -> Option<String> {
         String::from_utf8(self.store.get(&step_key(device, step, CHOICE), CHOICE)?).ok()
     }
 
     pub fn choose(&self, device: &dyn Device, step: &Step, variant: &str) {
-        let key = step_key(device, step, CHOICE);
-        self.store.put(&key, CHOICE, variant.as_bytes());
-        lock(&self.choices).insert(key, variant.to_owned());
+        self.store.put(&step_key(device, step, CHOICE), CHOICE, variant.as_bytes());
     }
 
     /// Leaves word that the kernel is being tried. None where the cache cannot be written.

@@ -94,7 +94,7 @@ pub(super) fn answer(target: Option<&Target>, job: Job) -> Result<Value> {
         Job::Time(sequence) => value(sequence.time(device, target.and_then(|target| target.settings.threads))?),
         Job::Choose(step, variant) => {
             ledger.choose(device, &step, &variant);
-            value(ledger.stored_choice(device, &step) == Some(variant))
+            value(ledger.choice(device, &step) == Some(variant))
         }
     }
 }
