@@ -8,7 +8,7 @@ use sextant_graph::primitive::Primitive;
 use sextant_plan::{Description, Layout, Step, schedule};
 use sextant_runtime::cases::{self, Case, trials};
 
-use crate::devices::{random_inputs, reference};
+use crate::answers::{random_inputs, reference};
 
 pub const PRECISION: &str = "dot product in full precision";
 

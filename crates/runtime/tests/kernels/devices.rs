@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use sextant_cpu::{Cpu, InstructionSet};
-use sextant_graph::{Program, Result, Tensor, Weight};
+use sextant_graph::{Program, Result, Tensor};
 use sextant_plan::{Address, Call, Description, Device, Handle, Kernel, Step};
 use sextant_runtime::{Choice, Settings, Target};
 
@@ -30,15 +30,6 @@ pub fn cuda() -> Option<Arc<dyn Device>> {
         sextant_testing::skip_hardware("a CUDA device");
         None
     })
-}
-
-pub fn random_inputs(program: &Program, seed: u64) -> Vec<Tensor> {
-    let draw = |(shape, seed): (&Vec<usize>, u64)| Weight::uniform(shape, seed, 0.0, 2.0).unwrap().load().unwrap();
-    program.inputs.iter().zip(seed * 100..).map(draw).collect()
-}
-
-pub fn reference(program: &Program, inputs: &[Tensor]) -> Vec<Tensor> {
-    sextant_reference::evaluate(program, inputs, &|_, error| error).unwrap()
 }
 
 #[track_caller]

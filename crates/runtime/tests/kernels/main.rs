@@ -1,5 +1,6 @@
 //! Every kernel and the scheduler, on every device that is here, against the reference.
 
+mod answers;
 mod cases;
 mod compilers;
 mod devices;

@@ -8,7 +8,8 @@ use sextant_graph::{Graph, Program, Result, Value};
 use sextant_plan::Device;
 use sextant_runtime::cases::building::{self, conv, per_channel, softmax, weight};
 
-use crate::devices::{self, Watched, assert_same, random_inputs, reference};
+use crate::answers::{random_inputs, reference};
+use crate::devices::{self, Watched, assert_same};
 
 fn window(rng: &mut Rng) -> Window {
     let (kernel, stride, dilation) = ([1, 1, 2, 3, 3, 3, 5][rng.usize(..7)], rng.usize(2..5) / 2, rng.usize(3..7) / 3);

@@ -9,8 +9,9 @@ use sextant_plan::{Device, schedule};
 use sextant_runtime::cases::{self, Case, trials};
 use sextant_runtime::{Choice, Settings, Target};
 
+use crate::answers::{random_inputs, reference};
 use crate::cases::{PRECISION, few_trials};
-use crate::devices::{self, Watched, assert_same, random_inputs, reference};
+use crate::devices::{self, Watched, assert_same};
 
 const TOLERANCE: f32 = 2e-5;
 

@@ -12,7 +12,8 @@ use sextant_runtime::cases::{self, Case};
 use sextant_runtime::{Settings, Target};
 use sextant_testing::relative_error;
 
-use crate::liar::{Liar, inputs_of, reference};
+use crate::answers::{random_inputs, reference};
+use crate::liar::Liar;
 use crate::mutations::{EDITS, KINDS, Kind};
 
 const KERNELS: [&str; 6] = ["tiled", "direct", "matvec", "sliding", "rows", "map"];
@@ -145,7 +146,7 @@ fn fate(driver: &Arc<dyn Driver>, Fault { host, kind, edit, source }: &Fault<'_>
     let program = &host.case.program;
     // A fault in a maximum shows only for some inputs, so small cases get many.
     let rounds = (20_000 / shape::len(&host.step.shape)).clamp(1, 8) as u64;
-    for inputs in (0..rounds).map(|seed| inputs_of(program, seed)) {
+    for inputs in (0..rounds).map(|seed| random_inputs(program, seed)) {
         let outputs = match target.run_program(program, &inputs) {
             Ok(outputs) => outputs,
             Err(error) => {

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use sextant_cpu::Cpu;
-use sextant_graph::{Error, ErrorKind, Program, Result, Tensor, Weight};
+use sextant_graph::{Error, ErrorKind, Result};
 use sextant_plan::{Address, Call, Description, Device, Handle, Kernel, Step};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -178,13 +178,4 @@ impl Device for Liar {
     fn time(&self, calls: &[Call]) -> Result<Vec<Duration>> {
         Ok(vec![Duration::ZERO; calls.len()])
     }
-}
-
-pub fn inputs_of(program: &Program, seed: u64) -> Vec<Tensor> {
-    let draw = |(shape, seed): (&Vec<usize>, u64)| Weight::uniform(shape, seed, 0.0, 2.0).unwrap().load().unwrap();
-    program.inputs.iter().zip(seed * 100..).map(draw).collect()
-}
-
-pub fn reference(program: &Program, inputs: &[Tensor]) -> Vec<Tensor> {
-    sextant_reference::evaluate(program, inputs, &|_, error| error).unwrap()
 }

@@ -7,7 +7,7 @@ use sextant_runtime::cases::{self, building};
 use sextant_runtime::{Choice, Settings, Target};
 use sextant_testing::{assert_close, skip, skip_hardware};
 
-use crate::liar::{inputs_of, reference};
+use crate::answers::{random_inputs, reference};
 
 const POCL: &str = "/etc/OpenCL/vendors/pocl.icd";
 const OCLGRIND: &str = "/usr/lib/oclgrind/liboclgrind-rt-icd.so";
@@ -20,7 +20,7 @@ fn assert_cases_right(target: &Target, is_wanted: impl Fn(&str) -> bool, count: 
     let cases: Vec<_> = cases::all().unwrap().into_iter().filter(|case| is_wanted(&case.name)).collect();
     assert!(cases.len() >= count);
     for case in cases {
-        let inputs = inputs_of(&case.program, 1);
+        let inputs = random_inputs(&case.program, 1);
         let (actual, expected) =
             (target.run_program(&case.program, &inputs).unwrap(), reference(&case.program, &inputs));
         assert_eq!(actual[0].shape(), expected[0].shape());
@@ -63,7 +63,7 @@ fn extreme_sizes(target: &Target) {
     assert_cases_right(target, |name| name.contains("65535") || name.contains("empty"), 4);
 
     let dot = cases::all().unwrap().into_iter().find(|case| case.name == "dot product in full precision").unwrap();
-    let sums = target.run_program(&dot.program, &inputs_of(&dot.program, 1)).unwrap();
+    let sums = target.run_program(&dot.program, &random_inputs(&dot.program, 1)).unwrap();
     assert_eq!(sums[0].values::<f32>().unwrap(), [1024.5; 5]);
 
     // More than 2^31 elements are refused when the program is made, and just fewer where they do not fit.
