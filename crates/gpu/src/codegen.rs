@@ -67,6 +67,7 @@ fn apply(function: Function, arguments: &[usize]) -> String {
         Function::Greater => format!("{a} > {b} ? 1.0f : 0.0f"),
         Function::Equal => format!("{a} == {b} ? 1.0f : 0.0f"),
         Function::Select => format!("{a} != 0.0f ? {b} : {c}"),
+        Function::Random => format!("(float)(mixed(mixed(0u, {a}), {b}) >> 8) * 5.9604644775390625e-8f"),
     }
 }
 

@@ -49,7 +49,8 @@ impl<'g> Value<'g> {
 /// Whether a small change in the operand at this position can change the result.
 fn passes(primitive: &Primitive, position: usize) -> bool {
     match primitive {
-        Primitive::Map(Function::Greater | Function::Equal) | Primitive::TopK(_) => false,
+        Primitive::Map(Function::Greater | Function::Equal | Function::Random) => false,
+        Primitive::TopK(_) | Primitive::Detach => false,
         Primitive::Map(Function::Select) => position > 0,
         Primitive::Gather(_) | Primitive::ScatterAdd(_) | Primitive::PoolGradient(..) => position == 0,
         _ => true,
@@ -117,6 +118,7 @@ impl<'g> Rule<'_, 'g> {
             (Primitive::PoolGradient(..), _) => refused("the gradient of max pooling"),
             (&Primitive::Gather(axis), _) => add(Primitive::ScatterAdd(axis), &[gradient, operands[1]]),
             (&Primitive::ScatterAdd(axis), _) => gradient.gather(axis, operands[1]),
+            (Primitive::Detach, _) => gradient.mul(0.0),
             (Primitive::Suppress(_), _) => refused("non-maximum suppression"),
             (Primitive::Input(_) | Primitive::Parameter(_) | Primitive::Constant(_) | Primitive::TopK(_), _) => {
                 refused("this primitive")
@@ -150,7 +152,7 @@ impl<'g> Rule<'_, 'g> {
             (Function::Select, _) => routed(a, 1),
             (Function::Pow, 0) => unless_zero(b.select(gradient.mul(b)?.mul(a.pow(b.sub(1.0)?)?)?, 0.0)?),
             (Function::Pow, _) => unless_zero(a.select(gradient.mul(y)?.mul(a.log()?)?, 0.0)?),
-            (Function::Greater | Function::Equal, _) => gradient.mul(0.0),
+            (Function::Greater | Function::Equal | Function::Random, _) => gradient.mul(0.0),
         }
     }
 }

@@ -4,8 +4,10 @@
 //! [`Program`] of a few primitives. This crate knows nothing of devices or files.
 
 mod error;
+mod filler;
 mod gradient;
 pub mod layers;
+mod learning;
 pub mod limits;
 mod lowering;
 mod model;
@@ -21,9 +23,11 @@ mod value;
 mod weight;
 
 pub use error::{Error, ErrorKind, Location, Result};
-pub use lowering::{Lower, Lowering, lower};
+pub use filler::{Fan, Filler};
+pub use learning::{Learning, Training};
+pub use lowering::{Lower, Lowering, TrainingProgram, lower, lower_for_training};
 pub use model::{Input, Layer, LayerId, Model, TensorId};
-pub use program::{Extent, Node, NodeId, Output, Program};
+pub use program::{Extent, Node, NodeId, Output, Program, State};
 pub use random::Init;
 pub use stages::Stage;
 pub use tensor::{DType, Element, Tensor};

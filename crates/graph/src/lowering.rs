@@ -1,13 +1,14 @@
 //! From layers to primitives. This is the only shape inference, and the only place that raises a shape error.
 
-use std::cell::RefCell;
-use std::collections::HashMap;
+use std::cell::{Cell, RefCell};
+use std::collections::{BTreeMap, HashMap};
 
+use crate::layers::positions;
 use crate::limits::MAX_FLOPS;
 use crate::primitive::Parameter;
 use crate::{
-    Error, ErrorKind, Extent, Graph, Init, Layer, LayerId, Model, NodeId, Output, Program, Result, Stage, TensorId,
-    Value, shape,
+    Error, ErrorKind, Extent, Graph, Init, Layer, LayerId, Learning, Model, NodeId, Output, Program, Result, Stage,
+    TensorId, Value, shape,
 };
 
 /// What a layer computes.
@@ -29,7 +30,33 @@ pub struct Lowering<'g> {
     pub inputs: Vec<Value<'g>>,
     model: &'g Model,
     layer: &'g Layer,
-    extents: &'g RefCell<HashMap<NodeId, (usize, NodeId)>>,
+    id: LayerId,
+    context: &'g Context,
+}
+
+/// What the layers of one program share.
+#[derive(Default)]
+struct Context {
+    extents: RefCell<HashMap<NodeId, (usize, NodeId)>>,
+    /// In training, the input that all random values follow from.
+    key: Option<NodeId>,
+    /// The layer that last drew random values, and how many times it has.
+    draws: Cell<(usize, usize)>,
+    statistics: RefCell<Vec<(String, NodeId)>>,
+    /// Each weight that was read, by name.
+    learning: RefCell<BTreeMap<String, Learning>>,
+}
+
+/// The forward pass of a training step.
+#[derive(Clone, Debug)]
+pub struct TrainingProgram {
+    /// Its last input, which has no axes, is any finite number, and decides every random value. Its outputs are the
+    /// stage's, and then the new value of each of `statistics`.
+    pub program: Program,
+    /// The weights that the pass itself replaces, by name.
+    pub statistics: Vec<String>,
+    /// How each weight learns, by name.
+    pub learning: BTreeMap<String, Learning>,
 }
 
 impl<'g> Lowering<'g> {
@@ -57,7 +84,18 @@ impl<'g> Lowering<'g> {
 
     /// The weight with this role. A stored one must have `shape`, give or take leading extents of 1.
     pub fn weight(&self, role: &str, shape: &[usize], init: Init) -> Result<Value<'g>> {
+        self.parameter(role, shape, init, true)
+    }
+
+    /// As [`Self::weight`], for one that no solver changes.
+    pub fn statistic(&self, role: &str, shape: &[usize], init: Init) -> Result<Value<'g>> {
+        self.parameter(role, shape, init, false)
+    }
+
+    fn parameter(&self, role: &str, shape: &[usize], init: Init, is_learned: bool) -> Result<Value<'g>> {
         let name = self.layer.weight_name(role);
+        let learning = || self.layer.training.weights.get(role).cloned().unwrap_or_default();
+        self.context.learning.borrow_mut().entry(name.clone()).or_insert_with(learning);
         let stored = self.model.weights.get(&name);
         if let Some(found) = stored.map(|weight| weight.shape())
             && shape::with_rank(found, shape.len()) != shape::with_rank(shape, found.len())
@@ -66,29 +104,82 @@ impl<'g> Lowering<'g> {
             return Err(Error::shape(format!("it needs a `{role}` of {needed}, but the stored one is {found}")));
         }
         let weight = stored.map(|weight| weight.reshape(shape)).transpose()?;
-        self.graph.parameter(Parameter { name, init, weight }, shape)
+        self.graph.parameter(Parameter { name, init, weight, is_learned }, shape)
+    }
+
+    /// Whether this is the forward pass of a training step.
+    pub fn is_training(&self) -> bool {
+        self.context.key.is_some()
+    }
+
+    /// Has a training step replace the [`Self::statistic`] with this role by `value`, which has as many elements. Of
+    /// layers that share it, the last decides.
+    pub fn update(&self, role: &str, value: Value<'g>) {
+        let (name, mut statistics) = (self.layer.weight_name(role), self.context.statistics.borrow_mut());
+        statistics.retain(|(other, _)| *other != name);
+        statistics.push((name, value.id()));
+    }
+
+    /// Values from 0 to below 1 that are new at each training step.
+    pub fn uniform(&self, shape: &[usize]) -> Result<Value<'g>> {
+        let key = self.context.key.ok_or_else(|| Error::invalid("it draws random values, which only training has"))?;
+        let draw = match self.context.draws.get() {
+            (layer, draws) if layer == self.id.0 => draws,
+            _ => 0,
+        };
+        self.context.draws.set((self.id.0, draw + 1));
+        // Each half of the axes is numbered on its own, so that no table of positions is as large as the tensor.
+        let split = shape.len().div_ceil(2);
+        let numbered = |axes: std::ops::Range<usize>| {
+            let part: Vec<usize> =
+                (0..shape.len()).map(|axis| if axes.contains(&axis) { shape[axis] } else { 1 }).collect();
+            positions(self.graph, 0, 1, shape::len(&part))?.reshape(&part)
+        };
+        let salt = self.graph.full(&[], self.id.0 as f32)?.random(draw as f32)?;
+        let rows = self.graph.value(key).random(salt)?.random(numbered(0..split)?)?;
+        rows.random(numbered(split..shape.len())?)
     }
 
     /// Declares that along `axis` only the first `len` (a value with one element) entries of `output` are real.
     /// `output` must be a node that this layer made.
     pub fn cut_short(&self, output: Value<'g>, axis: usize, len: Value<'g>) {
-        self.extents.borrow_mut().insert(output.id(), (axis, len.id()));
+        self.context.extents.borrow_mut().insert(output.id(), (axis, len.id()));
     }
 }
 
 /// The program that computes a stage's outputs from its inputs, which have these shapes.
 pub fn lower(model: &Model, stage: &Stage, shapes: &[Vec<usize>]) -> Result<Program> {
-    let (graph, extents) = (Graph::default(), RefCell::default());
+    Ok(lower_stage(model, stage, shapes, false)?.program)
+}
+
+/// As [`lower`], with each layer as it is in training.
+pub fn lower_for_training(model: &Model, stage: &Stage, shapes: &[Vec<usize>]) -> Result<TrainingProgram> {
+    if let Some(layer) = stage.layers.iter().map(|id| &model.layers[id.0]).find(|one| one.op.as_lower().decides_shape())
+    {
+        let message = "it cannot be trained through, because the shape of its output depends on values";
+        return Err(layer.blame(Error::new(ErrorKind::Unsupported, message)));
+    }
+    lower_stage(model, stage, shapes, true)
+}
+
+fn lower_stage(model: &Model, stage: &Stage, shapes: &[Vec<usize>], is_training: bool) -> Result<TrainingProgram> {
+    let graph = Graph::default();
     let mut values: HashMap<TensorId, Value<'_>> = HashMap::new();
     for (&tensor, shape) in stage.inputs.iter().zip(shapes) {
         let named = |error: Error| error.prefixed(format_args!("input `{}`: ", model.tensor_name(tensor)));
         values.insert(tensor, graph.input(shape).map_err(named)?);
     }
+    let key = is_training.then(|| graph.input(&[])).transpose()?.map(|key| key.id());
+    let context = Context { key, ..Context::default() };
     for &id in &stage.layers {
         let layer = &model.layers[id.0];
         graph.set_layer(Some(id));
-        let inputs = layer.inputs.iter().map(|&tensor| computed(model, &values, tensor)).collect::<Result<_>>()?;
-        let outputs = lower_layer(&Lowering { graph: &graph, inputs, model, layer, extents: &extents })
+        let input = |(position, &tensor): (usize, &TensorId)| match computed(model, &values, tensor)? {
+            value if is_training && layer.training.detached.contains(&position) => value.detach(),
+            value => Ok(value),
+        };
+        let inputs = layer.inputs.iter().enumerate().map(input).collect::<Result<_>>()?;
+        let outputs = lower_layer(&Lowering { graph: &graph, inputs, model, layer, id, context: &context })
             .map_err(|error| layer.blame(with_size_hint(error, model, stage, shapes)))?;
         values.extend(layer.outputs.iter().copied().zip(outputs));
     }
@@ -96,18 +187,20 @@ pub fn lower(model: &Model, stage: &Stage, shapes: &[Vec<usize>]) -> Result<Prog
     let (mut outputs, mut lengths) = (Vec::new(), Vec::new());
     for &tensor in &stage.outputs {
         let node = computed(model, &values, tensor)?.id();
-        let extent = extents.borrow().get(&node).map(|&(axis, len)| {
+        let extent = context.extents.borrow().get(&node).map(|&(axis, len)| {
             lengths.push(Output { node: len, extent: None });
             Extent { axis, output: stage.outputs.len() + lengths.len() - 1 }
         });
         outputs.push(Output { node, extent });
     }
     outputs.append(&mut lengths);
+    let (statistics, updates): (Vec<String>, Vec<NodeId>) = context.statistics.take().into_iter().unzip();
+    outputs.extend(updates.into_iter().map(|node| Output { node, extent: None }));
     let mut tensors: Vec<_> = values.iter().map(|(&tensor, value)| (tensor, value.id())).collect();
     tensors.sort_unstable();
     let program = Program { tensors, ..graph.finish() }.pruned(outputs);
     check_work(model, &program)?;
-    Ok(program)
+    Ok(TrainingProgram { program, statistics, learning: context.learning.take() })
 }
 
 fn computed<'g>(model: &Model, values: &HashMap<TensorId, Value<'g>>, tensor: TensorId) -> Result<Value<'g>> {

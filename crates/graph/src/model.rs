@@ -5,7 +5,7 @@ use std::fmt;
 
 use crate::layers::Op;
 use crate::preprocessing::Preprocessing;
-use crate::{Error, Location, Result, Weight};
+use crate::{Error, Location, Result, Training, Weight};
 
 /// An index into [`Model::tensors`]. Each tensor is written once, by an input or a layer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -39,6 +39,8 @@ pub struct Layer {
     pub outputs: Vec<TensorId>,
     /// The names, by role, of those weights that are not called `LAYER.ROLE`.
     pub weight_names: BTreeMap<String, String>,
+    /// What only training reads.
+    pub training: Training,
     /// Where it is defined.
     pub origin: Option<Location>,
 }
@@ -110,6 +112,7 @@ impl Model {
             inputs: inputs.to_vec(),
             outputs: vec![output],
             weight_names: BTreeMap::new(),
+            training: Training::default(),
             origin: None,
         });
         output

@@ -91,7 +91,7 @@ fn of_node(program: &Program, node: &Node, known: &[Moments]) -> Moments {
             Function::Sqrt => Moments::exactly(of(0).mean.sqrt()),
             Function::Tanh => Moments { mean: 0.0, variance: of(0).mean_square().min(0.5) },
             Function::Exp | Function::Pow => Moments::exactly(1.0),
-            Function::Log | Function::Greater | Function::Equal => STANDARD,
+            Function::Log | Function::Greater | Function::Equal | Function::Random => STANDARD,
         },
         Primitive::Reduce(reduction) => of(0).reduced(*reduction, share(0)),
         Primitive::Pool(reduction, [down, across]) => {

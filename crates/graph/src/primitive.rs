@@ -31,6 +31,10 @@ pub enum Function {
     Equal,
     /// The second operand where the first is not 0, else the third.
     Select,
+    /// A multiple of 2^-24 from 0 to below 1 that looks unrelated for any two pairs of operands. With `a` and `b` the
+    /// operands' bits (those of 0 for -0), it is the top 24 bits of `mix(mix(a) + b)`, where `mix` is MurmurHash3's
+    /// 32-bit finaliser applied after adding 0x9e3779b9.
+    Random,
 }
 
 /// How many values become one.
@@ -116,7 +120,7 @@ pub struct Range {
 }
 
 /// How a detector's predicted offsets move a prior box.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum BoxCoding {
     /// Added to the corners.
     Corner,
@@ -127,7 +131,7 @@ pub enum BoxCoding {
 }
 
 /// SSD's decoding and non-maximum suppression.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Suppression {
     /// Including the background.
     pub classes: usize,
@@ -162,6 +166,8 @@ pub struct Parameter {
     pub init: Init,
     /// Its values, if the model has them.
     pub weight: Option<Weight>,
+    /// Whether a solver may change it. A running statistic is not learned.
+    pub is_learned: bool,
 }
 
 /// What a node computes. Every value is `f32`, indices included, and its shape is in the node.
@@ -183,6 +189,8 @@ pub enum Primitive {
     Permute(Vec<usize>),
     /// A range of one axis.
     Slice(usize, Range),
+    /// Its operand, which gets no gradient through it.
+    Detach,
     /// Repeats the axes of extent 1.
     Broadcast,
     /// Joins the operands along an axis.
@@ -224,7 +232,7 @@ pub enum Primitive {
 impl Primitive {
     /// Whether it only rearranges its one operand, so that it can be a view.
     pub fn is_view(&self) -> bool {
-        matches!(self, Self::Reshape | Self::Permute(_) | Self::Slice(..) | Self::Broadcast)
+        matches!(self, Self::Reshape | Self::Permute(_) | Self::Slice(..) | Self::Broadcast | Self::Detach)
     }
 }
 

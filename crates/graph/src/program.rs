@@ -40,6 +40,17 @@ pub struct Output {
     pub extent: Option<Extent>,
 }
 
+/// An input whose values stay on the device from one run to the next.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct State {
+    /// Programs that run together share the states that have one name.
+    pub name: String,
+    /// Which input.
+    pub input: usize,
+    /// The output, of the same shape, that replaces it once the run has ended.
+    pub update: Option<usize>,
+}
+
 /// A computation with every shape known.
 #[derive(Clone, Debug, Default)]
 pub struct Program {
@@ -51,6 +62,8 @@ pub struct Program {
     pub outputs: Vec<Output>,
     /// The node of each tensor of the model that it reads or computes. Several tensors may be one node.
     pub tensors: Vec<(TensorId, NodeId)>,
+    /// The inputs that the caller does not give, and the outputs that it does not get.
+    pub states: Vec<State>,
 }
 
 impl std::ops::Index<NodeId> for Program {
@@ -112,7 +125,7 @@ impl Program {
         needed.into_iter().collect()
     }
 
-    /// The part that computes these outputs.
+    /// The part that computes these outputs. It has no states.
     pub fn pruned(&self, mut outputs: Vec<Output>) -> Self {
         let kept = self.needed(&outputs);
         let renumber = |id: &mut NodeId| *id = NodeId(kept.partition_point(|other| other < id));
@@ -120,7 +133,8 @@ impl Program {
         nodes.iter_mut().flat_map(|node| &mut node.operands).for_each(renumber);
         outputs.iter_mut().map(|output| &mut output.node).for_each(renumber);
         let if_kept = |&(tensor, id): &(TensorId, NodeId)| Some((tensor, NodeId(kept.binary_search(&id).ok()?)));
-        Self { nodes, inputs: self.inputs.clone(), outputs, tensors: self.tensors.iter().filter_map(if_kept).collect() }
+        let tensors = self.tensors.iter().filter_map(if_kept).collect();
+        Self { nodes, inputs: self.inputs.clone(), outputs, tensors, states: Vec::new() }
     }
 }
 

@@ -140,7 +140,8 @@ macro_rules! functions {
 
 functions!(
     unary: neg Neg, abs Abs, exp Exp, log Log, sqrt Sqrt, tanh Tanh;
-    binary: add Add, sub Sub, mul Mul, div Div, maximum Max, minimum Min, pow Pow, greater Greater, equal Equal
+    binary: add Add, sub Sub, mul Mul, div Div, maximum Max, minimum Min, pow Pow, greater Greater, equal Equal,
+        random Random
 );
 
 impl<'g> Value<'g> {
@@ -194,6 +195,11 @@ impl<'g> Value<'g> {
     /// `then` where this value is not 0, else `otherwise`.
     pub fn select(self, then: impl Operand<'g>, otherwise: impl Operand<'g>) -> Result<Self> {
         self.map(Function::Select, &[then.value(self.graph)?, otherwise.value(self.graph)?])
+    }
+
+    /// The same values, which no gradient passes through.
+    pub fn detach(self) -> Result<Self> {
+        self.derive(Primitive::Detach, &self.shape())
     }
 
     /// -1, 0 or 1.
@@ -318,7 +324,7 @@ impl<'g> Value<'g> {
         Ok([batch, channels, windows[0].output(height)?, windows[1].output(width)?])
     }
 
-    /// See [`Primitive::Conv`]. The filter must not depend on the inputs.
+    /// See [`Primitive::Conv`].
     pub fn conv(self, filter: Self, windows: [Window; 2], groups: usize) -> Result<Self> {
         let ([_, channels, _, _], [outputs, depth, rows, columns]) = (self.extents()?, filter.extents()?);
         let divides = channels > 0 && depth.checked_mul(groups) == Some(channels) && outputs % groups == 0;

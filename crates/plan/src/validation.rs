@@ -76,7 +76,7 @@ impl Step {
             Term::Apply(function, arguments) => {
                 let takes = match function {
                     Neg | Abs | Exp | Log | Sqrt | Tanh => 1,
-                    Add | Sub | Mul | Div | Max | Min | Pow | Greater | Equal => 2,
+                    Add | Sub | Mul | Div | Max | Min | Pow | Greater | Equal | Random => 2,
                     Select => 3,
                 };
                 arguments.len() == takes && arguments.iter().all(|&argument| argument < position)

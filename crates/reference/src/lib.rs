@@ -114,7 +114,7 @@ fn compute(node: &Node, operands: &[&Array]) -> Result<Array> {
             });
             Ok(result)
         }
-        Primitive::Reshape => operands[0].reshape(shape),
+        Primitive::Reshape | Primitive::Detach => operands[0].reshape(shape),
         Primitive::Broadcast => Array::from_fn(shape, |at| operands[0].get(at)),
         Primitive::Permute(order) => indexing::permute(operands[0], order, shape),
         Primitive::Slice(axis, range) => indexing::slice(operands[0], *axis, *range, shape),
@@ -158,7 +158,20 @@ pub fn apply(function: Function, operand: impl Fn(usize) -> f64) -> f64 {
         Function::Greater => f64::from(x > operand(1)),
         Function::Equal => f64::from(x == operand(1)),
         Function::Select => operand(if x != 0.0 { 1 } else { 2 }),
+        Function::Random => random(x, operand(1)),
     }
+}
+
+fn random(first: f64, second: f64) -> f64 {
+    const WORD: u64 = 1 << 32;
+    let mut hash = 0;
+    for operand in [first, second] {
+        hash = (hash + u64::from((operand as f32 + 0.0).to_bits()) + 0x9e37_79b9) % WORD;
+        for (shift, factor) in [(16, 0x85eb_ca6b), (13, 0xc2b2_ae35), (16, 1)] {
+            hash = (hash ^ (hash >> shift)) * factor % WORD;
+        }
+    }
+    (hash >> 8) as f64 / f64::from(1 << 24)
 }
 
 fn combine(reduction: Reduction, so_far: f64, next: f64) -> f64 {

@@ -34,7 +34,16 @@ pub fn apply(function: Function, out: &mut [f32], [a, b, c]: [&[f32]; 3]) {
         Function::Greater => each!(|a, b| if a > b { 1.0 } else { 0.0 }),
         Function::Equal => each!(|a, b| if a == b { 1.0 } else { 0.0 }),
         Function::Select => each!(|a, b, c| if a != 0.0 { b } else { c }),
+        Function::Random => each!(|a, b| (mix(mix(0, a), b) >> 8) as i32 as f32 / 16_777_216.0),
     }
+}
+
+#[inline(always)]
+fn mix(hash: u32, value: f32) -> u32 {
+    let bits = hash.wrapping_add((value + 0.0).to_bits()).wrapping_add(0x9e37_79b9);
+    let bits = (bits ^ (bits >> 16)).wrapping_mul(0x85eb_ca6b);
+    let bits = (bits ^ (bits >> 13)).wrapping_mul(0xc2b2_ae35);
+    bits ^ (bits >> 16)
 }
 
 /// Folds each of `values` into the total beside it.

@@ -129,7 +129,8 @@ impl Builder {
             _ => return Err(text.place.error("it has no `top`")),
         }
         let (name, kind, origin) = (name.to_owned(), kind.to_owned(), Some(text.place.location()));
-        let mut layer = Layer { name, kind, op, inputs, outputs, weight_names: BTreeMap::new(), origin };
+        let (weight_names, training) = (BTreeMap::new(), Default::default());
+        let mut layer = Layer { name, kind, op, inputs, outputs, weight_names, training, origin };
         self.name_weights(&mut layer, text)?;
         self.model.weights.extend(weights::stated(&layer, text)?);
         self.model.layers.push(layer);

@@ -12,6 +12,7 @@
 #define BARRIER barrier(CLK_LOCAL_MEM_FENCE)
 #define FLOAT4(x, y, z, w) ((float4)(x, y, z, w))
 #define FLOAT_OF_BITS(bits) as_float(bits)
+#define BITS_OF_FLOAT(value) as_uint(value)
 #define LOCAL_ARRAY(name, len) \
   __local float4 name##_vectors[((len) + 3) / 4]; \
   __local float* const name = (__local float*)name##_vectors

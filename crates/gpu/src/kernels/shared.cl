@@ -18,3 +18,11 @@
 #define COMMIT
 #define AWAIT(batches)
 #endif
+
+// A hash, after one more value.
+INLINE uint mixed(uint hash, float value) {
+  hash += (value == 0.0f ? 0u : BITS_OF_FLOAT(value)) + 0x9e3779b9u;
+  hash = (hash ^ hash >> 16) * 0x85ebca6bu;
+  hash = (hash ^ hash >> 13) * 0xc2b2ae35u;
+  return hash ^ hash >> 16;
+}

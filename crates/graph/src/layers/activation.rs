@@ -1,5 +1,7 @@
 //! Functions of one element at a time.
 
+use serde::{Deserialize, Serialize};
+
 use super::axes::along;
 use crate::{Init, Lower, Lowering, Result, Value};
 
@@ -16,7 +18,7 @@ macro_rules! each_element {
 }
 
 /// Keeps positive values and scales the others. The default makes them 0.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Relu {
     /// The factor for values below 0.
     pub negative_slope: f32,
@@ -28,7 +30,7 @@ each_element!(Relu, |relu, x| match relu.negative_slope {
 });
 
 /// A [`Relu`] whose slope for each channel (axis 1) is the weight `weight`.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Prelu {
     /// Whether one slope serves all channels.
     pub shared: bool,
@@ -49,7 +51,7 @@ pub(super) fn channel_factor<'g>(layer: &Lowering<'g>, x: Value<'g>, shared: boo
 }
 
 /// `x` where it is positive, else `alpha * (exp(x) - 1)`.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Elu {
     /// How far below 0 the result can go.
     pub alpha: f32,
@@ -58,13 +60,13 @@ pub struct Elu {
 each_element!(Elu, |elu, x| x.greater(0.0)?.select(x, x.minimum(0.0)?.exp()?.sub(1.0)?.mul(elu.alpha)?));
 
 /// `1 / (1 + exp(-x))`.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Sigmoid;
 
 each_element!(Sigmoid, |_, x| x.graph().full(&[], 1.0)?.div(x.neg()?.exp()?.add(1.0)?));
 
 /// `x * sigmoid(beta * x)`.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Swish {
     /// The steepness.
     pub beta: f32,
@@ -73,13 +75,13 @@ pub struct Swish {
 each_element!(Swish, |swish, x| x.div(x.mul(-swish.beta)?.exp()?.add(1.0)?));
 
 /// The hyperbolic tangent.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Tanh;
 
 each_element!(Tanh, |_, x| x.tanh());
 
 /// `log(1 + exp(x))`.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Softplus;
 
 each_element!(Softplus, |_, x| softplus(x));
@@ -90,13 +92,13 @@ pub(super) fn softplus(x: Value<'_>) -> Result<Value<'_>> {
 }
 
 /// The absolute value.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Abs;
 
 each_element!(Abs, |_, x| x.abs());
 
 /// Moves values into a range.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Clip {
     /// The lower bound.
     pub min: f32,
@@ -107,7 +109,7 @@ pub struct Clip {
 each_element!(Clip, |clip, x| x.minimum(clip.max)?.maximum(clip.min));
 
 /// 1 above a value, else 0.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Threshold {
     /// The largest value that gives 0.
     pub threshold: f32,
@@ -116,7 +118,7 @@ pub struct Threshold {
 each_element!(Threshold, |step, x| x.greater(step.threshold));
 
 /// `(scale * x + shift) ^ power`.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Power {
     /// The exponent.
     pub power: f32,
@@ -136,7 +138,7 @@ each_element!(Power, |&Power { power, scale, shift }, x| {
 });
 
 /// `base ^ (scale * x + shift)`.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Exp {
     /// Positive; e if not given.
     pub base: Option<f32>,
@@ -152,7 +154,7 @@ each_element!(Exp, |&Exp { base, scale, shift }, x| {
 });
 
 /// The logarithm of `scale * x + shift`.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Log {
     /// Positive; e if not given.
     pub base: Option<f32>,
@@ -173,7 +175,7 @@ pub(super) fn scaled_and_shifted(x: Value<'_>, scale: f32, shift: f32) -> Result
 }
 
 /// Passes its input on. In training it zeroes some values and scales up the rest.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Dropout {
     /// The share of values that training zeroes.
     pub ratio: f32,

@@ -1,11 +1,13 @@
 //! Layers that combine tensors element by element.
 
+use serde::{Deserialize, Serialize};
+
 use super::activation::scaled_and_shifted;
 use crate::primitive::Function;
 use crate::{Error, Init, Lower, Lowering, Result, Value, shape};
 
 /// How [`Eltwise`] combines its inputs.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Combination {
     /// Adds them.
     Sum,
@@ -16,7 +18,7 @@ pub enum Combination {
 }
 
 /// Combines inputs of one shape.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Eltwise {
     /// How.
     pub combination: Combination,
@@ -65,7 +67,7 @@ pub(super) fn mismatch(layer: &Lowering<'_>, input: usize, rule: &str) -> Error 
 }
 
 /// Multiplies by a second input, or else by the weight `weight`, whose axes line up with the input's from `axis` on.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Scale {
     /// The first axis along which the factor varies.
     pub axis: isize,
@@ -87,7 +89,7 @@ impl Lower for Scale {
 }
 
 /// Adds a second input, or else the weight `bias`, whose axes line up with the input's from `axis` on.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Bias {
     /// The first axis along which the bias varies.
     pub axis: isize,

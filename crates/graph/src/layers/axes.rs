@@ -9,7 +9,7 @@ pub(super) fn along(axis: usize, rank: usize, len: usize) -> Vec<usize> {
 }
 
 /// 0, 1, 2 and so on, up to below `len`, along `axis` of a tensor with `rank` axes.
-pub(super) fn positions(graph: &Graph, axis: usize, rank: usize, len: usize) -> Result<Value<'_>> {
+pub fn positions(graph: &Graph, axis: usize, rank: usize, len: usize) -> Result<Value<'_>> {
     const BLOCK: usize = 1 << 16;
     if len <= BLOCK {
         return graph.constant(&along(axis, rank, len), limits::collected((0..len).map(|position| position as f32))?);

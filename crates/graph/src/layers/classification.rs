@@ -1,5 +1,7 @@
 //! Losses and measures of scores (the first input) against the index of the right class (the second).
 
+use serde::{Deserialize, Serialize};
+
 use super::arithmetic::mismatch;
 use super::axes::positions;
 use super::loss::{Averaging, Targets, grand_total};
@@ -57,7 +59,7 @@ impl<'g> Labelled<'g> {
 
 /// The share of labels that are among the best classes; a tie counts against the label. A second output, if there
 /// is one, gets that share for each class.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Accuracy {
     /// How many classes count as the best.
     pub top_k: usize,
@@ -86,7 +88,7 @@ impl Lower for Accuracy {
 }
 
 /// Cross-entropy after a softmax. A second output, if there is one, gets the probabilities.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct SoftmaxLoss {
     /// The axis of the classes.
     pub axis: isize,
@@ -107,7 +109,7 @@ impl Lower for SoftmaxLoss {
 
 /// A [`SoftmaxLoss`] in which the label picks a row of weights for all the classes' losses. That matrix is a third
 /// input, or else the weight `weight`.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct InfogainLoss {
     /// The axis of the classes.
     pub axis: isize,
@@ -136,7 +138,7 @@ impl Lower for InfogainLoss {
 }
 
 /// The mean cross-entropy of scores that are probabilities already.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct LogisticLoss;
 
 impl Lower for LogisticLoss {
@@ -148,7 +150,7 @@ impl Lower for LogisticLoss {
 }
 
 /// How far the right class's score is below 1 and each other's above -1, summed and divided by the batch size.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct HingeLoss {
     /// Whether each term is squared.
     pub squared: bool,

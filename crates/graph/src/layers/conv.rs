@@ -1,12 +1,14 @@
 //! Convolution over any number of axes.
 
+use serde::{Deserialize, Serialize};
+
 use super::axes::{along, taps, total};
 use crate::primitive::Window;
 use crate::{Error, Init, Lower, Lowering, Result, Value, shape};
 
 /// Correlates each input with the same filters. Weights: `weight` of `[outputs, channels / groups, kernel…]`, and
 /// `bias`.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Conv {
     /// The number of output channels.
     pub outputs: usize,
@@ -60,7 +62,7 @@ impl Lower for Conv {
 }
 
 /// Lays out what each window of a convolution reads as channels: by input channel, then by tap.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Unfold {
     /// One for each axis after the channels, or one for all of them.
     pub windows: Vec<Window>,

@@ -4,6 +4,8 @@
 //! `t * s + r`. So each phase `r` is a convolution with a stride of 1 and a short, reversed filter. All phases are
 //! computed as extra output channels and then interleaved, and no inserted zero is ever multiplied.
 
+use serde::{Deserialize, Serialize};
+
 use super::axes::along;
 use super::conv::{Images, correlate};
 use crate::primitive::Window;
@@ -11,7 +13,7 @@ use crate::{Error, Init, Lower, Lowering, Result, Value, limits, shape};
 
 /// The transpose of a convolution, of each input. Weights: `weight` of `[channels, outputs / groups, kernel…]`, and
 /// `bias`.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Deconv {
     /// The number of output channels.
     pub outputs: usize,

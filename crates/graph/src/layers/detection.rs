@@ -1,12 +1,14 @@
 //! The ends of a single-shot detector.
 
+use serde::{Deserialize, Serialize};
+
 use super::axes::positions;
 use crate::primitive::Suppression;
 use crate::{Error, Lower, Lowering, Result, Value, shape};
 
 /// Boxes centred on each place of its first input, as shares of the image that is its second. The result is
 /// `[1, 2, boxes * 4]`: left, top, right and bottom by row, column and size, and then the variances.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct PriorBox {
     /// The height and width of each box at one place, in pixels.
     pub sizes: Vec<[f32; 2]>,
@@ -44,7 +46,7 @@ impl Lower for PriorBox {
 }
 
 /// From offsets, scores and priors to `[1, 1, detections, 7]`; see [`crate::primitive::Primitive::Suppress`].
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct DetectionOutput {
     /// How boxes are decoded and chosen.
     pub rule: Suppression,

@@ -1,10 +1,12 @@
 //! Layers that move values without changing them.
 
+use serde::{Deserialize, Serialize};
+
 use super::arithmetic::mismatch;
 use crate::{Error, Lower, Lowering, Result, Value, shape};
 
 /// Joins its inputs along an axis.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Concat {
     /// Negative ones count from the end.
     pub axis: isize,
@@ -18,7 +20,7 @@ impl Lower for Concat {
 }
 
 /// Merges a run of axes into one. The default merges all but the batch.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Flatten {
     /// The first axis of the run.
     pub axis: isize,
@@ -45,7 +47,7 @@ impl Lower for Flatten {
 }
 
 /// One extent of the result of a [`Reshape`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum NewExtent {
     /// That of the input's axis at the same place.
     Same,
@@ -56,7 +58,7 @@ pub enum NewExtent {
 }
 
 /// Replaces a run of axes by others that hold as many elements.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Reshape {
     /// What the run becomes.
     pub extents: Vec<NewExtent>,
@@ -98,7 +100,7 @@ impl Lower for Reshape {
 }
 
 /// Reorders the axes.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Permute {
     /// The input's axes that come first. The others follow as they were.
     pub order: Vec<usize>,
@@ -113,7 +115,7 @@ impl Lower for Permute {
 }
 
 /// Cuts its input along an axis, one piece for each output.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Slice {
     /// Negative ones count from the end.
     pub axis: isize,
@@ -143,7 +145,7 @@ impl Lower for Slice {
 }
 
 /// Cuts its first input to the extents of its second, from an axis on.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Crop {
     /// The first axis that is cut.
     pub axis: isize,
@@ -174,7 +176,7 @@ impl Lower for Crop {
 }
 
 /// Repeats its whole input along an axis.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Tile {
     /// Negative ones count from the end.
     pub axis: isize,

@@ -1,9 +1,11 @@
 //! Layers that are one matrix of weights.
 
+use serde::{Deserialize, Serialize};
+
 use crate::{Error, Init, Lower, Lowering, Result, Value, shape};
 
 /// A fully connected layer. Weights: `weight` of `[outputs, inputs]`, and `bias`.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Linear {
     /// The number of values that it gives a sample.
     pub outputs: usize,
@@ -51,7 +53,7 @@ impl Lower for Linear {
 }
 
 /// Replaces each index by that row of a table. Weights: `weight` of `[rows, outputs]`, and `bias`.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Embedding {
     /// The number of different indices.
     pub rows: usize,

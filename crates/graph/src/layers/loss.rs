@@ -1,11 +1,13 @@
 //! Losses that compare values with values, and how any loss becomes one number.
 
+use serde::{Deserialize, Serialize};
+
 use super::activation::softplus;
 use super::arithmetic::mismatch;
 use crate::{Lower, Lowering, Result, Value, shape};
 
 /// What a sum of losses is divided by. It is never less than 1.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Averaging {
     /// The number of targets, ignored ones included.
     All,
@@ -73,7 +75,7 @@ fn half_mean(losses: Value<'_>) -> Result<Value<'_>> {
 }
 
 /// Half the mean squared distance between the samples of two inputs.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct EuclideanLoss;
 
 impl Lower for EuclideanLoss {
@@ -83,7 +85,7 @@ impl Lower for EuclideanLoss {
 }
 
 /// Pulls the samples of two inputs together where a third is not 0, and pushes them apart elsewhere.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ContrastiveLoss {
     /// Unlike samples cost nothing beyond it.
     pub margin: f32,
@@ -108,7 +110,7 @@ impl Lower for ContrastiveLoss {
 }
 
 /// Cross-entropy between the sigmoid of the first input and the probabilities in the second.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct SigmoidLoss {
     /// Targets with this value are left out.
     pub ignore_label: Option<i32>,

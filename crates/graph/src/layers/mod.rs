@@ -21,6 +21,7 @@ pub use activation::{
     Abs, Clip, Dropout, Elu, Exp, Log, Power, Prelu, Relu, Sigmoid, Softplus, Swish, Tanh, Threshold,
 };
 pub use arithmetic::{Bias, Combination, Eltwise, Scale};
+pub use axes::positions;
 pub use classification::{Accuracy, HingeLoss, InfogainLoss, LogisticLoss, SoftmaxLoss};
 pub use conv::{Conv, Unfold};
 pub use deconv::Deconv;
@@ -35,12 +36,14 @@ pub use selection::{ArgMax, BatchReindex, Filter};
 pub use softmax::Softmax;
 pub use wiring::{Fill, Parameter, Silence, Split};
 
+use serde::{Deserialize, Serialize};
+
 use crate::Lower;
 
 macro_rules! layers {
     ($($layer:ident),* $(,)?) => {
         /// Any layer's attributes.
-        #[derive(Clone, Debug, PartialEq)]
+        #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
         pub enum Op {
             $(#[doc = concat!("See [`", stringify!($layer), "`].")] $layer($layer),)*
         }

@@ -1,5 +1,7 @@
 //! Layers that divide values by a measure of their neighbours.
 
+use serde::{Deserialize, Serialize};
+
 use super::Pool;
 use super::activation::channel_factor;
 use super::axes::{along, taps, total};
@@ -8,7 +10,7 @@ use crate::{Error, Init, Lower, Lowering, Result, Value};
 
 /// Brings each channel (axis 1) to a mean of 0 and a variance of 1. Weights: `running_mean` and `running_var`, and if
 /// affine, `weight` and `bias`.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct BatchNorm {
     /// Added to the variance.
     pub epsilon: f32,
@@ -47,7 +49,7 @@ impl Lower for BatchNorm {
 }
 
 /// Local response normalisation: `x / (k + alpha * mean(x²)) ^ beta`. Neighbours beyond the ends count as 0.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Lrn {
     /// The extent of the neighbourhood.
     pub size: usize,
@@ -84,7 +86,7 @@ impl Lower for Lrn {
 }
 
 /// Brings each channel of each sample to a mean of 0, and optionally a deviation of 1.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct MeanVarianceNorm {
     /// Whether values are divided by their deviation.
     pub normalize_variance: bool,
@@ -107,7 +109,7 @@ impl Lower for MeanVarianceNorm {
 }
 
 /// Divides by the Euclidean length across channels, then scales each channel by the weight `weight`.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct L2Norm {
     /// Whether the length is that of the whole sample, and not of one place.
     pub across_spatial: bool,

@@ -1,12 +1,14 @@
 //! Pooling over the height and width.
 
+use serde::{Deserialize, Serialize};
+
 use super::axes::{along, positions, taps};
 use crate::limits::MAX_WINDOW;
 use crate::primitive::{Reduction, Window};
 use crate::{Error, Lower, Lowering, Result, Value, limits, shape};
 
 /// What a [`Pool`] makes of a window.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Pooling {
     /// The largest value. A second output, if there is one, gets its first position in the flattened plane.
     Max,
@@ -20,7 +22,7 @@ pub enum Pooling {
 }
 
 /// What a [`Pool`] does with a last window that overhangs the padded input.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Rounding {
     /// Drops it.
     Down,
@@ -31,7 +33,7 @@ pub enum Rounding {
 }
 
 /// Reduces windows of `[batch, channels, height, width]`.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Pool {
     /// What a window becomes.
     pub pooling: Pooling,
@@ -140,7 +142,7 @@ impl Lower for Pool {
 }
 
 /// Spatial pyramid pooling: pools each plane into 1, 4, 16 and so on cells, and joins them for each sample.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct PyramidPool {
     /// What a cell becomes.
     pub pooling: Pooling,

@@ -1,10 +1,12 @@
 //! Sums over the last axes.
 
+use serde::{Deserialize, Serialize};
+
 use super::activation::scaled_and_shifted;
 use crate::{Lower, Lowering, Result, Value};
 
 /// What a [`Reduce`] makes of many values.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Summary {
     /// Their sum.
     Sum,
@@ -17,7 +19,7 @@ pub enum Summary {
 }
 
 /// Sums up an axis and all after it, which the result no longer has.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Reduce {
     /// How.
     pub summary: Summary,

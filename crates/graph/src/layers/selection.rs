@@ -1,11 +1,13 @@
 //! Layers that pick values or samples.
 
+use serde::{Deserialize, Serialize};
+
 use super::arithmetic::mismatch;
 use super::axes::{along, positions};
 use crate::{Error, Lower, Lowering, Result, Value, shape};
 
 /// The indices of the largest values, best first; of equal values, the later first.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ArgMax {
     /// How many are taken.
     pub top_k: usize,
@@ -51,7 +53,7 @@ impl Lower for ArgMax {
 }
 
 /// The samples of the first input that the second, a list of indices, names.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct BatchReindex;
 
 impl Lower for BatchReindex {
@@ -63,7 +65,7 @@ impl Lower for BatchReindex {
 }
 
 /// Of each input but the last, the samples for which the last is not 0.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Filter;
 
 impl Lower for Filter {

@@ -1,9 +1,11 @@
 //! Softmax.
 
+use serde::{Deserialize, Serialize};
+
 use crate::{Lower, Lowering, Result, Value};
 
 /// Turns scores into probabilities along an axis.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Softmax {
     /// Negative ones count from the end.
     pub axis: isize,

@@ -1,9 +1,11 @@
 //! Layers that compute nothing: they start, copy or end tensors.
 
+use serde::{Deserialize, Serialize};
+
 use crate::{Init, Lower, Lowering, Result, Value};
 
 /// Gives tensors that each hold one value throughout.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Fill {
     /// The shape and the value of each.
     pub outputs: Vec<(Vec<usize>, f32)>,
@@ -17,7 +19,7 @@ impl Lower for Fill {
 }
 
 /// Gives its weight `weight`.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Parameter {
     /// The weight's shape.
     pub shape: Vec<usize>,
@@ -31,7 +33,7 @@ impl Lower for Parameter {
 }
 
 /// Gives its input as each of its outputs.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Split;
 
 impl Lower for Split {
@@ -42,7 +44,7 @@ impl Lower for Split {
 }
 
 /// Takes tensors so that they are not outputs of the model.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Silence;
 
 impl Lower for Silence {

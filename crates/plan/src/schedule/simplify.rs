@@ -72,6 +72,7 @@ pub fn simplify(program: &Program) -> Result<(Program, Vec<Option<NodeId>>)> {
         } else {
             match node.primitive {
                 Primitive::Input(index) => inputs[index],
+                Primitive::Detach => operands[0],
                 Primitive::Map(Function::Pow) if operands[0].shape() == node.shape => {
                     let exponent = constants::number(program, node.operands[1]);
                     exponent.and_then(|exponent| power(operands[0], exponent)).unwrap_or_else(unchanged)?

@@ -33,7 +33,7 @@ pub fn weight<'g>(graph: &'g Graph, shape: &[usize], centre: f32, reach: f32) ->
     // Any new node has an index that no other weight has used.
     let seed = graph.constant(&[], vec![0.0])?.id().0 as u64;
     let weight = Some(Weight::uniform(shape, seed, centre, reach)?);
-    graph.parameter(Parameter { name: String::new(), init: Init::Around(centre), weight }, shape)
+    graph.parameter(Parameter { name: String::new(), init: Init::Around(centre), weight, is_learned: true }, shape)
 }
 
 /// A random weight for each channel of `x`, within one half of `centre`.

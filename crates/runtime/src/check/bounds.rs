@@ -67,7 +67,10 @@ impl Bound {
             Select => return if a.value != 0.0 { b } else { c },
             _ if a.is_anything() || b.is_anything() => return Self::ANYTHING,
             Greater | Equal if a.may_equal(b.value, b.error) => return Self { value: 0.5, error: 0.5 },
-            Greater | Equal => (0.0, 0.0),
+            Random if a.error + b.error > 0.0 || a.value.is_nan() || b.value.is_nan() => {
+                return Self { value: 0.5, error: 0.5 };
+            }
+            Greater | Equal | Random => (0.0, 0.0),
             Neg | Abs => (a.error, 0.0),
             Max | Min if a.may_equal(b.value, b.error) => (a.error.max(b.error), 0.0),
             Max | Min if value.is_nan() => (0.0, 0.0),

@@ -1,0 +1,39 @@
+//! What a layer says about its own training.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::Filler;
+
+/// How one weight starts and learns.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Learning {
+    /// Caffe's `lr_mult`. With 0 the weight is frozen.
+    pub rate_factor: f32,
+    /// Caffe's `decay_mult`.
+    pub decay_factor: f32,
+    /// The most that the norm of one output's weights (one index of axis 0) may be.
+    pub max_norm: Option<f32>,
+    /// Its first values. With none, they follow from the weight's [`crate::Init`].
+    pub filler: Option<Filler>,
+}
+
+impl Default for Learning {
+    fn default() -> Self {
+        Self { rate_factor: 1.0, decay_factor: 1.0, max_norm: None, filler: None }
+    }
+}
+
+/// The part of a layer that only training reads.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Training {
+    /// By role. A weight that is not here has the default. Of layers that share a weight, the first decides.
+    pub weights: BTreeMap<String, Learning>,
+    /// What the sum of each output counts for in the loss. Outputs beyond the list count for nothing.
+    pub loss_weights: Vec<f32>,
+    /// The positions of the inputs that get no gradient through this layer.
+    pub detached: Vec<usize>,
+}
