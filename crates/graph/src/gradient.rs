@@ -31,12 +31,58 @@ impl<'g> Value<'g> {
             for (position, operand) in node.operands.iter().enumerate() {
                 if varies[operand.0] && passes(&node.primitive, position) {
                     let part = rule.apply(&node.primitive, position)?;
-                    gradients[operand.0] = Some(gradients[operand.0].map_or(Ok(part), |sum| sum.add(part))?);
+                    let plus_part = |sum: Self| sum.compact().add(part.compact())?.broadcast(&part.shape());
+                    gradients[operand.0] = Some(gradients[operand.0].map_or(Ok(part), plus_part)?);
                 }
             }
         }
         graph.set_layer(None);
         Ok(variables.iter().map(|variable| gradients.get(variable.id().0).copied().flatten()).collect())
+    }
+
+    /// These values, with the gradient of `surrogate`, which is broadcast to their shape. Nothing reads the surrogate's
+    /// values, so a plan never computes them: it is a way to write a shorter backward pass than the rules would find.
+    /// It is usually a variable times its detached slope.
+    pub fn with_gradient_of(self, surrogate: Self) -> Result<Self> {
+        self.graph().push(Primitive::Detach, &[self, surrogate.broadcast(&self.shape())?], &self.shape())
+    }
+
+    /// Another node that computes the same from the same operands. A node that both passes read is stored, and where
+    /// it is cheap, each does better to compute its own.
+    pub(crate) fn again(self) -> Result<Self> {
+        let (graph, node) = (self.graph(), self.node());
+        let operands: Vec<Self> = node.operands.iter().map(|&operand| graph.value(operand)).collect();
+        graph.push(node.primitive, &operands, &node.shape)
+    }
+
+    /// Without the repeats of a broadcast, so that arithmetic is done on each value once.
+    fn compact(self) -> Self {
+        let node = self.node();
+        if matches!(node.primitive, Primitive::Broadcast) {
+            self.graph().value(node.operands[0]).compact()
+        } else {
+            self
+        }
+    }
+
+    /// The number that it holds throughout, if the program states one.
+    fn number(self) -> Option<f32> {
+        let mut node = self.node();
+        while node.primitive.is_view() {
+            node = self.graph().value(node.operands[0]).node();
+        }
+        let Primitive::Constant(tensor) = node.primitive else { return None };
+        if let Ok(&[number]) = tensor.values() { Some(number) } else { None }
+    }
+
+    /// A product of two values of one rank that may leave out repeats, and makes no node where a factor is 1.
+    fn times(self, other: Self) -> Result<Self> {
+        match (self.number(), other.number()) {
+            (Some(1.0), _) => Ok(other),
+            (_, Some(1.0)) => Ok(self),
+            (Some(first), Some(second)) => self.graph().full(&vec![1; self.shape().len()], first * second),
+            _ => self.mul(other),
+        }
     }
 
     /// Undoes broadcasting: the sum over the axes where `shape`, which has this value's rank, has another extent.
@@ -50,8 +96,8 @@ impl<'g> Value<'g> {
 fn passes(primitive: &Primitive, position: usize) -> bool {
     match primitive {
         Primitive::Map(Function::Greater | Function::Equal | Function::Random) => false,
-        Primitive::TopK(_) | Primitive::Detach => false,
-        Primitive::Map(Function::Select) => position > 0,
+        Primitive::TopK(_) => false,
+        Primitive::Map(Function::Select) | Primitive::Detach => position > 0,
         Primitive::Gather(_) | Primitive::ScatterAdd(_) | Primitive::PoolGradient(..) => position == 0,
         _ => true,
     }
@@ -74,13 +120,16 @@ impl<'g> Rule<'_, 'g> {
         let transposed = |matrix: Value<'g>| matrix.permute(&[1, 0]);
         let refused = |what: &str| Err(Error::new(ErrorKind::Unsupported, format!("{what} has no gradient")));
         match (primitive, position) {
-            (Primitive::Map(function), _) => self.map(*function, position)?.summed_to(&shape),
+            (Primitive::Map(function), _) => self.summed_map(*function, position),
             (Primitive::Reduce(Reduction::Sum), _) => gradient.broadcast(&shape),
             (Primitive::Reduce(Reduction::Max), _) => {
                 let is_largest = x.equal(result)?;
                 is_largest.select(gradient.div(is_largest.summed_to(&result.shape())?)?, 0.0)
             }
-            (Primitive::Reshape, _) => gradient.reshape(&shape),
+            (Primitive::Reshape, _) => match gradient.compact() {
+                one if shape::len(&one.shape()) == 1 => one.reshape(&vec![1; shape.len()])?.broadcast(&shape),
+                _ => gradient.reshape(&shape),
+            },
             (Primitive::Broadcast, _) => gradient.summed_to(&shape),
             (Primitive::Permute(order), _) => gradient.permute(&shape::inverse(order)),
             (Primitive::Slice(axis, range), _) => unslice(gradient, *axis, *range, shape[*axis]),
@@ -118,7 +167,7 @@ impl<'g> Rule<'_, 'g> {
             (Primitive::PoolGradient(..), _) => refused("the gradient of max pooling"),
             (&Primitive::Gather(axis), _) => add(Primitive::ScatterAdd(axis), &[gradient, operands[1]]),
             (&Primitive::ScatterAdd(axis), _) => gradient.gather(axis, operands[1]),
-            (Primitive::Detach, _) => gradient.mul(0.0),
+            (Primitive::Detach, _) => Ok(gradient),
             (Primitive::Suppress(_), _) => refused("non-maximum suppression"),
             (Primitive::Input(_) | Primitive::Parameter(_) | Primitive::Constant(_) | Primitive::TopK(_), _) => {
                 refused("this primitive")
@@ -126,26 +175,38 @@ impl<'g> Rule<'_, 'g> {
         }
     }
 
-    /// As [`Self::apply`], in the result's shape.
+    /// As [`Self::apply`]. Where the operand was broadcast, a sign is applied to the sums and not to their terms.
+    fn summed_map(&self, function: Function, position: usize) -> Result<Value<'g>> {
+        let shape = self.operands[position].shape();
+        let sum = self.map(function, position)?.broadcast(&self.result.shape())?.summed_to(&shape)?;
+        match (function, position) {
+            (Function::Neg, _) | (Function::Sub | Function::Div, 1) => sum.compact().neg()?.broadcast(&shape),
+            _ => Ok(sum),
+        }
+    }
+
+    /// The terms of [`Self::summed_map`], less its sign, in a shape that broadcasts to the result's.
     fn map(&self, function: Function, position: usize) -> Result<Value<'g>> {
-        let Self { operands, result: y, gradient } = *self;
+        let (operands, y, gradient) = (self.operands, self.result, self.gradient.compact());
         let (a, b) = (operands[0], operands[operands.len().min(2) - 1]);
-        let unless_zero = |product: Value<'g>| gradient.select(product, 0.0);
+        let is_plain = |x: Value<'g>| x.number().is_some_and(f32::is_normal);
+        let unless_zero =
+            |product: Value<'g>| if is_plain(gradient) { Ok(product) } else { gradient.select(product, 0.0) };
         let routed = |is_first: Value<'g>, first: usize| match position == first {
             true => is_first.select(gradient, 0.0),
             false => is_first.select(0.0, gradient),
         };
         match (function, position) {
-            (Function::Add, _) | (Function::Sub, 0) => Ok(gradient),
-            (Function::Neg | Function::Sub, _) => gradient.neg(),
-            (Function::Mul, _) => gradient.mul(operands[1 - position]),
+            (Function::Add | Function::Sub | Function::Neg, _) => Ok(gradient),
+            (Function::Mul, _) => gradient.times(operands[1 - position]),
+            (Function::Div, 0) if is_plain(b) => gradient.div(b),
             (Function::Div, 0) | (Function::Log, _) => unless_zero(gradient.div(b)?),
-            (Function::Div, _) => unless_zero(gradient.mul(y)?.div(b)?.neg()?),
-            (Function::Abs, _) => gradient.mul(a.sign()?),
-            (Function::Exp, _) => unless_zero(gradient.mul(y)?),
+            (Function::Div, _) => unless_zero(gradient.times(y)?.div(b)?),
+            (Function::Abs, _) => gradient.times(a.sign()?),
+            (Function::Exp, _) => unless_zero(gradient.times(y)?),
             // A distance of 0 has a gradient of 0.
             (Function::Sqrt, _) => y.select(gradient.mul(0.5)?.div(y)?, 0.0),
-            (Function::Tanh, _) => gradient.mul(y.mul(y)?.neg()?.add(1.0)?),
+            (Function::Tanh, _) => gradient.times(y.mul(y)?.neg()?.add(1.0)?),
             // These look at the result and not at the first operand, which then need not be kept.
             (Function::Max, _) => routed(y.greater(b)?, 0),
             (Function::Min, _) => routed(b.greater(y)?, 0),

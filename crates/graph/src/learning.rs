@@ -36,4 +36,6 @@ pub struct Training {
     pub loss_weights: Vec<f32>,
     /// The positions of the inputs that get no gradient through this layer.
     pub detached: Vec<usize>,
+    /// Whether training leaves all its weights as they are, running statistics and shared weights included.
+    pub frozen: bool,
 }

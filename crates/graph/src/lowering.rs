@@ -95,7 +95,11 @@ impl<'g> Lowering<'g> {
     fn parameter(&self, role: &str, shape: &[usize], init: Init, is_learned: bool) -> Result<Value<'g>> {
         let name = self.layer.weight_name(role);
         let learning = || self.layer.training.weights.get(role).cloned().unwrap_or_default();
-        self.context.learning.borrow_mut().entry(name.clone()).or_insert_with(learning);
+        let mut known = self.context.learning.borrow_mut();
+        let learning = known.entry(name.clone()).or_insert_with(learning);
+        if self.is_frozen() {
+            learning.rate_factor = 0.0;
+        }
         let stored = self.model.weights.get(&name);
         if let Some(found) = stored.map(|weight| weight.shape())
             && shape::with_rank(found, shape.len()) != shape::with_rank(shape, found.len())
@@ -110,6 +114,11 @@ impl<'g> Lowering<'g> {
     /// Whether this is the forward pass of a training step.
     pub fn is_training(&self) -> bool {
         self.context.key.is_some()
+    }
+
+    /// See [`crate::Training::frozen`].
+    pub fn is_frozen(&self) -> bool {
+        self.layer.training.frozen
     }
 
     /// Has a training step replace the [`Self::statistic`] with this role by `value`, which has as many elements. Of

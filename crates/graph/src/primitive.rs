@@ -189,7 +189,8 @@ pub enum Primitive {
     Permute(Vec<usize>),
     /// A range of one axis.
     Slice(usize, Range),
-    /// Its operand, which gets no gradient through it.
+    /// Its first operand, which gets no gradient through it. A second, if there is one, gets that gradient instead,
+    /// and is never read.
     Detach,
     /// Repeats the axes of extent 1.
     Broadcast,

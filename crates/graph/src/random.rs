@@ -1,45 +1,99 @@
 //! Random weights that keep the variance from layer to layer.
 
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::layers::Op;
 use crate::moments::estimate;
 use crate::primitive::Primitive;
-use crate::{Model, Node, Result, Weight, lower};
+use crate::{Error, Filler, LayerId, Model, Node, Program, Result, Weight, lower, lower_for_training};
 
 /// How random values are drawn for a weight. All are uniform.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Init {
     /// Centred, and scaled so that sums of this many products with the layer's input have a variance near 1.
     FanIn(usize),
-    /// Within 0.1 of this value: 0 for a bias or a mean, 1 for a scale or a variance.
+    /// Within 0.1 of this value, or at the start of training exactly it: 0 for a bias or a mean,
+    /// 1 for a scale or a variance.
     Around(f32),
 }
 
 impl Model {
-    /// Replaces all weights by random ones, shaped for the inputs' stated shapes. Inputs should have a variance near
-    /// 1. The values are drawn when they are read, so they take no memory here.
+    /// Replaces all weights but the stated ones by random ones, shaped for the inputs' stated shapes. Inputs should
+    /// have a variance near 1. The values are drawn when they are read, so they take no memory here.
     pub fn randomize_weights(&mut self, seed: u64) -> Result<()> {
         self.weights.clear();
         self.unclaimed.clear();
         let program = lower(self, &self.whole(), &self.default_shapes()?)?;
-        let mut input_power = vec![1.0; self.layers.len()];
-        let moments = estimate(&program);
-        for node in program.nodes.iter().filter(|node| is_product(node)) {
-            if let Some(layer) = node.layer {
-                input_power[layer.0] = moments[node.operands[0].0].mean_square().clamp(1e-12, 1e12);
-            }
-        }
+        let powers = self.input_powers(&program);
+        self.weights = self.stated_weights.clone();
         for (index, (node, parameter)) in program.parameters().enumerate() {
             let (centre, reach) = match parameter.init {
                 Init::Around(centre) => (centre, 0.1),
-                Init::FanIn(terms) => {
-                    let power = node.layer.map_or(1.0, |layer| input_power[layer.0]);
-                    (0.0, (3.0 / (terms.max(1) as f32 * power)).sqrt())
-                }
+                Init::FanIn(terms) => (0.0, reach(terms, node.layer.map_or(1.0, |layer| powers[layer.0]))),
             };
             let weight = Weight::uniform(&node.shape, mix(seed).wrapping_add(index as u64), centre, reach)?;
             self.weights.entry(parameter.name.clone()).or_insert(weight);
         }
         Ok(())
     }
+
+    /// Gives each weight that training needs and the model lacks its first values, for inputs of these shapes. They
+    /// follow from the seed and the weight's name. The result is the layers that got any; a failure changes nothing.
+    pub fn initialize_missing(&mut self, shapes: &[Vec<usize>], seed: u64) -> Result<Vec<LayerId>> {
+        let training = lower_for_training(self, &self.whole(), shapes)?;
+        let powers = self.input_powers(&lower(self, &self.whole(), shapes)?);
+        let (mut drawn, mut filled) = (BTreeMap::new(), BTreeSet::new());
+        for (node, parameter) in training.program.parameters().filter(|(_, parameter)| parameter.weight.is_none()) {
+            let (Some(id), name) = (node.layer, &parameter.name) else { continue };
+            let layer = &self.layers[id.0];
+            if let Some(stated) = self.stated_weights.get(name) {
+                drawn.insert(name.clone(), stated.clone());
+                continue;
+            }
+            // Files of other formats than Caffe's have no such count, and the layer is no less trained for that.
+            if *name != layer.weight_name("running_factor") {
+                filled.insert(id);
+            }
+            let filler = match (training.learning[name].filler, parameter.init) {
+                _ if drawn.contains_key(name) => continue,
+                (Some(filler), _) => filler,
+                _ if matches!(layer.op, Op::InfogainLoss(_)) => {
+                    return Err(layer.blame(Error::invalid(format!("its matrix `{name}` is not given"))));
+                }
+                (None, Init::Around(centre)) => Filler::Constant(centre),
+                (None, Init::FanIn(terms)) => {
+                    // The estimate takes all weights for random ones, which those that were trained are not.
+                    let reach = reach(terms, powers[id.0].clamp(0.5, 8.0));
+                    Filler::Uniform { min: -reach, max: reach }
+                }
+            };
+            let own_seed = name.bytes().fold(mix(seed), |bits, byte| mix(bits.wrapping_add(STRIDE) ^ u64::from(byte)));
+            let blame = |error: Error| layer.blame(error.prefixed(format_args!("`{name}`: ")));
+            drawn.insert(name.clone(), Weight::from_tensor(&filler.draw(&node.shape, own_seed).map_err(blame)?)?);
+        }
+        let mut model = self.clone();
+        model.weights.extend(drawn);
+        // Layers that share a weight may disagree on its shape, which shows only once it has one.
+        lower_for_training(&model, &model.whole(), shapes)?;
+        *self = model;
+        Ok(filled.into_iter().collect())
+    }
+
+    /// For each layer, about the mean square of what its weights multiply.
+    fn input_powers(&self, program: &Program) -> Vec<f32> {
+        let (mut powers, moments) = (vec![1.0; self.layers.len()], estimate(program));
+        for node in program.nodes.iter().filter(|node| is_product(node)) {
+            if let Some(layer) = node.layer {
+                powers[layer.0] = moments[node.operands[0].0].mean_square().clamp(1e-12, 1e12);
+            }
+        }
+        powers
+    }
+}
+
+/// How far from 0 uniform weights go, if sums of `terms` products with values of this mean square have a variance of 1.
+fn reach(terms: usize, power: f32) -> f32 {
+    (3.0 / (terms.max(1) as f32 * power)).sqrt()
 }
 
 impl Weight {
@@ -48,11 +102,40 @@ impl Weight {
         let stream = mix(seed);
         Self::from_ranges(shape, move |start, values| {
             for (position, value) in (start as u64..).zip(values) {
-                let bits = mix(stream.wrapping_add(position.wrapping_mul(0x9e37_79b9_7f4a_7c15))) >> 32;
+                let bits = mix(stream.wrapping_add(position.wrapping_mul(STRIDE))) >> 32;
                 *value = centre + reach * (bits as i32 as f32 / 2_147_483_648.0);
             }
             Ok(())
         })
+    }
+}
+
+/// What SplitMix64 adds to its state.
+const STRIDE: u64 = 0x9e37_79b9_7f4a_7c15;
+
+/// Random numbers that are the same on every platform.
+pub(crate) struct Stream(u64);
+
+impl Stream {
+    pub fn new(seed: u64) -> Self {
+        Self(mix(seed))
+    }
+
+    /// Evenly from `low` to below `high`.
+    pub fn between(&mut self, low: f64, high: f64) -> f64 {
+        self.0 = self.0.wrapping_add(STRIDE);
+        low + (high - low) * ((mix(self.0) >> 11) as f64 / (1u64 << 53) as f64)
+    }
+
+    /// With a mean of 0 and a variance of 1, by Marsaglia's polar method.
+    pub fn normal(&mut self) -> f64 {
+        loop {
+            let (x, y) = (self.between(-1.0, 1.0), self.between(-1.0, 1.0));
+            let square = x * x + y * y;
+            if square > 0.0 && square < 1.0 {
+                return x * (-2.0 * libm::log(square) / square).sqrt();
+            }
+        }
     }
 }
 

@@ -192,10 +192,16 @@ fn new_extents(shape: &Message<'_>) -> Result<Vec<NewExtent>> {
 }
 
 fn batch_norm(layer: &Message<'_>) -> Result<Op> {
-    let testing = is_training(layer)? != Some(true);
+    // A layer's own `phase` holds whatever the net's is.
+    let by_own_phase = is_training(layer)?.map(|is_training| !is_training);
     layer.block("batch_norm_param", |block| {
-        let batch_statistics = !block.or("use_global_stats", testing)?;
-        Ok(BatchNorm { epsilon: block.or("eps", 1e-5)?, affine: false, batch_statistics }.into())
+        let statistics = match block.optional("use_global_stats")?.or(by_own_phase) {
+            None => Statistics::BatchInTraining,
+            Some(true) => Statistics::Running,
+            Some(false) => Statistics::Batch,
+        };
+        let average = RunningAverage::Normalized { decay: block.or("moving_average_fraction", 0.999)? };
+        Ok(BatchNorm { epsilon: block.or("eps", 1e-5)?, affine: false, statistics, average }.into())
     })
 }
 

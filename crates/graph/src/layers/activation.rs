@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::axes::along;
-use crate::{Init, Lower, Lowering, Result, Value};
+use crate::{Error, Init, Lower, Lowering, Result, Value};
 
 /// Implements [`Lower`] for a layer with one input and one output.
 macro_rules! each_element {
@@ -63,7 +63,20 @@ each_element!(Elu, |elu, x| x.greater(0.0)?.select(x, x.minimum(0.0)?.exp()?.sub
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Sigmoid;
 
-each_element!(Sigmoid, |_, x| x.graph().full(&[], 1.0)?.div(x.neg()?.exp()?.add(1.0)?));
+impl Lower for Sigmoid {
+    fn lower<'g>(&self, layer: &Lowering<'g>) -> Result<Vec<Value<'g>>> {
+        let [x] = layer.take()?;
+        let y = sigmoid(x)?;
+        if !layer.is_training() {
+            return Ok(vec![y]);
+        }
+        Ok(vec![y.with_gradient_of(x.mul(y.neg()?.add(1.0)?.mul(y)?.detach()?)?)?])
+    }
+}
+
+pub(super) fn sigmoid(x: Value<'_>) -> Result<Value<'_>> {
+    x.graph().full(&[], 1.0)?.div(x.neg()?.exp()?.add(1.0)?)
+}
 
 /// `x * sigmoid(beta * x)`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -183,6 +196,16 @@ pub struct Dropout {
 
 impl Lower for Dropout {
     fn lower<'g>(&self, layer: &Lowering<'g>) -> Result<Vec<Value<'g>>> {
-        Ok(layer.take::<1>()?.to_vec())
+        let ([x], ratio) = (layer.take()?, self.ratio);
+        if !layer.is_training() || ratio == 0.0 {
+            return Ok(vec![x]);
+        }
+        if !(0.0..1.0).contains(&ratio) {
+            return Err(Error::invalid(format!("its ratio must be at least 0 and below 1, but is {ratio}")));
+        }
+        let (draws, scale) = (layer.uniform(&x.shape())?, 1.0 / (1.0 - ratio));
+        let thinned = |draws: Value<'g>| layer.graph.full(&[], ratio)?.greater(draws)?.select(0.0, x.mul(scale)?);
+        // The backward pass draws the same values again, so that no mask is stored.
+        Ok(vec![thinned(draws)?.with_gradient_of(thinned(draws.again()?)?)?])
     }
 }

@@ -15,6 +15,7 @@ mod pool;
 mod reduce;
 mod selection;
 mod softmax;
+mod standardization;
 mod wiring;
 
 pub use activation::{
@@ -29,11 +30,12 @@ pub use detection::{DetectionOutput, PriorBox};
 pub use layout::{Concat, Crop, Flatten, NewExtent, Permute, Reshape, Slice, Tile};
 pub use linear::{Embedding, Linear};
 pub use loss::{Averaging, ContrastiveLoss, EuclideanLoss, SigmoidLoss};
-pub use normalization::{BatchNorm, L2Norm, Lrn, MeanVarianceNorm};
+pub use normalization::{L2Norm, Lrn, MeanVarianceNorm};
 pub use pool::{Pool, Pooling, PyramidPool, Rounding};
 pub use reduce::{Reduce, Summary};
 pub use selection::{ArgMax, BatchReindex, Filter};
 pub use softmax::Softmax;
+pub use standardization::{BatchNorm, LayerNorm, RunningAverage, Statistics};
 pub use wiring::{Fill, Parameter, Silence, Split};
 
 use serde::{Deserialize, Serialize};
@@ -94,6 +96,7 @@ layers!(
     HingeLoss,
     InfogainLoss,
     L2Norm,
+    LayerNorm,
     Linear,
     Log,
     LogisticLoss,

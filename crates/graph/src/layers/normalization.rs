@@ -4,49 +4,9 @@ use serde::{Deserialize, Serialize};
 
 use super::Pool;
 use super::activation::channel_factor;
-use super::axes::{along, taps, total};
+use super::axes::{taps, total};
 use crate::primitive::Window;
-use crate::{Error, Init, Lower, Lowering, Result, Value};
-
-/// Brings each channel (axis 1) to a mean of 0 and a variance of 1. Weights: `running_mean` and `running_var`, and if
-/// affine, `weight` and `bias`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct BatchNorm {
-    /// Added to the variance.
-    pub epsilon: f32,
-    /// Whether each channel is then scaled and shifted.
-    pub affine: bool,
-    /// Whether the mean and variance are those of the batch itself, even at inference.
-    pub batch_statistics: bool,
-}
-
-impl Default for BatchNorm {
-    /// Affine, with running statistics and an epsilon of 1e-5.
-    fn default() -> Self {
-        Self { epsilon: 1e-5, affine: true, batch_statistics: false }
-    }
-}
-
-impl Lower for BatchNorm {
-    fn lower<'g>(&self, layer: &Lowering<'g>) -> Result<Vec<Value<'g>>> {
-        let [x] = layer.take()?;
-        let (rank, channels) = (x.shape().len(), x.shape().get(1).copied().unwrap_or(1));
-        let weight =
-            |role, centre| layer.weight(role, &[channels], Init::Around(centre))?.reshape(&along(1, rank, channels));
-        let (centred, variance) = if self.batch_statistics {
-            let others: Vec<usize> = (0..rank).filter(|&axis| axis != 1).collect();
-            let centred = x.sub(x.mean(&others)?)?;
-            (centred, centred.mul(centred)?.mean(&others)?)
-        } else {
-            (x.sub(weight("running_mean", 0.0)?)?, weight("running_var", 1.0)?)
-        };
-        let deviation = variance.add(self.epsilon)?.sqrt()?;
-        Ok(vec![match self.affine {
-            true => centred.mul(weight("weight", 1.0)?.div(deviation)?)?.add(weight("bias", 0.0)?)?,
-            false => centred.mul(layer.graph.full(&[], 1.0)?.div(deviation)?)?,
-        }])
-    }
-}
+use crate::{Error, Lower, Lowering, Result, Value};
 
 /// Local response normalisation: `x / (k + alpha * mean(x²)) ^ beta`. Neighbours beyond the ends count as 0.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
