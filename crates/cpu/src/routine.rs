@@ -67,6 +67,8 @@ impl Method {
             Core::Map => &[Self::Map],
             Core::Rows { .. } => &[Self::Rows],
             Core::Pool(_) => &[Self::Pool],
+            Core::FilterGradient(_) | Core::PoolGradient(_) | Core::Gather(_) | Core::ScatterAdd(_) => &[],
+            Core::Conv(conv) if conv.filter.live().is_some() => &[],
             Core::Conv(conv) if conv.group_channels() == 1 && conv.group_outputs() == 1 => {
                 &[Self::Depthwise, Self::Direct]
             }

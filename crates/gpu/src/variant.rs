@@ -65,7 +65,8 @@ impl Variant {
             Core::Map => vec![Kind::Map],
             Core::Rows { axes, .. } => return Self::rows(step, axes, device, group_size, has_local),
             Core::Pool(pool) => sliding(step, &pool.source, device),
-            Core::Conv(conv) => convolutions(step, conv, device, has_local),
+            Core::Conv(conv) if conv.filter.fixed().is_some() => convolutions(step, conv, device, has_local),
+            _ => Vec::new(),
         };
         kinds.dedup();
         let smaller = kinds

@@ -64,6 +64,8 @@ pub struct Program {
     pub tensors: Vec<(TensorId, NodeId)>,
     /// The inputs that the caller does not give, and the outputs that it does not get.
     pub states: Vec<State>,
+    /// Whether a device may pick by indices without checking them. One that is out of range then picks NaN.
+    pub trusts_indices: bool,
 }
 
 impl std::ops::Index<NodeId> for Program {
@@ -134,7 +136,14 @@ impl Program {
         outputs.iter_mut().map(|output| &mut output.node).for_each(renumber);
         let if_kept = |&(tensor, id): &(TensorId, NodeId)| Some((tensor, NodeId(kept.binary_search(&id).ok()?)));
         let tensors = self.tensors.iter().filter_map(if_kept).collect();
-        Self { nodes, inputs: self.inputs.clone(), outputs, tensors, states: Vec::new() }
+        Self {
+            nodes,
+            inputs: self.inputs.clone(),
+            outputs,
+            tensors,
+            states: Vec::new(),
+            trusts_indices: self.trusts_indices,
+        }
     }
 }
 

@@ -43,7 +43,7 @@ pub struct Description {
 pub struct Kernel {
     /// The device's own part.
     pub code: Handle,
-    /// How it wants a convolution's filter. None means row-major.
+    /// How it wants a fixed filter. None means row-major.
     pub packing: Option<Arc<dyn Packing>>,
     /// The floats of working memory that it needs while it runs.
     pub scratch: usize,
@@ -69,7 +69,7 @@ pub struct Call {
     pub code: Handle,
     /// The first element of each of [`Step::views`].
     pub views: Vec<Address>,
-    /// A convolution's filter, packed.
+    /// A fixed filter, packed.
     pub filter: Option<Handle>,
     /// At least [`Kernel::scratch`] floats, with any contents.
     pub scratch: Handle,

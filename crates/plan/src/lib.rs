@@ -3,6 +3,7 @@
 //! [`schedule`] turns a program into a [`Plan`]: fused [`Step`]s over strided [`View`]s of one arena. A [`Device`]
 //! builds a kernel for each step. This crate knows no particular device.
 
+mod cores;
 mod device;
 mod expression;
 mod packing;
@@ -12,10 +13,11 @@ mod step;
 mod validation;
 mod view;
 
+pub use cores::{Conv, Core, Filter, FilterGradient, Gradient, Indexing, LiveFilter, Nchw, Pool, PoolGradient, Source};
 pub use device::{Address, Call, Description, Device, Handle, Kernel, Layout};
 pub use expression::{Expression, Term};
 pub use packing::{Packing, Panels, TermOrder};
 pub use plan::{HostStep, Plan, Slot, Store, Task};
 pub use schedule::schedule;
-pub use step::{Conv, Core, Nchw, Pool, Source, Step};
+pub use step::Step;
 pub use view::{ALIGNMENT, Positions, Run, SlotId, View, positions, runs};

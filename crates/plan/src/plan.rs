@@ -16,6 +16,13 @@ pub enum Slot {
     },
     /// Values that every run shares.
     Constant(Weight),
+    /// The row-major values of the program's state with this name.
+    State {
+        /// See [`sextant_graph::State::name`].
+        name: String,
+        /// In floats.
+        len: usize,
+    },
 }
 
 /// A primitive that the host computes. Its views are row-major.
@@ -77,9 +84,9 @@ pub struct Plan {
     pub slots: Vec<Slot>,
     /// The lengths, in floats, of the buffers that make up the arena.
     pub blocks: Vec<usize>,
-    /// Row-major, and left as they are by a run.
+    /// Those that are no state. Row-major, and left as they are by a run.
     pub inputs: Vec<View>,
-    /// Row-major and in the arena, each with its shape.
+    /// Those that update no state. Row-major and in the arena, each with its shape.
     pub outputs: Vec<(View, Vec<usize>)>,
 }
 

@@ -1,11 +1,11 @@
 //! What the scheduler guarantees of a step, checked for one that comes from a file.
 
 use sextant_graph::limits::{MAX_ELEMENTS, MAX_FLOPS, MAX_TAPS};
-use sextant_graph::primitive::Function;
+use sextant_graph::primitive::{Function, Window};
 use sextant_graph::{Error, Result, shape};
 
 use crate::schedule::placement::{axis_order, conforms};
-use crate::{Core, Layout, Source, Step, Term, View};
+use crate::{Core, FilterGradient, Layout, Nchw, PoolGradient, Step, Term, View};
 
 /// Far above what fusion makes.
 const MAX_TERMS: usize = 128;
@@ -14,14 +14,23 @@ fn require(holds: bool, what: &str) -> Result<()> {
     if holds { Ok(()) } else { Err(Error::invalid(format!("{what} cannot be right"))) }
 }
 
+fn validate_windows(input: Nchw, [rows, columns]: [Window; 2], output: &[usize]) -> Result<()> {
+    require(shape::checked_len(&input.array())? > 0, "the input's shape")?;
+    require(shape::checked_len(output)? > 0 && output.len() == 4, "the output's shape")?;
+    let size = [input.batch, output[1], rows.output(input.height)?, columns.output(input.width)?];
+    require(output == size, "the output's shape")
+}
+
 impl Step {
     /// Checks all that kernels take for granted, but for the layout.
     pub fn validate(&self) -> Result<()> {
         require(shape::checked_len(&self.shape)? > 0, "the shape")?;
         self.validate_core()?;
         self.validate_expression()?;
-        let rank = self.shape.len();
-        require(self.views().all(|view| view.strides.len() == rank), "the number of strides")?;
+        let fits = |view: &View, shape: &[usize]| view.strides.len() == shape.len();
+        let has_strides = self.operands.iter().chain([&self.output]).all(|view| fits(view, &self.shape))
+            && self.core.reads(&self.shape).iter().all(|(view, shape)| fits(view, shape));
+        require(has_strides, "the number of strides")?;
         for (view, shape) in self.tensors() {
             let reach = |(&extent, &stride): (&usize, &usize)| (extent as u128 - 1) * stride as u128;
             let span: u128 = shape.iter().zip(&view.strides).map(reach).sum();
@@ -40,10 +49,8 @@ impl Step {
     }
 
     fn validate_core(&self) -> Result<()> {
-        if let Some(Source { shape: input, windows: [rows, columns], .. }) = self.source() {
-            require(shape::checked_len(&input.array())? > 0 && self.shape.len() == 4, "the input's shape")?;
-            let size = [input.batch, self.shape[1], rows.output(input.height)?, columns.output(input.width)?];
-            require(self.shape == size, "the output's shape")?;
+        if let Some(source) = self.source() {
+            validate_windows(source.shape, source.windows, &self.shape)?;
         }
         match &self.core {
             Core::Map => Ok(()),
@@ -57,8 +64,25 @@ impl Step {
                 let divides = |count: usize| conv.groups > 0 && count.is_multiple_of(conv.groups);
                 require(divides(channels) && divides(self.shape[1]), "the groups")?;
                 let filter = [self.shape[1], channels / conv.groups, rows.kernel, columns.kernel];
-                require(conv.filter.shape() == filter && conv.source.taps() <= MAX_TAPS, "the filter's shape")
+                require(conv.filter.shape() == filter && conv.source.taps() <= MAX_TAPS, "the filter's shape")?;
+                shape::checked_len(&filter).map(drop)
             }
+            Core::FilterGradient(FilterGradient { source, gradient, groups }) => {
+                validate_windows(source.shape, source.windows, &gradient.shape.array())?;
+                let ([rows, columns], channels) = (source.windows, source.shape.channels);
+                let divides = |count: usize| *groups > 0 && count.is_multiple_of(*groups);
+                require(divides(channels) && divides(gradient.shape.channels), "the groups")?;
+                let filter = [gradient.shape.channels, channels / groups, rows.kernel, columns.kernel];
+                require(self.shape == filter && source.taps() <= MAX_TAPS, "the filter's shape")
+            }
+            Core::PoolGradient(PoolGradient { gradient, windows, .. }) => {
+                require(self.shape.len() == 4 && self.shape[1] == gradient.shape.channels, "the channels")?;
+                validate_windows(Nchw::of(&self.shape), *windows, &gradient.shape.array())
+            }
+            Core::Gather(by) | Core::ScatterAdd(by) => require(
+                by.axis < self.shape.len() && shape::checked_len(&by.values_shape(&self.shape))? > 0,
+                "the axis",
+            ),
         }
     }
 
@@ -86,13 +110,20 @@ impl Step {
         let cores = terms.iter().filter(|term| **term == Term::Core).count();
         let reduces = self.expression.reductions().next().is_some();
         let is_rows = matches!(self.core, Core::Rows { .. });
-        require(cores == usize::from(self.source().is_some()) && reduces == is_rows, "the kind of expression")
+        require(cores == usize::from(self.core.computes()) && reduces == is_rows, "the kind of expression")
     }
 
     /// The step as it is if a device with this layout can run it, else with its images packed in that layout.
     pub fn in_layout(mut self, layout: Layout) -> Self {
-        let shapes = self.source().map(|source| [self.shape.clone(), source.shape.array().into()]);
-        for (view, shape) in self.views_mut().zip(shapes.into_iter().flatten()) {
+        let reads = self.core.reads(&self.shape).into_iter().map(|(_, shape)| shape);
+        let shapes: Vec<Vec<usize>> = std::iter::once(self.shape.clone()).chain(reads).collect();
+        let images = match self.core {
+            Core::Conv(_) | Core::Pool(_) => 0..2,
+            Core::FilterGradient(_) => 1..3,
+            Core::PoolGradient(_) => 0..3,
+            Core::Map | Core::Rows { .. } | Core::Gather(_) | Core::ScatterAdd(_) => 0..0,
+        };
+        for (view, shape) in self.views_mut().zip(shapes).take(images.end).skip(images.start) {
             if !conforms(view, &shape, layout) {
                 *view = View::dense(view.slot, &shape, axis_order(layout, 4));
             }

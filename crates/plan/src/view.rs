@@ -11,7 +11,7 @@ pub const ALIGNMENT: usize = 16;
 pub struct SlotId(pub usize);
 
 /// Where a tensor's elements lie, in floats. Its shape is kept by whoever holds the view.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct View {
     /// The memory.
     pub slot: SlotId,
@@ -107,7 +107,8 @@ impl View {
         Self { slot, offset: 0, strides }
     }
 
-    pub(crate) fn row_major(slot: SlotId, shape: &[usize]) -> Self {
+    /// A tensor that fills `slot` in row-major order.
+    pub fn row_major(slot: SlotId, shape: &[usize]) -> Self {
         Self::dense(slot, shape, &(0..shape.len()).collect::<Vec<_>>())
     }
 

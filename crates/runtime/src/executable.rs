@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex};
 
 use sextant_graph::{Error, ErrorKind, LayerId, Model, Program, Result, Tensor, shape};
-use sextant_plan::{Core, Device, Handle, Kernel, Plan, Slot, SlotId, Step, Task};
+use sextant_plan::{Device, Handle, Kernel, Plan, Slot, SlotId, Step, Task};
 
 use crate::selection::{Built, Selector};
 use crate::trial::Proving;
@@ -19,15 +19,15 @@ pub struct Executable {
     pub plan: Plan,
     /// For each of [`Plan::steps`].
     pub built: Vec<Built>,
-    /// The constant slots that the device reads.
-    pub constants: HashMap<SlotId, Handle>,
+    /// The states, and the constant slots that the device reads.
+    pub shared: HashMap<SlotId, Handle>,
     /// The constant slots that the host reads.
     pub host_constants: HashMap<SlotId, Tensor>,
     idle: Mutex<Vec<Workspace>>,
 }
 
 impl Executable {
-    /// None on the reference, which runs the program as it is.
+    /// None on the reference, which runs the program as it is. The caller adds any states to [`Self::shared`].
     pub fn build(
         model: &Arc<Model>,
         target: &Target,
@@ -53,7 +53,7 @@ impl Executable {
 
         let constant = |slot: SlotId| match &plan.slots[slot.0] {
             Slot::Constant(weight) => Some((slot, weight.clone())),
-            Slot::Arena { .. } => None,
+            Slot::Arena { .. } | Slot::State { .. } => None,
         };
         let plain: Vec<_> = steps.iter().flat_map(|step| step.views()).filter_map(|view| constant(view.slot)).collect();
         let mut wanted: Vec<_> =
@@ -62,8 +62,8 @@ impl Executable {
         let buffers =
             check_memory(&*device, &plan, &wanted, &built).and_then(|()| weights.provide(&*device, &wanted, threads));
         let mut buffers = buffers.map_err(|error| blame_largest(model, &plan, &built, error))?.into_iter();
-        let constants = plain.iter().map(|(slot, _)| *slot).zip(&mut buffers).collect();
-        let filtered = steps.iter().zip(&mut built).filter(|(step, _)| matches!(step.core, Core::Conv(_)));
+        let shared = plain.iter().map(|(slot, _)| *slot).zip(&mut buffers).collect();
+        let filtered = steps.iter().zip(&mut built).filter(|(step, _)| step.fixed_filter().is_some());
         filtered.zip(buffers).for_each(|((_, built), buffer)| built.filter = Some(buffer));
 
         let mut host_constants = HashMap::new();
@@ -75,7 +75,7 @@ impl Executable {
             }
         }
         let (model, idle) = (model.clone(), Mutex::default());
-        Ok(Some(Self { model, device, proving, plan, built, constants, host_constants, idle }))
+        Ok(Some(Self { model, device, proving, plan, built, shared, host_constants, idle }))
     }
 
     /// The kernel of one of [`Plan::tasks`], unless that runs on the host.
@@ -109,10 +109,9 @@ impl Executable {
     }
 }
 
-/// A convolution's filter: as its kernel wants it, or row-major while there is none.
+/// A fixed filter: as its kernel wants it, or row-major while there is none.
 fn filter(step: &Step, kernel: Option<&Kernel>) -> Option<Wanted> {
-    let Core::Conv(conv) = &step.core else { return None };
-    Some(Wanted { weight: conv.filter.clone(), packing: kernel.and_then(|kernel| kernel.packing.clone()) })
+    Some(Wanted { weight: step.fixed_filter()?.clone(), packing: kernel.and_then(|kernel| kernel.packing.clone()) })
 }
 
 /// The error with the name of the first of these layers.
@@ -145,7 +144,9 @@ fn check_memory(device: &dyn Device, plan: &Plan, weights: &[Wanted], built: &[B
     // Layers may share a weight.
     let distinct: HashSet<_> = weights.iter().map(|one| (one.weight.id(), one.len())).collect();
     let floats = distinct.into_iter().map(|(_, len)| len).chain(built.iter().map(|step| step.kernel.scratch).max());
-    let needed = floats.fold(plan.arena_bytes(), |sum, len| sum.saturating_add((len as u64).saturating_mul(4)));
+    let states = plan.slots.iter().map(|slot| if let Slot::State { len, .. } = slot { *len } else { 0 });
+    let needed =
+        floats.chain(states).fold(plan.arena_bytes(), |sum, len| sum.saturating_add((len as u64).saturating_mul(4)));
     let description = device.describe();
     if needed > description.memory_bytes {
         let [needed, present] = [needed, description.memory_bytes].map(|bytes| bytes / 1_000_000);

@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 use sextant_graph::{Error, ErrorKind, Extent, Model, Program, Result, Stage, Tensor, TensorId, limits, lower, shape};
 
 use crate::executable::{Executable, blame};
+use crate::selection::replacement;
 use crate::verify::Culprit;
 use crate::weights::DeviceWeights;
 use crate::{Target, lock};
@@ -84,10 +85,11 @@ impl Instance {
             match attempt {
                 Ok((Ok(outputs), prepared)) => {
                     // Only now is it certain that the kernels were at fault, and not the input.
-                    for Culprit { proving, subject, verdict, warning } in culprits {
+                    for Culprit { proving, subject, verdict, step, variant } in culprits {
                         proving.ledger.store(subject, &verdict);
                         if self.target.is_on(&proving) {
-                            tracing::warn!("{warning}");
+                            let reason = verdict.reason().unwrap_or_default();
+                            tracing::warn!("{}", replacement(&*proving.device, &step, &variant, reason));
                         }
                     }
                     return Ok((prepared, outputs));

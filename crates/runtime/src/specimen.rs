@@ -5,7 +5,7 @@
 
 use serde::{Deserialize, Serialize};
 use sextant_graph::{Error, ErrorKind, Result, Tensor, limits, shape};
-use sextant_plan::{Core, Layout, Step, View};
+use sextant_plan::{Layout, Step, View};
 
 use crate::check::{Filter, Inputs};
 use crate::encoding;
@@ -65,7 +65,7 @@ impl Specimen {
         step.validate().map_err(|error| damaged(error.message()))?;
         let step = step.detached().in_layout(layout);
 
-        let filter_shape = if let Core::Conv(conv) = &step.core { Some(conv.filter.shape()) } else { None };
+        let filter_shape = step.fixed_filter().map(|filter| filter.shape());
         let inputs: u64 = step.tensors().skip(1).map(|(_, shape)| shape::len(&shape) as u64).sum();
         if 4 * (inputs + filter_shape.map_or(0, shape::len) as u64) != data.len() as u64 {
             return Err(damaged("its length does not fit its shapes"));

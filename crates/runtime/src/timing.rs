@@ -11,7 +11,7 @@ use crate::instance::Prepared;
 use crate::workspace::{Segment, Workspace};
 
 /// Runs are timed in bursts of about this length, so that waiting for the device costs little.
-const BURST: Duration = Duration::from_millis(30);
+pub(crate) const BURST: Duration = Duration::from_millis(30);
 const BURSTS: usize = 9;
 
 /// What [`Instance::bench`] measured.
@@ -34,6 +34,8 @@ pub struct Timing {
 pub struct StepTiming {
     /// The layers whose work it does.
     pub layers: Vec<LayerId>,
+    /// What it computes.
+    pub description: String,
     /// The kernel.
     pub variant: String,
     /// Its arithmetic.
@@ -74,18 +76,25 @@ impl Instance {
                     median_ms(BURST, |n| (0..n).try_for_each(|_| self.run_stage(prepared, inputs).map(drop)))?;
                 continue;
             };
-            timing.kernels_compiled += executable.built.iter().filter(|step| step.kernel.compiled).count();
-            timing.kernels_checked += executable.built.iter().filter(|step| step.checked).count();
-            executable.with_workspace(|workspace| {
-                workspace.write_inputs(executable, inputs)?;
-                timing.median_ms += median_ms(BURST, |n| workspace.run(executable, n))?;
-                if profile {
-                    timing.steps.extend(steps(executable, workspace)?);
-                }
-                Ok(())
-            })?;
+            timing.add(executable, inputs, profile)?;
         }
         Ok(timing)
+    }
+}
+
+impl Timing {
+    /// Counts one more executable's kernels and time.
+    pub(crate) fn add(&mut self, executable: &Executable, inputs: &[Tensor], profile: bool) -> Result<()> {
+        self.kernels_compiled += executable.built.iter().filter(|step| step.kernel.compiled).count();
+        self.kernels_checked += executable.built.iter().filter(|step| step.checked).count();
+        executable.with_workspace(|workspace| {
+            workspace.write_inputs(executable, inputs)?;
+            self.median_ms += median_ms(BURST, |n| workspace.run(executable, n))?;
+            if profile {
+                self.steps.extend(steps(executable, workspace)?);
+            }
+            Ok(())
+        })
     }
 }
 
@@ -99,6 +108,7 @@ fn steps(executable: &Executable, workspace: &Workspace) -> Result<Vec<StepTimin
     }
     let row = |(index, (task, time)): (usize, (&Task, Duration))| StepTiming {
         layers: task.layers().to_vec(),
+        description: task.on_device().map_or_else(String::new, |step| step.to_string()),
         variant: executable.variant(index).to_owned(),
         flops: task.on_device().map_or(0, |step| step.flops()),
         ms: milliseconds(time),

@@ -3,12 +3,13 @@
 use std::sync::Arc;
 
 use sextant_graph::{ErrorKind, Result, Tensor};
+use sextant_plan::Step;
 
 use crate::Specimen;
 use crate::check::{self, Fault};
 use crate::executable::Executable;
 use crate::ledger::{Subject, Verdict};
-use crate::selection::{Built, replacement};
+use crate::selection::Built;
 use crate::trial::Proving;
 use crate::workspace::Workspace;
 
@@ -17,8 +18,8 @@ pub struct Culprit {
     pub proving: Arc<Proving>,
     pub subject: Subject,
     pub verdict: Verdict,
-    /// What to tell the user.
-    pub warning: String,
+    pub step: Step,
+    pub variant: String,
 }
 
 impl Executable {
@@ -51,10 +52,9 @@ impl Executable {
                     (Ok(()), None) => None,
                 };
                 if let Some(verdict) = verdict {
-                    let warning =
-                        replacement(&*self.device, step, &built.variant, verdict.reason().unwrap_or_default());
                     let (proving, subject) = (self.proving.clone(), Subject::new(&*self.device, step, &built.variant));
-                    return Ok(Err(Culprit { proving, subject, verdict, warning }));
+                    let (step, variant) = (step.clone(), built.variant.clone());
+                    return Ok(Err(Culprit { proving, subject, verdict, step, variant }));
                 }
             }
             workspace.read_outputs(self).map(Ok)

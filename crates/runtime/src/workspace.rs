@@ -1,7 +1,7 @@
 //! The memory and the recordings of one run at a time.
 
 use sextant_graph::{Result, Tensor, limits, shape};
-use sextant_plan::{Address, Call, Core, Handle, HostStep, Slot, Step, Task, View};
+use sextant_plan::{Address, Call, Handle, HostStep, Slot, Step, Task, View};
 
 use crate::Specimen;
 use crate::check::{Filter, Inputs};
@@ -49,7 +49,9 @@ impl Workspace {
             Slot::Arena { block, offset } => {
                 Address { buffer: self.blocks[block].clone(), offset: offset + view.offset }
             }
-            Slot::Constant(_) => Address { buffer: executable.constants[&view.slot].clone(), offset: view.offset },
+            Slot::Constant(_) | Slot::State { .. } => {
+                Address { buffer: executable.shared[&view.slot].clone(), offset: view.offset }
+            }
         }
     }
 
@@ -123,7 +125,7 @@ impl Workspace {
     pub fn specimen(&self, executable: &Executable, task: usize) -> Result<Option<Specimen>> {
         let Some(step) = executable.plan.tasks[task].on_device() else { return Ok(None) };
         let memory = step.tensors().skip(1).map(|(view, shape)| self.read_span(executable, view, &shape));
-        let filter = if let Core::Conv(conv) = &step.core { Some(Filter::whole(conv.filter.load()?)?) } else { None };
+        let filter = step.fixed_filter().map(|filter| Filter::whole(filter.load()?)).transpose()?;
         let inputs = Inputs { memory: memory.collect::<Result<_>>()?, filter };
         Ok(Some(Specimen { step: step.clone(), variant: executable.variant(task).to_owned(), inputs }))
     }

@@ -84,6 +84,7 @@ pub fn pack(Draft { tasks, stores, slots: storage, inputs, outputs }: Draft, dev
 
     let slot = |(storage, address): (Storage, Option<(usize, usize)>)| match (storage, address.unwrap_or((0, 0))) {
         (Storage::Constant(weight), _) => Slot::Constant(weight),
+        (Storage::State { name, len }, _) => Slot::State { name, len },
         (Storage::Temporary(_), (block, offset)) => Slot::Arena { block, offset },
     };
     let slots = storage.into_iter().zip(addresses).map(slot).collect();

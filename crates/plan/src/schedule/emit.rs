@@ -2,13 +2,13 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use sextant_graph::primitive::{Primitive, Window};
-use sextant_graph::{Error, ErrorKind, LayerId, Node, NodeId, Program, Result, shape};
+use sextant_graph::primitive::Primitive;
+use sextant_graph::{LayerId, Node, NodeId, Program, Result, shape};
 
 use super::constants::{self, Constants};
 use super::fusion::{self, Groups};
 use super::placement::{self, Placement, Slots, Storage};
-use crate::{Conv, Core, Expression, HostStep, Layout, Nchw, Pool, Source, Step, Store, Task, Term, View};
+use crate::{Core, Expression, HostStep, Layout, Step, Store, Task, Term, View};
 
 /// A plan whose temporaries have no addresses yet.
 pub struct Draft {
@@ -26,10 +26,12 @@ struct Copied {
     operand: Option<usize>,
 }
 
-struct Emitter<'a> {
-    program: &'a Program,
-    constants: &'a Constants,
+pub struct Emitter<'a> {
+    pub program: &'a Program,
+    pub constants: &'a Constants,
     layout: Layout,
+    /// Copies in the device's layout, by what they were made from and its shape.
+    conformed: HashMap<(View, Vec<usize>), View>,
     homes: Vec<Option<View>>,
     views: HashMap<NodeId, View>,
     /// Constant nodes whose layers a step has already been credited with.
@@ -42,8 +44,8 @@ pub fn emit(constants: &Constants, groups: &Groups, placement: Placement, layout
     let Placement { mut slots, homes } = placement;
     let inputs = program.inputs.iter().map(|shape| slots.fresh(shape, None)).collect();
     let draft = Draft { tasks: Vec::new(), stores: Vec::new(), slots, inputs, outputs: Vec::new() };
-    let mut emitter =
-        Emitter { program, constants, layout, homes, views: HashMap::new(), credited: BTreeSet::new(), draft };
+    let (views, conformed, credited) = Default::default();
+    let mut emitter = Emitter { program, constants, layout, conformed, homes, views, credited, draft };
     for (id, node) in program.iter().filter(|&(id, _)| !constants.contains(id)) {
         if let Some(view) = emitter.node(id, node, groups.get(&id))? {
             emitter.views.insert(id, view);
@@ -66,8 +68,10 @@ impl Emitter<'_> {
         let home = self.homes[id.0].take();
         if let (Some(members), Some(home)) = (members, &home) {
             if shape::len(&node.shape) > 0 {
-                let step = self.step(members, node, home.clone())?;
-                self.push(Task::Device(step), Store { node: id, operand: None, view: home.clone() });
+                let steps = self.steps(members, node, home.clone())?;
+                self.draft.tasks.extend(steps.into_iter().map(Task::Device));
+                self.draft.stores.resize(self.draft.tasks.len() - 1, None);
+                self.draft.stores.push(Some(Store { node: id, operand: None, view: home.clone() }));
             }
             return Ok(Some(home.clone()));
         }
@@ -84,13 +88,13 @@ impl Emitter<'_> {
                 }
                 home
             }
-            (primitive, _) if fusion::is_fusible(primitive) => return Ok(None),
+            _ if fusion::is_fusible(self.program, id) => return Ok(None),
             _ => self.on_host(id)?,
         }))
     }
 
     /// Where a stored or constant node lies.
-    fn view(&mut self, id: NodeId) -> Result<View> {
+    pub fn view(&mut self, id: NodeId) -> Result<View> {
         if let Some(view) = self.views.get(&id) {
             return Ok(view.clone());
         }
@@ -140,6 +144,25 @@ impl Emitter<'_> {
         to
     }
 
+    /// An operand of the node as images or a matrix in the device's layout, with its axes in `order` if that is given.
+    pub fn conforming(&mut self, node: NodeId, position: usize, order: Option<&[usize]>) -> Result<View> {
+        let id = self.program[node].operands[position];
+        let (view, shape) = (self.view(id)?, &self.program[id].shape);
+        let unchanged: Vec<usize> = (0..shape.len()).collect();
+        let order = order.unwrap_or(&unchanged);
+        let key = (view.permuted(order), order.iter().map(|&axis| shape[axis]).collect::<Vec<_>>());
+        if placement::conforms(&key.0, &key.1, self.layout) {
+            return Ok(key.0);
+        }
+        if !self.conformed.contains_key(&key) {
+            let wanted: Vec<usize> =
+                placement::axis_order(self.layout, shape.len()).iter().map(|&a| order[a]).collect();
+            let copy = self.copied(Copied { node, operand: Some(position) }, view, Some(&wanted));
+            self.conformed.insert(key.clone(), copy.permuted(order));
+        }
+        Ok(self.conformed[&key].clone())
+    }
+
     fn reshape(&mut self, id: NodeId, wish: Option<View>) -> Result<View> {
         let node = &self.program[id];
         let (operand, from) = (node.operands[0], &self.program[node.operands[0]].shape);
@@ -170,11 +193,13 @@ impl Emitter<'_> {
         Ok(output)
     }
 
-    fn step(&mut self, members: &[NodeId], root: &Node, output: View) -> Result<Step> {
+    /// The one step of a group, or for the gradient of a strided convolution, one for each phase of the stride.
+    fn steps(&mut self, members: &[NodeId], root: &Node, output: View) -> Result<Vec<Step>> {
         let expression = Expression { terms: Vec::new() };
         let (shape, layers) = (root.shape.clone(), self.layers(members));
         let mut step = Step { shape, core: Core::Map, expression, operands: Vec::new(), output, layers };
         let mut positions: HashMap<NodeId, usize> = HashMap::new();
+        let mut core = None;
         for &id in members {
             let node = &self.program[id];
             let mut argument = |operand: &NodeId| match positions.get(operand) {
@@ -197,20 +222,17 @@ impl Emitter<'_> {
                     term
                 }
                 _ => {
-                    step.core = self.core(id)?;
+                    core = Some(id);
                     Term::Core
                 }
             };
             step.expression.terms.push(term);
             positions.insert(id, step.expression.result());
         }
-        if step.source().is_some() && step.shape.len() == 2 {
-            step.shape = as_images(&step.shape, 1).to_vec();
-            for view in step.operands.iter_mut().chain([&mut step.output]) {
-                view.strides = as_images(&view.strides, 0).to_vec();
-            }
-        }
-        Ok(step)
+        Ok(match core {
+            Some(id) => self.with_core(step, id)?,
+            None => vec![step],
+        })
     }
 
     fn leaf(&mut self, id: NodeId, operands: &mut Vec<View>) -> Result<Term> {
@@ -219,32 +241,6 @@ impl Emitter<'_> {
         }
         operands.push(self.view(id)?);
         Ok(Term::Operand(operands.len() - 1))
-    }
-
-    fn core(&mut self, id: NodeId) -> Result<Core> {
-        let node = &self.program[id];
-        let (mut view, shape) = (self.view(node.operands[0])?, &self.program[node.operands[0]].shape);
-        if !placement::conforms(&view, shape, self.layout) {
-            let order = placement::axis_order(self.layout, shape.len());
-            view = self.copied(Copied { node: id, operand: Some(0) }, view, Some(order));
-        }
-        let filter = || match node.operands[1] {
-            filter if self.constants.contains(filter) => self.constants.weight(filter),
-            _ => Err(Error::new(ErrorKind::Unsupported, "the weights of a product must not depend on the inputs")),
-        };
-        Ok(match node.primitive {
-            Primitive::Pool(reduction, windows) => {
-                Core::Pool(Pool { source: Source { view, shape: Nchw::of(shape), windows }, reduction })
-            }
-            Primitive::Conv { windows, groups } => {
-                Core::Conv(Conv { source: Source { view, shape: Nchw::of(shape), windows }, filter: filter()?, groups })
-            }
-            _ => {
-                view.strides = as_images(&view.strides, 0).to_vec();
-                let source = Source { view, shape: Nchw::of(&as_images(shape, 1)), windows: [Window::POINT; 2] };
-                Core::Conv(Conv { source, filter: filter()?.reshape(&[node.shape[1], shape[1], 1, 1])?, groups: 1 })
-            }
-        })
     }
 
     /// The layers of these nodes, and of the constants that were folded for them.
@@ -257,9 +253,4 @@ impl Emitter<'_> {
         }
         layers.into_iter().collect()
     }
-}
-
-/// The extents or strides of a matrix, as those of one image with a pixel for each row and a channel for each column.
-fn as_images(matrix: &[usize], absent: usize) -> [usize; 4] {
-    [absent, matrix[1], absent, matrix[0]]
 }

@@ -2,10 +2,13 @@
 
 mod arena;
 mod constants;
+mod cores;
 mod emit;
 mod fusion;
+mod phases;
 pub(crate) mod placement;
 mod simplify;
+mod states;
 
 use sextant_graph::{Program, Result};
 
@@ -21,5 +24,6 @@ pub fn schedule(program: &Program, device: &Description) -> Result<Plan> {
     for store in &mut draft.stores {
         *store = store.take().and_then(|store| Some(Store { node: origins[store.node.0]?, ..store }));
     }
+    states::update_in_place(&mut draft, program);
     arena::pack(draft, device)
 }

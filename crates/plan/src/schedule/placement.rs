@@ -8,13 +8,15 @@ use sextant_graph::primitive::{Primitive, Range};
 use sextant_graph::{Node, NodeId, Program, Weight, shape};
 
 use super::constants::Constants;
-use super::fusion::{Groups, is_core};
+use super::cores::gives_images;
+use super::fusion::Groups;
 use crate::{Layout, SlotId, View};
 
 /// A slot before the arena is packed.
 pub enum Storage {
     Temporary(usize),
     Constant(Weight),
+    State { name: String, len: usize },
 }
 
 #[derive(Default)]
@@ -78,9 +80,9 @@ pub fn place(constants: &Constants, groups: &Groups, layout: Layout) -> Placemen
     for (id, node) in program.iter().rev().filter(|&(id, _)| !constants.contains(id)) {
         let members = groups.get(&id);
         if members.is_some() || matches!(node.primitive, Primitive::Concat(_)) {
-            let has_core = members.is_some_and(|members| members.iter().any(|&m| is_core(&program[m].primitive)));
-            let order = if has_core { Some(axis_order(layout, node.shape.len())) } else { orders[id.0].as_deref() };
-            let wish = homes[id.0].take().filter(|wish| !has_core || conforms(wish, &node.shape, layout));
+            let is_images = members.is_some_and(|members| members.iter().any(|&m| gives_images(constants, m)));
+            let order = if is_images { Some(axis_order(layout, node.shape.len())) } else { orders[id.0].as_deref() };
+            let wish = homes[id.0].take().filter(|wish| !is_images || conforms(wish, &node.shape, layout));
             homes[id.0] = Some(wish.unwrap_or_else(|| slots.fresh(&node.shape, order)));
         }
         let Some(home) = &homes[id.0] else { continue };
@@ -106,7 +108,7 @@ fn orders(constants: &Constants, layout: Layout) -> Vec<Option<Vec<usize>>> {
         let inherited = node.operands.iter().find_map(|operand| orders[operand.0].clone());
         orders.push(match &node.primitive {
             _ if constants.contains(id) => None,
-            core if is_core(core) => Some(axis_order(layout, node.shape.len()).to_vec()),
+            _ if gives_images(constants, id) => Some(axis_order(layout, node.shape.len()).to_vec()),
             Primitive::Permute(order) => {
                 inherited.map(|axes| axes.iter().map(|&axis| shape::inverse(order)[axis]).collect())
             }

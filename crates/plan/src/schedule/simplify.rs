@@ -72,6 +72,7 @@ pub fn simplify(program: &Program) -> Result<(Program, Vec<Option<NodeId>>)> {
         } else {
             match node.primitive {
                 Primitive::Input(index) => inputs[index],
+                Primitive::ScatterAdd(axis) => scatter(operands[0], operands[1], axis, &node.shape)?,
                 Primitive::Detach => operands[0],
                 Primitive::Map(Function::Pow) if operands[0].shape() == node.shape => {
                     let exponent = constants::number(program, node.operands[1]);
@@ -89,7 +90,8 @@ pub fn simplify(program: &Program) -> Result<(Program, Vec<Option<NodeId>>)> {
         origins[value.id().0].get_or_insert(id);
     }
     let origins = whole.needed(&outputs).iter().map(|id| origins[id.0]).collect();
-    Ok((whole.pruned(outputs), origins))
+    let (states, trusts_indices) = (program.states.clone(), program.trusts_indices);
+    Ok((Program { states, trusts_indices, ..whole.pruned(outputs) }, origins))
 }
 
 /// If the node shifts or scales one operand by a constant: the function, and which operand that is.
@@ -102,6 +104,14 @@ fn affine_link(program: &Program, node: &Node, constant: &[bool]) -> Option<(Fun
         _ => return None,
     };
     (program[node.operands[variable]].shape == node.shape).then_some((function, variable))
+}
+
+/// A scatter that adds only along its own axis, and then the sum over any others that the result lacks.
+fn scatter<'g>(values: Value<'g>, indices: Value<'g>, axis: usize, shape: &[usize]) -> Result<Value<'g>> {
+    let mut apart = values.shape();
+    apart[axis] = shape[axis];
+    let merged: Vec<usize> = (0..shape.len()).filter(|&other| apart[other] != shape[other]).collect();
+    values.graph().push(Primitive::ScatterAdd(axis), &[values, indices], &apart)?.sum(&merged)
 }
 
 fn power(x: Value<'_>, exponent: f32) -> Option<Result<Value<'_>>> {

@@ -80,7 +80,7 @@ impl Windows {
         let (primitive, groups) = match &step.core {
             Core::Conv(conv) => (Primitive::Conv { windows: source.windows, groups: conv.groups }, conv.groups),
             Core::Pool(pool) => (Primitive::Pool(pool.reduction, source.windows), input.channels),
-            Core::Map | Core::Rows { .. } => (Primitive::Reshape, 1),
+            _ => (Primitive::Reshape, 1),
         };
         let is_max = matches!(primitive, Primitive::Pool(Reduction::Max, _));
         let rows = filter.map_or(input.channels, |filter| filter.basis.shape()[0]);

@@ -41,6 +41,10 @@ impl Sequence {
         let mut buffers = plan.blocks.clone();
         let place = |slot: &Slot| match slot {
             Slot::Arena { block, offset } => (*block, *offset),
+            Slot::State { len, .. } => {
+                buffers.push(*len);
+                (buffers.len() - 1, 0)
+            }
             Slot::Constant(weight) => {
                 buffers.push(shape::len(weight.shape()));
                 (buffers.len() - 1, 0)
@@ -62,7 +66,7 @@ impl Sequence {
         let filled = |&len: &usize| Ok(Wanted { weight: Weight::uniform(&[len], 0, 1.0, 0.5)?, packing: None });
         let mut wanted = self.buffers.iter().map(filled).collect::<Result<Vec<_>>>()?;
         for ((step, _), kernel) in self.steps.iter().zip(&kernels) {
-            if let Core::Conv(conv) = &step.core {
+            if let (Core::Conv(conv), Some(_)) = (&step.core, step.fixed_filter()) {
                 let weight = Weight::uniform(conv.filter.shape(), 1, 0.0, (3.0 / conv.depth() as f32).sqrt())?;
                 wanted.push(Wanted { weight, packing: kernel.packing.clone() });
             }
@@ -77,7 +81,7 @@ impl Sequence {
         let call = |((step, _), kernel): (&(Step, String), &sextant_plan::Kernel)| Call {
             code: kernel.code.clone(),
             views: step.views().map(address).collect(),
-            filter: if matches!(step.core, Core::Conv(_)) { filters.next() } else { None },
+            filter: step.fixed_filter().and_then(|_| filters.next()),
             scratch: scratch.clone(),
         };
         let calls: Vec<Call> = self.steps.iter().zip(&kernels).map(call).collect();
