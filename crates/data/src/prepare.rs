@@ -50,12 +50,10 @@ pub fn check_preprocessing(steps: &Preprocessing, channels: usize) -> Result<()>
 /// The input for a model that takes this many channels: with 1 the image is made grey, with 3 grey is repeated.
 pub fn prepare(image: &Image, steps: &Preprocessing, channels: usize) -> Result<Prepared> {
     check_preprocessing(steps, channels)?;
-    let [columns, rows] = axes(image.size(steps.exif), steps)?;
-    let mut image = image.oriented(steps.exif)?;
-    if image.channels > channels {
-        image = Cow::Owned(image.to_grey()?);
-    }
-    let tensor = normalize(&resize(&image, &columns, &rows, steps.interpolation)?, steps, channels)?;
+    let (window, mut values) = (axes(image.size(steps.exif), steps)?, Vec::new());
+    append_image(image, steps, channels, &window, &mut values)?;
+    let [columns, rows] = window;
+    let tensor = Tensor::new(&[1, channels, rows.kept.len(), columns.kept.len()], values)?;
     let source = |axis: &Axis, output: usize| (output as f64 * axis.from as f64 / axis.to as f64) as f32;
     let region = Region {
         left: source(&columns, columns.kept.start),
@@ -66,8 +64,34 @@ pub fn prepare(image: &Image, steps: &Preprocessing, channels: usize) -> Result<
     Ok(Prepared { tensor, region })
 }
 
-/// The resize and the crop, along the width and along the height.
-fn axes(from: Size, steps: &Preprocessing) -> Result<[Axis; 2]> {
+/// Appends the planes of the part of the resized image that the window keeps. The steps must have been checked.
+pub(crate) fn append_image(
+    image: &Image,
+    steps: &Preprocessing,
+    channels: usize,
+    window: &[Axis; 2],
+    values: &mut Vec<f32>,
+) -> Result<()> {
+    let mut image = image.oriented(steps.exif)?;
+    if image.channels > channels {
+        image = Cow::Owned(image.to_grey()?);
+    }
+    let image = resize(&image, &window[0], &window[1], steps.interpolation)?;
+    let planes = append_mean(&steps.mean, window, channels, values)?;
+    for (channel, plane) in planes.chunks_exact_mut(image.size.width * image.size.height).enumerate() {
+        let source = if steps.bgr { channels - 1 - channel } else { channel }.min(image.channels - 1);
+        normalize(
+            plane,
+            image.bytes.chunks_exact(image.channels).map(|pixel| f32::from(pixel[source])),
+            steps,
+            channel,
+        );
+    }
+    Ok(())
+}
+
+/// The resize and the centred crop, along the width and along the height.
+pub(crate) fn axes(from: Size, steps: &Preprocessing) -> Result<[Axis; 2]> {
     let to = match steps.resize {
         None => from,
         Some(Resize::Exact { width, height }) => Size { width, height },
@@ -93,7 +117,7 @@ fn axes(from: Size, steps: &Preprocessing) -> Result<[Axis; 2]> {
     }))
 }
 
-fn mean_extents(mean: &Tensor) -> Result<(usize, Size)> {
+pub(crate) fn mean_extents(mean: &Tensor) -> Result<(usize, Size)> {
     match *mean.shape() {
         [channels, height, width] | [1, channels, height, width] => Ok((channels, Size { width, height })),
         [height, width] => Ok((1, Size { width, height })),
@@ -101,10 +125,17 @@ fn mean_extents(mean: &Tensor) -> Result<(usize, Size)> {
     }
 }
 
-/// What is subtracted from each value of the input, in its layout. Of a larger mean image the centre is taken.
-fn mean_planes(mean: &Mean, size: Size, channels: usize) -> Result<Vec<f32>> {
-    let area = size.width * size.height;
-    let mut planes = limits::reserved(channels * area)?;
+/// Appends what is subtracted from each value of the input, in its layout, and gives that part. A mean image of the
+/// resized image's size is cropped with it; of another size the centre is taken.
+pub(crate) fn append_mean<'v>(
+    mean: &Mean,
+    [columns, rows]: &[Axis; 2],
+    channels: usize,
+    planes: &'v mut Vec<f32>,
+) -> Result<&'v mut [f32]> {
+    let size = Size { width: columns.kept.len(), height: rows.kept.len() };
+    let (area, start) = (size.width * size.height, planes.len());
+    planes.try_reserve(channels * area).map_err(|_| limits::out_of_memory(4 * (channels * area) as u64))?;
     match mean {
         Mean::Channels(means) => {
             means.iter().cycle().take(channels).for_each(|&mean| planes.extend(std::iter::repeat_n(mean, area)));
@@ -115,25 +146,25 @@ fn mean_planes(mean: &Mean, size: Size, channels: usize) -> Result<Vec<f32>> {
                 return Err(Error::shape(format!("the mean image is {whole}, smaller than the input of {size}"))
                     .with_help("resize or crop the image, or give one mean a channel: --mean A,B,C"));
             }
-            let (left, top) = ((whole.width - size.width) / 2, (whole.height - size.height) / 2);
+            let (left, top) = match whole == (Size { width: columns.to, height: rows.to }) {
+                true => (columns.kept.start, rows.kept.start),
+                false => ((whole.width - size.width) / 2, (whole.height - size.height) / 2),
+            };
             for plane in image.values::<f32>()?.chunks_exact(whole.width * whole.height).cycle().take(channels) {
                 let rows = plane.chunks_exact(whole.width).skip(top).take(size.height);
                 rows.for_each(|row| planes.extend_from_slice(&row[left..][..size.width]));
             }
         }
     }
-    Ok(planes)
+    Ok(&mut planes[start..])
 }
 
-fn normalize(image: &Image, steps: &Preprocessing, channels: usize) -> Result<Tensor> {
-    let Size { width, height } = image.size;
-    let mut values = mean_planes(&steps.mean, image.size, channels)?;
-    for (channel, plane) in values.chunks_exact_mut(width * height).enumerate() {
-        let source = if steps.bgr { channels - 1 - channel } else { channel }.min(image.channels - 1);
-        let std = steps.std[channel % steps.std.len()];
-        for (value, pixel) in plane.iter_mut().zip(image.bytes.chunks_exact(image.channels)) {
-            *value = (f32::from(pixel[source]) - *value) * steps.scale / std;
-        }
+/// Replaces the means of one channel by its normalised pixels.
+pub(crate) fn normalize(means: &mut [f32], pixels: impl Iterator<Item = f32>, steps: &Preprocessing, channel: usize) {
+    let (scale, pairs) = (steps.scale, means.iter_mut().zip(pixels));
+    match steps.std[channel % steps.std.len()] {
+        // The division would take most of the time.
+        1.0 => pairs.for_each(|(value, pixel)| *value = (pixel - *value) * scale),
+        std => pairs.for_each(|(value, pixel)| *value = (pixel - *value) * scale / std),
     }
-    Tensor::new(&[1, channels, height, width], values)
 }

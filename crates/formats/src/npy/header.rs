@@ -10,6 +10,7 @@ use crate::malformed;
 const MAGIC: &[u8] = b"\x93NUMPY";
 const MAX_LEN: u32 = 1 << 16;
 
+/// What a `.npy` file says of its array.
 pub struct Header {
     /// NumPy's code for the elements, without the byte order: `f4`, `u1`.
     pub code: String,
@@ -17,12 +18,14 @@ pub struct Header {
     pub swapped: bool,
     /// Whether the first axis varies fastest.
     pub fortran_order: bool,
+    /// The extents, outermost first.
     pub shape: Vec<usize>,
 }
 
 const NATIVE_ORDER: char = if cfg!(target_endian = "little") { '<' } else { '>' };
 
 impl Header {
+    /// Takes the header from the start of a stream, which is left at the first element.
     pub fn read(stream: &mut impl Read) -> Result<Self> {
         let mut start = Vec::new();
         stream.take(8).read_to_end(&mut start).map_err(read_failure)?;

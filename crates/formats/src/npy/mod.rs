@@ -13,7 +13,7 @@ use zip::{CompressionMethod, ZipArchive, ZipWriter};
 
 use crate::source::{Source, cut_short, too_large, unpacking_allowance};
 use crate::{malformed, write_whole};
-use header::Header;
+pub use header::Header;
 
 /// The array in a `.npy` file. Booleans become `u8`, and half-precision numbers `f32`.
 pub fn read(path: &Path) -> Result<Tensor> {

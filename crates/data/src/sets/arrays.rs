@@ -1,0 +1,125 @@
+//! Data sets of arrays whose first axis counts the samples: tensors, IDX, npz and HDF5.
+
+use std::path::PathBuf;
+use std::sync::{Arc, OnceLock};
+
+use sextant_graph::{Error, Result, Tensor, limits, shape};
+
+use super::bytes::Bytes;
+use super::element::Element;
+use super::{Contents, Field, Kind, Place, Slot, Store};
+
+/// Samples that lie one after another.
+pub(super) enum Rows {
+    Stored { bytes: Arc<Bytes>, start: u64, element: Element },
+    Tensor(Tensor),
+}
+
+impl Rows {
+    /// An array of this whole shape at `start`, once it is known to fit.
+    pub(super) fn stored(bytes: Arc<Bytes>, start: u64, element: Element, shape: &[usize]) -> Result<Self> {
+        let len = shape.iter().fold(element.bytes as u64, |len, &extent| len.saturating_mul(extent as u64));
+        bytes.require(start, len).map(|()| Self::Stored { bytes, start, element })
+    }
+
+    fn read(&self, row: usize, sample: &[usize], slot: &mut Slot) -> Result<()> {
+        let len = shape::len(sample);
+        slot.begin(sample).try_reserve(len).map_err(|_| limits::out_of_memory(4 * len as u64))?;
+        match self {
+            Self::Stored { bytes, start, element } => {
+                let size = len * element.bytes;
+                (element.decode)(slot.window.read(bytes, start + row as u64 * size as u64, size)?, &mut slot.values);
+            }
+            Self::Tensor(tensor) => match tensor.values::<f32>() {
+                Ok(values) => slot.values.extend_from_slice(&values[row * len..][..len]),
+                Err(_) => slot.values.extend(tensor.values::<u8>()?[row * len..][..len].iter().map(|&x| f32::from(x))),
+            },
+        }
+        Ok(())
+    }
+}
+
+/// One file's share of a field. It is unpacked only if the field is used.
+pub(super) struct Part {
+    file: Option<PathBuf>,
+    /// The index of its first sample in the field.
+    first: usize,
+    open: Box<dyn Fn() -> Result<Rows> + Send + Sync>,
+    rows: OnceLock<Result<Rows>>,
+}
+
+impl Part {
+    fn rows(&self) -> Result<&Rows> {
+        let opened = self.rows.get_or_init(&self.open).as_ref();
+        opened.map_err(|error| self.file.iter().fold(error.clone(), |error, file| error.in_file(file)))
+    }
+}
+
+/// A field and its samples.
+pub(super) struct Column {
+    pub(super) field: Field,
+    pub(super) len: usize,
+    parts: Vec<Part>,
+}
+
+impl Column {
+    /// For an array of this whole shape.
+    pub(super) fn new(
+        name: &str,
+        whole: &[usize],
+        file: Option<PathBuf>,
+        open: impl Fn() -> Result<Rows> + Send + Sync + 'static,
+    ) -> Result<Self> {
+        let Some((&len, sample)) = whole.split_first() else {
+            return Err(Error::shape(format!("`{name}` is one number, with no axis that counts the samples")));
+        };
+        // A sample's bytes must be countable on a 32-bit machine too.
+        if shape::checked_len(sample)?.checked_mul(8).is_none_or(|bytes| bytes == 0) {
+            return Err(Error::shape(format!("the samples of `{name}` cannot be {}", shape::text(sample))));
+        }
+        let part = Part { file, first: 0, open: Box::new(open), rows: OnceLock::new() };
+        Ok(Self { field: Field { name: name.to_owned(), shape: sample.to_vec() }, len, parts: vec![part] })
+    }
+
+    fn part(&self, index: usize) -> &Part {
+        &self.parts[self.parts.partition_point(|part| part.first <= index) - 1]
+    }
+}
+
+impl Store for Vec<Column> {
+    fn len(&self, field: usize) -> usize {
+        self[field].len
+    }
+
+    fn ready(&self, field: usize) -> Result<()> {
+        self[field].parts.iter().try_for_each(|part| part.rows().map(drop))
+    }
+
+    fn read(&self, index: usize, field: usize, slot: &mut Slot) -> Result<()> {
+        let part = self[field].part(index);
+        part.rows()?.read(index - part.first, &self[field].field.shape, slot)
+    }
+
+    fn place(&self, index: usize, field: usize) -> Place {
+        let part = self[field].part(index);
+        let name = Some(format!("sample {}", index - part.first));
+        match &part.file {
+            Some(file) => Place::new(file, None, name),
+            None => Place { location: None, name },
+        }
+    }
+}
+
+pub(super) fn contents(kind: Kind, columns: Vec<Column>) -> Contents {
+    let fields = columns.iter().map(|column| column.field.clone()).collect();
+    Contents { kind, store: Box::new(columns), fields, classes: None }
+}
+
+pub(super) fn in_memory(tensors: Vec<(String, Tensor)>) -> Result<Contents> {
+    let column = |(name, tensor): (String, Tensor)| {
+        // Bytes are kept as they are, at a quarter of the size.
+        let kept = if tensor.values::<u8>().is_ok() { tensor.clone() } else { tensor.to_f32()? };
+        Column::new(&name, tensor.shape(), None, move || Ok(Rows::Tensor(kept.clone())))
+    };
+    Ok(contents(Kind::Memory, tensors.into_iter().map(column).collect::<Result<_>>()?))
+}
