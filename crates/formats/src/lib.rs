@@ -4,11 +4,13 @@
 //! knows nothing of devices.
 
 pub mod caffe;
+pub mod native;
 pub mod npy;
 pub mod safetensors;
 mod source;
 mod whole;
 
+pub use source::{cut_short, read_at};
 pub use whole::write_whole;
 
 use sextant_graph::{Error, ErrorKind};

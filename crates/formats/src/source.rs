@@ -169,6 +169,19 @@ impl Source {
     }
 }
 
+/// The first bytes of a file, unpacked. There are none for what cannot be read, or can be read only once.
+pub fn peek(path: &Path) -> Vec<u8> {
+    let start = |stream: &mut dyn Read| {
+        let mut bytes = Vec::new();
+        stream.take(64).read_to_end(&mut bytes).map(|_| bytes)
+    };
+    let read = || {
+        let mut file = BufReader::new(File::open(path)?);
+        if file.fill_buf()?.starts_with(&GZIP_MAGIC) { start(&mut MultiGzDecoder::new(file)) } else { start(&mut file) }
+    };
+    if path.is_file() { read().unwrap_or_default() } else { Vec::new() }
+}
+
 /// The error for a file that lacks its end.
 pub fn cut_short(evidence: impl std::fmt::Display) -> Error {
     malformed(format!("the file is cut short (truncated): {evidence}")).with_help("download or copy it again")
@@ -193,13 +206,15 @@ fn spool(mut stream: impl Read, limit: u64, unreadable: impl Fn(io::Error) -> Er
     }
 }
 
+/// Fills the buffer from a position, from any thread.
 #[cfg(unix)]
-fn read_at(file: &File, position: u64, buffer: &mut [u8]) -> io::Result<()> {
+pub fn read_at(file: &File, position: u64, buffer: &mut [u8]) -> io::Result<()> {
     std::os::unix::fs::FileExt::read_exact_at(file, buffer, position)
 }
 
+/// Fills the buffer from a position, from any thread.
 #[cfg(not(unix))]
-fn read_at(mut file: &File, position: u64, buffer: &mut [u8]) -> io::Result<()> {
+pub fn read_at(mut file: &File, position: u64, buffer: &mut [u8]) -> io::Result<()> {
     // A file has one position, so threads take turns.
     static TURN: std::sync::Mutex<()> = std::sync::Mutex::new(());
     let _turn = TURN.lock();

@@ -37,7 +37,7 @@ pub fn declared<'m, 't>(net: &'m Message<'t>) -> Result<Vec<Declared<'m, 't>>> {
 }
 
 /// One value for each top, from a field that is given once for all or once for each.
-fn for_each_top<T: Clone>(block: &Message<'_>, name: &str, values: Vec<T>, tops: usize) -> Result<Vec<T>> {
+pub fn for_each_top<T: Clone>(block: &Message<'_>, name: &str, values: Vec<T>, tops: usize) -> Result<Vec<T>> {
     match values.as_slice() {
         [one] => Ok(vec![one.clone(); tops]),
         each if each.len() == tops => Ok(values),

@@ -5,7 +5,7 @@ use sextant_graph::layers::*;
 
 use super::inputs::{self, Shapes};
 use super::message::{Message, excerpt};
-use super::net::is_training;
+use super::selection::Phase;
 use super::{schema, ssd, windows};
 use Role::{Computes, Feeds, Invents, Measures, Saves};
 
@@ -151,6 +151,21 @@ pub fn find(layer: &Message<'_>, written: &str) -> Result<(&'static str, Role)> 
     })
 }
 
+/// The layer as it is in a network of this phase. One with a `phase` of its own behaves as in that one.
+pub fn in_phase(op: Op, layer: &Message<'_>, phase: Phase) -> Result<Op> {
+    Ok(match (op, Phase::of(layer)?, phase) {
+        (Op::Dropout(_), Some(Phase::Train), Phase::Test) => {
+            return Err(layer.place.unsupported("with `phase: TRAIN` it would drop values at random on every run"));
+        }
+        (Op::Dropout(_), Some(Phase::Test), _) => Dropout { ratio: 0.0 }.into(),
+        // A trained model may be saved with these layers, and must then run on the statistics that it gathered.
+        (Op::BatchNorm(norm @ BatchNorm { statistics: Statistics::Batch, .. }), _, Phase::Train) => {
+            BatchNorm { statistics: Statistics::BatchInTraining, ..norm }.into()
+        }
+        (op, ..) => op,
+    })
+}
+
 /// A list with at most one entry for each axis of a tensor.
 pub fn per_axis<T: super::message::Scalar>(block: &Message<'_>, name: &str) -> Result<Vec<T>> {
     let values = block.list(name)?;
@@ -193,7 +208,7 @@ fn new_extents(shape: &Message<'_>) -> Result<Vec<NewExtent>> {
 
 fn batch_norm(layer: &Message<'_>) -> Result<Op> {
     // A layer's own `phase` holds whatever the net's is.
-    let by_own_phase = is_training(layer)?.map(|is_training| !is_training);
+    let by_own_phase = Phase::of(layer)?.map(|phase| phase == Phase::Test);
     layer.block("batch_norm_param", |block| {
         let statistics = match block.optional("use_global_stats")?.or(by_own_phase) {
             None => Statistics::BatchInTraining,
@@ -206,9 +221,6 @@ fn batch_norm(layer: &Message<'_>) -> Result<Op> {
 }
 
 fn dropout(layer: &Message<'_>) -> Result<Op> {
-    if is_training(layer)? == Some(true) {
-        return Err(layer.place.unsupported("with `phase: TRAIN` it would drop values at random on every run"));
-    }
     layer.block("dropout_param", |block| Ok(Dropout { ratio: block.or("dropout_ratio", 0.5)? }.into()))
 }
 

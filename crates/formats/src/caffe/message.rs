@@ -53,6 +53,11 @@ impl<'t> Field<'t> {
         T::parse(&self.content).ok_or_else(|| self.mistyped(T::WANTED))
     }
 
+    /// A number that is finite as an `f32` too.
+    pub fn finite(&self) -> Result<f64> {
+        Some(self.value()?).filter(|&x: &f64| (x as f32).is_finite()).ok_or_else(|| self.mistyped("a finite number"))
+    }
+
     pub fn message(&self) -> Result<&Message<'t>> {
         match &self.content {
             Content::Message(message) => Ok(message),
@@ -106,6 +111,34 @@ impl<'t> Message<'t> {
 
     pub fn list<T: Scalar>(&self, name: &str) -> Result<Vec<T>> {
         self.each(name).map(Field::value).collect()
+    }
+
+    pub fn finite(&self, name: &str, default: f64) -> Result<f64> {
+        self.field(name)?.map_or(Ok(default), Field::finite)
+    }
+
+    /// A finite number above 0.
+    pub fn positive(&self, name: &str) -> Result<Option<f64>> {
+        match self.field(name)?.map(Field::finite).transpose()? {
+            Some(..=0.0) => Err(self.reject(name, "must be above 0")),
+            value => Ok(value),
+        }
+    }
+
+    /// A whole number above 0.
+    pub fn count(&self, name: &str) -> Result<Option<usize>> {
+        match self.optional(name)? {
+            Some(0) => Err(self.reject(name, "must be at least 1")),
+            count => Ok(count),
+        }
+    }
+
+    /// A text that must be one of `names`.
+    pub fn named(&self, name: &str, names: &[&'static str]) -> Result<Option<&'static str>> {
+        let Some(field) = self.field(name)? else { return Ok(None) };
+        let text: String = field.value()?;
+        let found = names.iter().find(|&&known| known == text);
+        found.map(|&known| Some(known)).ok_or_else(|| field.mistyped(&format!("one of {}", names.join(", "))))
     }
 
     /// An enumeration, whose options are numbered from 0.
@@ -191,11 +224,25 @@ impl Scalar for bool {
     }
 }
 
-impl Scalar for f32 {
-    const WANTED: &str = "a number";
+macro_rules! real_numbers {
+    ($($type:ty),*) => {$(
+        impl Scalar for $type {
+            const WANTED: &str = "a number";
+
+            fn from_word(word: &str) -> Option<Self> {
+                word.parse().ok().or_else(|| word.strip_suffix(['f', 'F'])?.parse().ok())
+            }
+        }
+    )*};
+}
+
+real_numbers!(f32, f64);
+
+impl Scalar for i64 {
+    const WANTED: &str = "a whole number that fits in 64 bits";
 
     fn from_word(word: &str) -> Option<Self> {
-        word.parse().ok().or_else(|| word.strip_suffix(['f', 'F'])?.parse().ok())
+        whole_number(word).map(Self::from).or_else(|| word.parse().ok())
     }
 }
 
@@ -213,6 +260,7 @@ macro_rules! whole_numbers {
 
 whole_numbers!(
     usize: "a whole number from 0 to 2147483647",
+    u64: "a whole number from 0 to 2147483647",
     isize: "a whole number that fits in 32 bits",
     i32: "a whole number that fits in 32 bits"
 );

@@ -1,16 +1,22 @@
-//! Caffe's networks (`.prototxt`), weights (`.caffemodel`) and mean images (`.binaryproto`).
+//! Caffe's networks and solvers (`.prototxt`), weights (`.caffemodel`), solver states (`.solverstate`) and mean
+//! images (`.binaryproto`).
 //!
 //! Text goes through `syntax` to a `message` tree, is checked against `schema`, and becomes a model in `net`. Binary
 //! files go through `wire` to `blobs`, which `weights` hands to the layers. Caffe's quirks end here: each becomes an
 //! attribute of a layer.
 
 mod blobs;
+mod data;
 mod inputs;
 mod layers;
+mod learning;
 mod message;
 mod net;
 mod oldest;
+mod paths;
 mod schema;
+mod selection;
+pub mod solver;
 mod ssd;
 mod syntax;
 mod weights;
@@ -23,18 +29,41 @@ use sextant_graph::{Model, Result, Tensor, shape};
 
 use crate::malformed;
 use crate::source::Source;
+pub use data::{Backend, DataLayer, DataSource, Transform};
+use message::Message;
+pub use net::Net;
+use net::Purpose;
+pub use paths::NamedPath;
+pub use selection::{Phase, Selection};
 
 const MAX_TEXT: u64 = 32 << 20;
 
 /// The network that a `.prototxt` file defines for the TEST phase, without the weights of a `.caffemodel`.
 pub fn read_net(prototxt: &Path) -> Result<Model> {
+    Ok(build(prototxt, &Phase::Test.into(), Purpose::Inference)?.model)
+}
+
+/// The network for training or testing, with its data layers. Unlike [`read_net`], this refuses a fault in a filler, a
+/// rate or a source, and gives a weight with no filler Caffe's zeros.
+pub fn read_net_for(prototxt: &Path, selection: &Selection) -> Result<Net> {
+    build(prototxt, selection, Purpose::Training { solver: None })
+}
+
+fn build(prototxt: &Path, selection: &Selection, purpose: Purpose<'_>) -> Result<Net> {
+    parse_text(prototxt, |mut net| {
+        oldest::upgrade(&mut net)?;
+        net::build(&net, selection, purpose)
+    })
+}
+
+fn parse_text<T>(prototxt: &Path, read: impl FnOnce(Message<'_>) -> Result<T>) -> Result<T> {
     let source = Source::open(prototxt, MAX_TEXT)?;
     if source.head()?.iter().any(|&byte| byte < b'\t' || (0x0e..0x1b).contains(&byte)) {
-        let binary = malformed("this is not a network definition in plain text").in_file(prototxt);
+        let binary = malformed("this is not a definition in plain text").in_file(prototxt);
         return Err(binary.with_help("give the .prototxt file, in UTF-8; a .caffemodel holds only the weights"));
     }
     let bytes = source.read_vec(0, source.len())?;
-    net::build(syntax::parse(prototxt, &String::from_utf8_lossy(&bytes))?)
+    read(syntax::parse(prototxt, &String::from_utf8_lossy(&bytes))?)
 }
 
 /// Gives each layer the weights that a `.caffemodel` file holds under its name. Their values are read when they are

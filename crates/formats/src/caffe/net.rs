@@ -1,37 +1,67 @@
 //! From a network's definition to a model: which layers take part, and how their blobs connect.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::path::Path;
 
 use sextant_graph::layers::Op;
 use sextant_graph::{Error, ErrorKind, Layer, Model, Result, TensorId};
 
+use super::data::DataLayer;
 use super::layers::{self, Role};
+use super::learning::Factors;
 use super::message::{Field, Message, excerpt};
-use super::{inputs, oldest, schema, weights};
+use super::selection::{Phase, Selection};
+use super::{inputs, schema, weights};
 
 /// The most layers, and the most tensors.
 const MAX_COUNT: usize = 1 << 16;
 
-pub fn build(mut net: Message<'_>) -> Result<Model> {
-    schema::check_net(&net)?;
-    oldest::upgrade(&mut net)?;
-    let state = net.block("state", |state| {
-        Ok(State { level: state.or("level", 0)?, stages: HashSet::from_iter(state.list("stage")?) })
-    })?;
-    let mut builder = Builder::default();
-    builder.model.name = net.or("name", String::new())?;
-    for (top, shape) in inputs::declared(&net)? {
-        builder.add_input(top, shape)?;
+/// A network with what it reads.
+#[derive(Clone, Debug)]
+pub struct Net {
+    /// Without the weights of a `.caffemodel`.
+    pub model: Model,
+    /// Each input of the model is a top of one of these.
+    pub data: Vec<DataLayer>,
+}
+
+/// How much of a definition has to make sense.
+#[derive(Clone, Copy)]
+pub enum Purpose<'p> {
+    /// A fault in what only training reads is passed over, and data layers are not described.
+    Inference,
+    /// All of it. Paths are also looked for beside the solver.
+    Training { solver: Option<&'p Path> },
+}
+
+/// `net` must not be in the oldest syntax.
+pub fn build(net: &Message<'_>, selection: &Selection, purpose: Purpose<'_>) -> Result<Net> {
+    schema::check_net(net)?;
+    let selection = net.block("state", |state| selection.over(state))?;
+    let phase = selection.phase;
+    let mut builder = Builder {
+        phase,
+        purpose,
+        model: Model { name: net.or("name", String::new())?, ..Model::default() },
+        data: Vec::new(),
+        blobs: HashMap::new(),
+        shared: HashMap::new(),
+        owned: HashSet::new(),
+        factors: Factors::default(),
+    };
+    for (top, shape) in inputs::declared(net)? {
+        let tops = vec![builder.add_input(top, shape)?];
+        builder.data.push(DataLayer::input(&top.value::<String>()?, tops, phase, top.place.location()));
     }
     for (index, field) in net.fields.iter().filter(|field| ["layer", "layers"].contains(&field.name)).enumerate() {
         check_count(index, "layers", field)?;
         let layer = field.message()?;
-        if state.admits(layer)? {
+        if selection.admits(layer)? {
             builder.add(layer)?;
         }
     }
     if builder.model.tensors.is_empty() {
-        return Err(net.place.error("the file defines no layers for the TEST phase"));
+        return Err(net.place.error(format!("the file defines no layers for the {phase} phase")));
     }
     Ok(builder.finish())
 }
@@ -45,45 +75,21 @@ fn check_count(count: usize, what: &str, field: &Field<'_>) -> Result<()> {
         .at(field.place.location()))
 }
 
-/// Whether a block's `phase` is TRAIN, if it has one.
-pub fn is_training(block: &Message<'_>) -> Result<Option<bool>> {
-    block.choice("phase", &[("TRAIN", true), ("TEST", false)])
-}
-
-/// What `include` and `exclude` rules are held against, besides the TEST phase.
-struct State {
-    level: i32,
-    stages: HashSet<String>,
-}
-
-impl State {
-    fn admits(&self, layer: &Message<'_>) -> Result<bool> {
-        layer.exclusive("include", &["exclude"])?;
-        let included = layer.blocks("include", |rule| self.meets(rule))?;
-        let excluded = layer.blocks("exclude", |rule| self.meets(rule))?;
-        Ok((included.is_empty() || included.contains(&true)) && !excluded.contains(&true))
-    }
-
-    fn meets(&self, rule: &Message<'_>) -> Result<bool> {
-        Ok(is_training(rule)? != Some(true)
-            && (rule.or("min_level", i32::MIN)?..=rule.or("max_level", i32::MAX)?).contains(&self.level)
-            && rule.list::<String>("stage")?.iter().all(|stage| self.stages.contains(stage))
-            && !rule.list::<String>("not_stage")?.iter().any(|stage| self.stages.contains(stage)))
-    }
-}
-
-#[derive(Default)]
-struct Builder {
+struct Builder<'p> {
+    phase: Phase,
+    purpose: Purpose<'p>,
     model: Model,
+    data: Vec<DataLayer>,
     /// The latest tensor of each name.
     blobs: HashMap<String, TensorId>,
     /// For each `param { name }`, the weight of the first layer that gave it.
     shared: HashMap<String, String>,
     /// The weights that layers have as their own.
     owned: HashSet<String>,
+    factors: Factors,
 }
 
-impl Builder {
+impl Builder<'_> {
     fn add(&mut self, layer: &Message<'_>) -> Result<()> {
         let written: String = layer.required("type")?;
         let name = match layer.optional("name")? {
@@ -99,15 +105,17 @@ impl Builder {
         schema::check_layer(text)?;
         let mut tops: Vec<&Field<'_>> = text.each("top").collect();
         let op = match role {
-            Role::Computes(read) | Role::Measures(read) => read(text)?,
+            Role::Computes(read) | Role::Measures(read) => layers::in_phase(read(text)?, text, self.phase)?,
             Role::Saves => return Ok(()),
             Role::Feeds(read) => {
                 let shapes = read(text, tops.len())?;
-                return tops.into_iter().zip(shapes).try_for_each(|(top, shape)| self.add_input(top, shape));
+                return self.add_data(text, name, kind, tops.into_iter().zip(shapes));
             }
             Role::Invents => {
                 let dummies = inputs::dummies(text, tops)?;
-                dummies.random.into_iter().try_for_each(|(top, shape)| self.add_input(top, Some(shape)))?;
+                if !dummies.random.is_empty() {
+                    self.add_data(text, name, kind, dummies.random.into_iter().map(|(top, shape)| (top, Some(shape))))?;
+                }
                 tops = dummies.filled;
                 if tops.is_empty() {
                     return Ok(());
@@ -132,15 +140,34 @@ impl Builder {
         let (weight_names, training) = (BTreeMap::new(), Default::default());
         let mut layer = Layer { name, kind, op, inputs, outputs, weight_names, training, origin };
         self.name_weights(&mut layer, text)?;
+        layer.training = match self.purpose {
+            Purpose::Inference => self.factors.read(&layer, text, false).unwrap_or_default(),
+            Purpose::Training { .. } => self.factors.read(&layer, text, true)?,
+        };
         self.model.weights.extend(weights::stated(&layer, text)?);
         self.model.layers.push(layer);
         Ok(())
     }
 
-    fn add_input(&mut self, top: &Field<'_>, shape: Option<Vec<usize>>) -> Result<()> {
+    fn add_data<'m, 't: 'm>(
+        &mut self,
+        text: &Message<'_>,
+        name: &str,
+        kind: &str,
+        tops: impl Iterator<Item = (&'m Field<'t>, Option<Vec<usize>>)>,
+    ) -> Result<()> {
+        let tops = tops.map(|(top, shape)| self.add_input(top, shape)).collect::<Result<_>>()?;
+        if let Purpose::Training { solver } = self.purpose {
+            let plain = DataLayer::input(name, tops, Phase::of(text)?.unwrap_or(self.phase), text.place.location());
+            self.data.push(plain.described(kind, text, solver)?);
+        }
+        Ok(())
+    }
+
+    fn add_input(&mut self, top: &Field<'_>, shape: Option<Vec<usize>>) -> Result<TensorId> {
         let tensor = self.define(top, &HashSet::new())?;
         self.model.inputs.push(sextant_graph::Input { tensor, shape });
-        Ok(())
+        Ok(tensor)
     }
 
     fn find(&self, bottom: &Field<'_>) -> Result<TensorId> {
@@ -170,7 +197,8 @@ impl Builder {
     fn name_weights(&mut self, layer: &mut Layer, text: &Message<'_>) -> Result<()> {
         let mut params = text.each("param");
         for role in weights::roles(layer) {
-            let (own, share) = (layer.weight_name(role), params.next().map(shared_name).transpose()?.flatten());
+            let share = params.next().map(|param| shared_name(param, self.purpose)).transpose()?.flatten();
+            let own = layer.weight_name(role);
             if let Some(first) = share.as_ref().and_then(|share| self.shared.get(share)) {
                 layer.weight_names.insert(role.to_string(), first.clone());
             } else if self.owned.insert(own.clone()) {
@@ -184,8 +212,9 @@ impl Builder {
         Ok(())
     }
 
-    fn finish(self) -> Model {
+    fn finish(self) -> Net {
         let mut model = self.model;
+        model.layers.iter_mut().for_each(|layer| self.factors.apply(layer));
         model.stated_weights = model.weights.clone();
         let read: HashSet<TensorId> = model.layers.iter().flat_map(|layer| layer.inputs.iter().copied()).collect();
         let written = model.layers.iter().flat_map(|layer| layer.outputs.iter().copied());
@@ -193,15 +222,19 @@ impl Builder {
         if model.layers.is_empty() {
             model.outputs = model.inputs.iter().map(|input| input.tensor).collect();
         }
-        model
+        Net { model, data: self.data }
     }
 }
 
 /// The name under which a `param` is shared. Old files give only that name, in place of a block.
-fn shared_name(param: &Field<'_>) -> Result<Option<String>> {
+fn shared_name(param: &Field<'_>, purpose: Purpose<'_>) -> Result<Option<String>> {
     let name: String = match param.message() {
-        // Such weights may differ in shape, so each layer takes the copy that Caffe saved under its own name.
-        Ok(block) if block.choice("share_mode", &[("STRICT", false), ("PERMISSIVE", true)])? == Some(true) => {
+        // Such weights may differ in shape, so each layer takes the copy that Caffe saved under its own name. In
+        // training they have to be one.
+        Ok(block)
+            if block.choice("share_mode", &[("STRICT", false), ("PERMISSIVE", true)])? == Some(true)
+                && matches!(purpose, Purpose::Inference) =>
+        {
             return Ok(None);
         }
         Ok(block) => block.or("name", String::new())?,

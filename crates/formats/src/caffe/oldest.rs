@@ -34,8 +34,14 @@ const TYPES: &[(&str, &str, &str)] = &[
     ("window_data", "WindowData", "window_data_param"),
 ];
 
-const RENAMED: &[(&str, &str)] =
-    &[("biasterm", "bias_term"), ("kernelsize", "kernel_size"), ("batchsize", "batch_size"), ("cropsize", "crop_size")];
+const RENAMED: &[(&str, &str)] = &[
+    ("biasterm", "bias_term"),
+    ("meanfile", "mean_file"),
+    ("shuffle_images", "shuffle"),
+    ("kernelsize", "kernel_size"),
+    ("batchsize", "batch_size"),
+    ("cropsize", "crop_size"),
+];
 
 /// A `padding` layer, which becomes the `pad` of the layers that read its top.
 struct Padding<'t> {

@@ -12,14 +12,42 @@ const LAYER: &str = "name type bottom top phase loss_weight param blobs propagat
     memory_data_param hdf5_data_param hdf5_output_param annotated_data_param python_param recurrent_param \
     multibox_loss_param detection_evaluate_param";
 
+/// After Caffe's fields come those that Sextant adds.
+const SOLVER: &str = "net net_param train_net test_net train_net_param test_net_param train_state test_state \
+    test_iter test_interval test_compute_loss test_initialization base_lr display average_loss max_iter iter_size \
+    lr_policy gamma power momentum weight_decay regularization_type stepsize stepvalue clip_gradients snapshot \
+    snapshot_prefix snapshot_diff snapshot_format solver_mode device_id random_seed type delta momentum2 rms_decay \
+    debug_info snapshot_after_train solver_type layer_wise_reduce weights \
+    min_lr patience warmup_iter warmup_start_lr rampup_interval rampup_lr momentum_policy max_momentum \
+    momentum_power max_norm early_stopping_patience keep_best";
+
+const FILLER: &str = "type value min max mean std sparse variance_norm gain";
+
+/// The blocks that only training and testing look into.
+const DATA_BLOCKS: &[(&str, &str)] = &[
+    ("transform_param", "scale mirror crop_size mean_file mean_value force_color force_gray"),
+    ("data_param", "source batch_size rand_skip backend scale mean_file crop_size mirror force_encoded_color prefetch"),
+    (
+        "image_data_param",
+        "source batch_size rand_skip shuffle new_height new_width is_color scale mean_file crop_size mirror \
+         root_folder",
+    ),
+    ("hdf5_data_param", "source batch_size shuffle"),
+    ("memory_data_param", "batch_size channels height width"),
+];
+
+const STATE: &str = "phase level stage";
+
 const RULE: &str = "phase min_level max_level stage not_stage";
 
 /// The fields of each block, by the block's name. A layer may have any whose name ends in `_param`, as in Caffe.
 const BLOCKS: &[(&str, &str)] = &[
-    ("state", "phase level stage"),
+    ("state", STATE),
+    ("train_state", STATE),
+    ("test_state", STATE),
     ("include", RULE),
     ("exclude", RULE),
-    ("param", "name share_mode lr_mult decay_mult"),
+    ("param", "name share_mode lr_mult decay_mult max_norm"),
     ("blobs", "shape data diff double_data double_diff num channels height width"),
     ("shape", "dim"),
     ("input_shape", "dim"),
@@ -97,6 +125,28 @@ pub fn check_net(net: &Message<'_>) -> Result<()> {
 pub fn check_layer(layer: &Message<'_>) -> Result<()> {
     let blocks = BLOCKS.iter().map(|&(name, _)| name).filter(|&name| name.ends_with("_param") && name != "nms_param");
     check(layer, "a layer", &LAYER.split(' ').chain(blocks))
+}
+
+/// Checks the blocks of a layer that a forward pass does without.
+pub fn check_training(message: &Message<'_>) -> Result<()> {
+    for field in &message.fields {
+        let Content::Message(inner) = &field.content else { continue };
+        let listed = DATA_BLOCKS.iter().find(|(name, _)| *name == field.name).map(|&(_, fields)| fields);
+        match listed.or(field.name.ends_with("filler").then_some(FILLER)) {
+            Some(fields) => check(inner, &format!("`{}`", field.name), &fields.split(' '))?,
+            None => check_training(inner)?,
+        }
+    }
+    Ok(())
+}
+
+/// Checks the fields of a solver, but not those of the networks in it.
+pub fn check_solver(solver: &Message<'_>) -> Result<()> {
+    if let Some(field) = solver.fields.iter().find(|field| ["layer", "layers"].contains(&field.name)) {
+        let net = field.place.error("this is a network's definition, not a solver's");
+        return Err(net.with_help("give the solver whose `net` field names this file"));
+    }
+    check(solver, "the solver", &SOLVER.split(' '))
 }
 
 fn check(message: &Message<'_>, owner: &str, known: &(impl Iterator<Item = &'static str> + Clone)) -> Result<()> {
