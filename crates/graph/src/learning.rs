@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Filler;
+use crate::{Filler, LayerId};
 
 /// How one weight starts and learns.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -34,8 +34,23 @@ pub struct Training {
     pub weights: BTreeMap<String, Learning>,
     /// What the sum of each output counts for in the loss. Outputs beyond the list count for nothing.
     pub loss_weights: Vec<f32>,
+    /// Whether the mean of its first output is reported beside the loss.
+    pub metric: bool,
     /// The positions of the inputs that get no gradient through this layer.
     pub detached: Vec<usize>,
     /// Whether training leaves all its weights as they are, running statistics and shared weights included.
     pub frozen: bool,
+}
+
+/// An input that a layer reads as class indices, so that a bad one can be refused before it is run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ClassInput {
+    /// Its position among the inputs.
+    pub input: usize,
+    /// The layer that reads it.
+    pub layer: LayerId,
+    /// Each index is a whole number from 0 to below this.
+    pub classes: usize,
+    /// One more value that is allowed.
+    pub ignored: Option<i32>,
 }

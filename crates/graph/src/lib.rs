@@ -24,7 +24,7 @@ mod weight;
 
 pub use error::{Error, ErrorKind, Location, Result};
 pub use filler::{Fan, Filler};
-pub use learning::{Learning, Training};
+pub use learning::{ClassInput, Learning, Training};
 pub use lowering::{Lower, Lowering, TrainingProgram, lower, lower_for_training};
 pub use model::{Input, Layer, LayerId, Model, TensorId};
 pub use program::{Extent, Node, NodeId, Output, Program, State};

@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, HashMap};
 
 use crate::layers::positions;
 use crate::limits::MAX_FLOPS;
-use crate::primitive::Parameter;
+use crate::primitive::{Parameter, Primitive};
 use crate::{
-    Error, ErrorKind, Extent, Graph, Init, Layer, LayerId, Learning, Model, NodeId, Output, Program, Result, Stage,
-    TensorId, Value, shape,
+    ClassInput, Error, ErrorKind, Extent, Filler, Graph, Init, Layer, LayerId, Learning, Model, NodeId, Output,
+    Program, Result, Stage, TensorId, Value, shape,
 };
 
 /// What a layer computes.
@@ -45,6 +45,7 @@ struct Context {
     statistics: RefCell<Vec<(String, NodeId)>>,
     /// Each weight that was read, by name.
     learning: RefCell<BTreeMap<String, Learning>>,
+    class_inputs: RefCell<Vec<ClassInput>>,
 }
 
 /// The forward pass of a training step.
@@ -57,6 +58,8 @@ pub struct TrainingProgram {
     pub statistics: Vec<String>,
     /// How each weight learns, by name.
     pub learning: BTreeMap<String, Learning>,
+    /// Those of the stage's inputs that hold class indices.
+    pub class_inputs: Vec<ClassInput>,
 }
 
 impl<'g> Lowering<'g> {
@@ -90,6 +93,28 @@ impl<'g> Lowering<'g> {
     /// As [`Self::weight`], for one that no solver changes.
     pub fn statistic(&self, role: &str, shape: &[usize], init: Init) -> Result<Value<'g>> {
         self.parameter(role, shape, init, false)
+    }
+
+    /// As [`Self::weight`], with the filler that it has unless the layer's [`crate::Training`] names one.
+    pub fn filled_weight(&self, role: &str, shape: &[usize], filler: Filler) -> Result<Value<'g>> {
+        let terms = shape::checked_len(shape.get(1..).unwrap_or_default())?;
+        let init = if let Filler::Constant(value) = filler { Init::Around(value) } else { Init::FanIn(terms) };
+        let weight = self.weight(role, shape, init)?;
+        if let Some(learning) = self.context.learning.borrow_mut().get_mut(&self.layer.weight_name(role)) {
+            learning.filler.get_or_insert(filler);
+        }
+        Ok(weight)
+    }
+
+    /// Notes that each of `indices` must be a whole number below `classes`, or else `ignored`.
+    pub fn expect_classes(&self, indices: Value<'g>, classes: usize, ignored: Option<i32>) {
+        let mut node = indices.node();
+        while node.primitive.is_view() && !matches!(node.primitive, Primitive::Slice(..)) {
+            node = self.graph.value(node.operands[0]).node();
+        }
+        if let Primitive::Input(input) = node.primitive {
+            self.context.class_inputs.borrow_mut().push(ClassInput { input, layer: self.id, classes, ignored });
+        }
     }
 
     fn parameter(&self, role: &str, shape: &[usize], init: Init, is_learned: bool) -> Result<Value<'g>> {
@@ -171,6 +196,13 @@ pub fn lower_for_training(model: &Model, stage: &Stage, shapes: &[Vec<usize>]) -
     lower_stage(model, stage, shapes, true)
 }
 
+impl Model {
+    /// Each reading of one of the model's inputs, which have these shapes, as class indices.
+    pub fn class_inputs(&self, shapes: &[Vec<usize>]) -> Result<Vec<ClassInput>> {
+        Ok(lower_stage(self, &self.whole(), shapes, false)?.class_inputs)
+    }
+}
+
 fn lower_stage(model: &Model, stage: &Stage, shapes: &[Vec<usize>], is_training: bool) -> Result<TrainingProgram> {
     let graph = Graph::default();
     let mut values: HashMap<TensorId, Value<'_>> = HashMap::new();
@@ -209,7 +241,12 @@ fn lower_stage(model: &Model, stage: &Stage, shapes: &[Vec<usize>], is_training:
     tensors.sort_unstable();
     let program = Program { tensors, ..graph.finish() }.pruned(outputs);
     check_work(model, &program)?;
-    Ok(TrainingProgram { program, statistics, learning: context.learning.take() })
+    Ok(TrainingProgram {
+        program,
+        statistics,
+        learning: context.learning.take(),
+        class_inputs: context.class_inputs.take(),
+    })
 }
 
 fn computed<'g>(model: &Model, values: &HashMap<TensorId, Value<'g>>, tensor: TensorId) -> Result<Value<'g>> {

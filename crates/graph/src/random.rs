@@ -18,20 +18,24 @@ pub enum Init {
 }
 
 impl Model {
-    /// Replaces all weights but the stated ones by random ones, shaped for the inputs' stated shapes. Inputs should
+    /// Replaces all weights but a loss's matrix by random ones, shaped for the inputs' stated shapes. Inputs should
     /// have a variance near 1. The values are drawn when they are read, so they take no memory here.
     pub fn randomize_weights(&mut self, seed: u64) -> Result<()> {
         self.weights.clear();
         self.unclaimed.clear();
         let program = lower(self, &self.whole(), &self.default_shapes()?)?;
         let powers = self.input_powers(&program);
-        self.weights = self.stated_weights.clone();
         for (index, (node, parameter)) in program.parameters().enumerate() {
             let (centre, reach) = match parameter.init {
                 Init::Around(centre) => (centre, 0.1),
                 Init::FanIn(terms) => (0.0, reach(terms, node.layer.map_or(1.0, |layer| powers[layer.0]))),
             };
-            let weight = Weight::uniform(&node.shape, mix(seed).wrapping_add(index as u64), centre, reach)?;
+            let weight = match self.stated_weights.get(&parameter.name) {
+                Some(stated) if node.layer.is_some_and(|layer| has_given_matrix(&self.layers[layer.0].op)) => {
+                    stated.clone()
+                }
+                _ => Weight::uniform(&node.shape, mix(seed).wrapping_add(index as u64), centre, reach)?,
+            };
             self.weights.entry(parameter.name.clone()).or_insert(weight);
         }
         Ok(())
@@ -57,7 +61,7 @@ impl Model {
             let filler = match (training.learning[name].filler, parameter.init) {
                 _ if drawn.contains_key(name) => continue,
                 (Some(filler), _) => filler,
-                _ if matches!(layer.op, Op::InfogainLoss(_)) => {
+                _ if has_given_matrix(&layer.op) => {
                     return Err(layer.blame(Error::invalid(format!("its matrix `{name}` is not given"))));
                 }
                 (None, Init::Around(centre)) => Filler::Constant(centre),
@@ -144,6 +148,11 @@ fn mix(bits: u64) -> u64 {
     let bits = (bits ^ (bits >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
     let bits = (bits ^ (bits >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
     bits ^ (bits >> 31)
+}
+
+/// Whether its weight is part of the task, so that no other values can stand in for it.
+fn has_given_matrix(op: &Op) -> bool {
+    matches!(op, Op::InfogainLoss(_) | Op::WassersteinLoss(_))
 }
 
 fn is_product(node: &Node) -> bool {

@@ -69,6 +69,7 @@ impl Lower for Embedding {
         if self.rows == 0 || self.outputs == 0 {
             return Err(Error::invalid("its table needs at least one row and one output"));
         }
+        layer.expect_classes(indices, self.rows, None);
         let table = layer.weight("weight", &[self.rows, self.outputs], Init::FanIn(1))?;
         let mut y = table.gather(0, indices.reshape(&[shape::len(&indices.shape()), 1])?)?;
         if self.bias {

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::activation::softplus;
+use super::activation::{sigmoid, softplus};
 use super::arithmetic::mismatch;
 use crate::{Lower, Lowering, Result, Value, shape};
 
@@ -53,6 +53,11 @@ pub(super) fn grand_total(x: Value<'_>) -> Result<Value<'_>> {
     x.reshape(&[shape::len(&x.shape())])?.sum(&[0])?.reshape(&[])
 }
 
+/// The mean of all elements, with no axes. It is 0 for none.
+pub(super) fn mean_of_all(x: Value<'_>) -> Result<Value<'_>> {
+    grand_total(x)?.div(shape::len(&x.shape()).max(1) as f32)
+}
+
 /// The first two inputs as `[batch, values]`.
 fn paired_rows<'g>(layer: &Lowering<'g>, [first, second]: [Value<'g>; 2]) -> Result<[Value<'g>; 2]> {
     let rows = |x: Value<'g>| x.axis(0).map(|_| [x.shape()[0], shape::len(&x.shape()[1..])]);
@@ -84,6 +89,46 @@ impl Lower for EuclideanLoss {
     }
 }
 
+/// The mean of the squared differences between the values of two inputs.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SquaredErrorLoss;
+
+impl Lower for SquaredErrorLoss {
+    fn lower<'g>(&self, layer: &Lowering<'g>) -> Result<Vec<Value<'g>>> {
+        mean_error(layer, |error| error.mul(error))
+    }
+}
+
+/// The mean of the absolute differences between the values of two inputs.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct AbsoluteErrorLoss;
+
+impl Lower for AbsoluteErrorLoss {
+    fn lower<'g>(&self, layer: &Lowering<'g>) -> Result<Vec<Value<'g>>> {
+        mean_error(layer, Value::abs)
+    }
+}
+
+fn mean_error<'g>(layer: &Lowering<'g>, cost: fn(Value<'g>) -> Result<Value<'g>>) -> Result<Vec<Value<'g>>> {
+    let [first, second] = paired_rows(layer, layer.take()?)?;
+    // Each pass takes the difference for itself, so that it is not stored.
+    let samples = || cost(first.sub(second)?)?.mean(&[1]);
+    Ok(vec![mean_of_all(samples()?.with_gradient_of(samples()?)?)?])
+}
+
+/// The Kullback-Leibler divergence from the standard normal distribution of one whose means are the first input, and
+/// the logarithms of whose variances are the second: summed over each sample, and averaged over the batch.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct GaussianKlLoss;
+
+impl Lower for GaussianKlLoss {
+    fn lower<'g>(&self, layer: &Lowering<'g>) -> Result<Vec<Value<'g>>> {
+        let [mean, log_variance] = paired_rows(layer, layer.take()?)?;
+        let terms = mean.mul(mean)?.add(log_variance.exp()?)?.sub(log_variance)?.sub(1.0)?;
+        Ok(vec![half_mean(terms.sum(&[1])?)?])
+    }
+}
+
 /// Pulls the samples of two inputs together where a third is not 0, and pushes them apart elsewhere.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ContrastiveLoss {
@@ -109,7 +154,7 @@ impl Lower for ContrastiveLoss {
     }
 }
 
-/// Cross-entropy between the sigmoid of the first input and the probabilities in the second.
+/// Cross-entropy between the sigmoid of the first input and the probabilities in the second, which get no gradient.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct SigmoidLoss {
     /// Targets with this value are left out.
@@ -122,6 +167,10 @@ impl Lower for SigmoidLoss {
     fn lower<'g>(&self, layer: &Lowering<'g>) -> Result<Vec<Value<'g>>> {
         let [logits, targets] = paired_rows(layer, layer.take()?)?;
         let targets = Targets::new(targets, self.ignore_label)?;
-        Ok(vec![targets.average(softplus(logits)?.sub(logits.mul(targets.values)?)?, self.averaging)?])
+        let mut losses = softplus(logits)?.sub(logits.mul(targets.values)?)?;
+        if layer.is_training() {
+            losses = losses.with_gradient_of(logits.mul(sigmoid(logits)?.sub(targets.values)?.detach()?)?)?;
+        }
+        Ok(vec![targets.average(losses, self.averaging)?])
     }
 }

@@ -7,6 +7,9 @@ mod classification;
 mod conv;
 mod deconv;
 mod detection;
+mod entropy;
+mod formula;
+mod labels;
 mod layout;
 mod linear;
 mod loss;
@@ -16,6 +19,7 @@ mod reduce;
 mod selection;
 mod softmax;
 mod standardization;
+mod transport;
 mod wiring;
 
 pub use activation::{
@@ -23,19 +27,24 @@ pub use activation::{
 };
 pub use arithmetic::{Bias, Combination, Eltwise, Scale};
 pub use axes::positions;
-pub use classification::{Accuracy, HingeLoss, InfogainLoss, LogisticLoss, SoftmaxLoss};
+pub use classification::{Accuracy, HingeLoss, MarginLoss};
 pub use conv::{Conv, Unfold};
 pub use deconv::Deconv;
 pub use detection::{DetectionOutput, PriorBox};
+pub use entropy::{CrossEntropyLoss, InfogainLoss, LikelihoodLoss, LogisticLoss, SoftmaxLoss};
+pub use formula::{Formula, Operation, Term};
 pub use layout::{Concat, Crop, Flatten, NewExtent, Permute, Reshape, Slice, Tile};
 pub use linear::{Embedding, Linear};
-pub use loss::{Averaging, ContrastiveLoss, EuclideanLoss, SigmoidLoss};
+pub use loss::{
+    AbsoluteErrorLoss, Averaging, ContrastiveLoss, EuclideanLoss, GaussianKlLoss, SigmoidLoss, SquaredErrorLoss,
+};
 pub use normalization::{L2Norm, Lrn, MeanVarianceNorm};
-pub use pool::{Pool, Pooling, PyramidPool, Rounding};
+pub use pool::{ChannelPool, Pool, Pooling, PyramidPool, Rounding};
 pub use reduce::{Reduce, Summary};
 pub use selection::{ArgMax, BatchReindex, Filter};
-pub use softmax::Softmax;
+pub use softmax::{LogSoftmax, Softmax};
 pub use standardization::{BatchNorm, LayerNorm, RunningAverage, Statistics};
+pub use transport::WassersteinLoss;
 pub use wiring::{Fill, Parameter, Silence, Split};
 
 use serde::{Deserialize, Serialize};
@@ -72,16 +81,19 @@ macro_rules! layers {
 
 layers!(
     Abs,
+    AbsoluteErrorLoss,
     Accuracy,
     ArgMax,
     BatchNorm,
     BatchReindex,
     Bias,
+    ChannelPool,
     Clip,
     Concat,
     ContrastiveLoss,
     Conv,
     Crop,
+    CrossEntropyLoss,
     Deconv,
     DetectionOutput,
     Dropout,
@@ -93,14 +105,19 @@ layers!(
     Fill,
     Filter,
     Flatten,
+    Formula,
+    GaussianKlLoss,
     HingeLoss,
     InfogainLoss,
     L2Norm,
     LayerNorm,
+    LikelihoodLoss,
     Linear,
     Log,
     LogisticLoss,
+    LogSoftmax,
     Lrn,
+    MarginLoss,
     MeanVarianceNorm,
     Parameter,
     Permute,
@@ -121,9 +138,11 @@ layers!(
     SoftmaxLoss,
     Softplus,
     Split,
+    SquaredErrorLoss,
     Swish,
     Tanh,
     Threshold,
     Tile,
-    Unfold
+    Unfold,
+    WassersteinLoss
 );

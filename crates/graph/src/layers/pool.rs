@@ -1,8 +1,8 @@
-//! Pooling over the height and width.
+//! Pooling over the height and width, or across channels.
 
 use serde::{Deserialize, Serialize};
 
-use super::axes::{along, positions, taps};
+use super::axes::{along, positions, taps, total};
 use crate::limits::MAX_WINDOW;
 use crate::primitive::{Reduction, Window};
 use crate::{Error, Lower, Lowering, Result, Value, limits, shape};
@@ -17,7 +17,7 @@ pub enum Pooling {
         /// Whether padding adds to the divisor. What rounding up adds never does.
         count_padding: bool,
     },
-    /// The mean in which each value is its own weight: what stochastic pooling gives on average.
+    /// In training, one value, drawn with a chance in proportion to it. At inference, what that gives on average.
     Stochastic,
 }
 
@@ -99,6 +99,24 @@ impl Pool {
         with_empty_windows(y, sweeps, 0.0)
     }
 
+    /// As [`Self::apply`], or what training does in its place.
+    fn apply_in<'g>(&self, layer: &Lowering<'g>, x: Value<'g>) -> Result<Value<'g>> {
+        if self.pooling != Pooling::Stochastic || !layer.is_training() {
+            return self.apply(x);
+        }
+        let sweeps = self.sweeps(x)?;
+        let rows = taps(x, 2, sweeps[0].window, 0.0)?.into_iter().map(|row| taps(row, 3, sweeps[1].window, 0.0));
+        let values = rows.collect::<Result<Vec<_>>>()?.concat();
+        // The values lie end to end, and the one that is drawn is the last to start at or before a random point.
+        let point = total(&values)?.mul(layer.uniform(&values[0].shape())?)?;
+        let (mut drawn, mut start) = (values[0], values[0]);
+        for &value in &values[1..] {
+            drawn = start.greater(point)?.select(0.0, value.greater(0.0)?)?.select(value, drawn)?;
+            start = start.add(value)?;
+        }
+        with_empty_windows(drawn, sweeps, 0.0)
+    }
+
     fn sweeps(&self, x: Value<'_>) -> Result<[Sweep; 2]> {
         let [_, _, height, width] = x.extents()?;
         if height == 0 || width == 0 {
@@ -133,11 +151,34 @@ impl Pool {
 impl Lower for Pool {
     fn lower<'g>(&self, layer: &Lowering<'g>) -> Result<Vec<Value<'g>>> {
         let [x] = layer.take()?;
-        let mut outputs = vec![self.apply(x)?];
+        let mut outputs = vec![self.apply_in(layer, x)?];
         if self.pooling == Pooling::Max && layer.output_count() == 2 {
             outputs.push(self.mask(x)?);
         }
         Ok(outputs)
+    }
+}
+
+/// Reduces windows of neighbouring channels (axis 1), at each place.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ChannelPool {
+    /// What a window becomes.
+    pub pooling: Pooling,
+    /// Along the channels.
+    pub window: Window,
+    /// How the number of output channels is rounded.
+    pub rounding: Rounding,
+}
+
+impl Lower for ChannelPool {
+    fn lower<'g>(&self, layer: &Lowering<'g>) -> Result<Vec<Value<'g>>> {
+        let [x] = layer.take()?;
+        let (mut extents, axis) = (x.shape(), x.axis(1)?);
+        let planes = x.reshape(&[extents[0], 1, extents[axis], shape::len(&extents[2..])])?;
+        let pool = Pool { pooling: self.pooling, windows: Some([self.window, Window::POINT]), rounding: self.rounding };
+        let y = pool.apply_in(layer, planes)?;
+        extents[axis] = y.shape()[2];
+        Ok(vec![y.reshape(&extents)?])
     }
 }
 
@@ -167,7 +208,8 @@ impl Lower for PyramidPool {
             if windows.iter().any(|window| window.pad_before >= window.kernel) {
                 return Err(Error::shape(format!("a plane of {height}x{width} is too small for {levels} levels")));
             }
-            let y = Pool { pooling: self.pooling, windows: Some(windows), rounding: Rounding::Up }.apply(x)?;
+            let y =
+                Pool { pooling: self.pooling, windows: Some(windows), rounding: Rounding::Up }.apply_in(layer, x)?;
             if levels == 1 { Ok(y) } else { y.reshape(&[batch, shape::len(&y.shape()[1..])]) }
         };
         Ok(vec![layer.graph.concat(&(0..levels).map(level).collect::<Result<Vec<_>>>()?, 1)?])
