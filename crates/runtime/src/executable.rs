@@ -23,6 +23,8 @@ pub struct Executable {
     pub shared: HashMap<SlotId, Handle>,
     /// The constant slots that the host reads.
     pub host_constants: HashMap<SlotId, Tensor>,
+    /// The device's memory that one run takes, with its weights and states.
+    pub bytes: u64,
     idle: Mutex<Vec<Workspace>>,
 }
 
@@ -59,9 +61,9 @@ impl Executable {
         let mut wanted: Vec<_> =
             plain.iter().map(|(_, weight)| Wanted { weight: weight.clone(), packing: None }).collect();
         wanted.extend(steps.iter().zip(&built).filter_map(|(step, built)| filter(step, Some(&built.kernel))));
-        let buffers =
-            check_memory(&*device, &plan, &wanted, &built).and_then(|()| weights.provide(&*device, &wanted, threads));
-        let mut buffers = buffers.map_err(|error| blame_largest(model, &plan, &built, error))?.into_iter();
+        let blamed = |error| blame_largest(model, &plan, &built, error);
+        let bytes = check_memory(&*device, &plan, &wanted, &built).map_err(blamed)?;
+        let mut buffers = weights.provide(&*device, &wanted, threads).map_err(blamed)?.into_iter();
         let shared = plain.iter().map(|(slot, _)| *slot).zip(&mut buffers).collect();
         let filtered = steps.iter().zip(&mut built).filter(|(step, _)| step.fixed_filter().is_some());
         filtered.zip(buffers).for_each(|((_, built), buffer)| built.filter = Some(buffer));
@@ -75,7 +77,7 @@ impl Executable {
             }
         }
         let (model, idle) = (model.clone(), Mutex::default());
-        Ok(Some(Self { model, device, proving, plan, built, shared, host_constants, idle }))
+        Ok(Some(Self { model, device, proving, plan, built, shared, host_constants, bytes, idle }))
     }
 
     /// The kernel of one of [`Plan::tasks`], unless that runs on the host.
@@ -140,7 +142,7 @@ fn blame_largest(model: &Model, plan: &Plan, built: &[Built], error: Error) -> E
 }
 
 /// A host hands out more memory than it has and kills the process later, so the sum is checked beforehand.
-fn check_memory(device: &dyn Device, plan: &Plan, weights: &[Wanted], built: &[Built]) -> Result<()> {
+fn check_memory(device: &dyn Device, plan: &Plan, weights: &[Wanted], built: &[Built]) -> Result<u64> {
     // Layers may share a weight.
     let distinct: HashSet<_> = weights.iter().map(|one| (one.weight.id(), one.len())).collect();
     let floats = distinct.into_iter().map(|(_, len)| len).chain(built.iter().map(|step| step.kernel.scratch).max());
@@ -153,7 +155,7 @@ fn check_memory(device: &dyn Device, plan: &Plan, weights: &[Wanted], built: &[B
         let message = format!("the model needs {needed} MB at this size, but {} has {present} MB", description.id);
         return Err(Error::new(ErrorKind::Memory, message).with_help("use a smaller batch or input size"));
     }
-    Ok(())
+    Ok(needed)
 }
 
 impl Target {

@@ -42,6 +42,20 @@ impl Routine {
         self.program.inputs.iter().enumerate().filter(move |(index, _)| is_given(*index)).map(|(_, shape)| &shape[..])
     }
 
+    /// How many of its plan's tasks run before the one that updates this state has ended.
+    pub fn steps_until(&self, state: &str) -> usize {
+        let writes = |plan: &sextant_plan::Plan, task: &sextant_plan::Task| {
+            let slot = task.on_device().map(|step| &plan.slots[step.output.slot.0]);
+            matches!(slot, Some(Slot::State { name, .. }) if name == state)
+        };
+        self.plan().and_then(|plan| plan.tasks.iter().position(|task| writes(plan, task))).map_or(0, |task| task + 1)
+    }
+
+    /// The device's memory that a run takes, with its states and weights.
+    pub fn bytes(&self) -> u64 {
+        self.executable.as_ref().map_or(0, |executable| executable.bytes)
+    }
+
     /// Its plan, unless it runs on the reference.
     pub fn plan(&self) -> Option<&sextant_plan::Plan> {
         self.executable.as_ref().map(|executable| &executable.plan)

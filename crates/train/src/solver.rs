@@ -66,6 +66,8 @@ pub struct Clock<'g> {
     pub momentum: Value<'g>,
     /// Which update this is, from 1.
     pub count: Value<'g>,
+    /// Where this is not 0, the update changes nothing.
+    pub halted: Value<'g>,
 }
 
 /// A weight, and what the method keeps of it.
@@ -126,7 +128,8 @@ impl Solver {
     }
 
     fn update_one<'g>(&self, clock: Clock<'g>, learned: &Learned<'g>, scale: Option<Value<'g>>) -> Result<State<'g>> {
-        let (mut weight, rate) = (learned.state.weight, clock.rate.mul(learned.rate_factor)?);
+        let mut weight = learned.state.weight;
+        let rate = if learned.rate_factor == 1.0 { clock.rate } else { clock.rate.mul(learned.rate_factor)? };
         let mut gradient = scale.map_or(Ok(learned.gradient), |scale| learned.gradient.mul(scale))?;
         let (Decay::L1(strength) | Decay::L2(strength)) = self.decay;
         if strength * learned.decay_factor != 0.0 {
@@ -142,7 +145,7 @@ impl Solver {
         if let Some(most) = learned.max_norm {
             weight = weight.mul(shrinkage(squares(weight, 1)?, most)?)?;
         }
-        Ok(State { weight, slots })
+        Ok(State { weight: clock.halted.select(learned.state.weight, weight)?, slots })
     }
 
     /// What is taken from the weight, and the new slots.
@@ -152,27 +155,32 @@ impl Solver {
         gradient: Value<'g>,
         slots: &[Value<'g>],
     ) -> Result<(Value<'g>, Vec<Value<'g>>)> {
-        let Clock { rate, momentum, count } = clock;
+        let Clock { rate, momentum, count, halted } = clock;
         let (number, square) = (|value: f32| rate.graph().full(&[], value), gradient.mul(gradient)?);
-        let over_root =
-            |squares: Value<'g>, delta: f32| Ok((gradient.mul(rate)?.div(squares.sqrt()?.add(delta)?)?, vec![squares]));
+        // The step is made from the slots as they are stored, so that they need no second copy.
+        let renewed = |slot: usize, value: Value<'g>| halted.select(slots[slot], value);
+        let over_root = |squares: Value<'g>, delta: f32| {
+            let squares = renewed(0, squares)?;
+            Ok((gradient.mul(rate)?.div(squares.sqrt()?.add(delta)?)?, vec![squares]))
+        };
         match (self.method, slots) {
             (Method::Sgd | Method::Nesterov, &[velocity]) => {
                 let push = gradient.mul(rate)?;
-                let velocity = velocity.mul(momentum)?.add(push)?;
+                let velocity = renewed(0, velocity.mul(momentum)?.add(push)?)?;
                 let step = if self.method == Method::Sgd { velocity } else { velocity.mul(momentum)?.add(push)? };
                 Ok((step, vec![velocity]))
             }
             (Method::AdaGrad { delta }, &[sum]) => over_root(sum.add(square)?, delta),
             (Method::RmsProp { decay, delta }, &[mean]) => over_root(blend(mean, square, number(decay)?)?, delta),
             (Method::AdaDelta { delta }, &[gradients, steps]) => {
-                let gradients = blend(gradients, square, momentum)?;
+                let gradients = renewed(0, blend(gradients, square, momentum)?)?;
                 let step = gradient.mul(steps.add(delta)?.div(gradients.add(delta)?)?.sqrt()?)?;
-                Ok((step.mul(rate)?, vec![gradients, blend(steps, step.mul(step)?, momentum)?]))
+                Ok((step.mul(rate)?, vec![gradients, renewed(1, blend(steps, step.mul(step)?, momentum)?)?]))
             }
             (Method::Adam { second_momentum, delta } | Method::AdamW { second_momentum, delta }, &[mean, squares]) => {
                 let second = number(second_momentum)?;
-                let (mean, squares) = (blend(mean, gradient, momentum)?, blend(squares, square, second)?);
+                let mean = renewed(0, blend(mean, gradient, momentum)?)?;
+                let squares = renewed(1, blend(squares, square, second)?)?;
                 let root_bias = one_minus(second.pow(count)?)?.sqrt()?;
                 let delta = if let Method::AdamW { .. } = self.method { root_bias.mul(delta)? } else { number(delta)? };
                 let corrected_rate = rate.mul(root_bias)?.div(one_minus(momentum.pow(count)?)?)?;

@@ -17,7 +17,8 @@ fn schedule(base: f64, policy: Policy) -> Schedule {
 /// From the rate, the count, and each weight followed by its slots, to the weights and slots after one update.
 fn step(solver: &Solver, max_norm: Option<f32>) -> Result<Program> {
     let graph = Graph::default();
-    let clock = Clock { rate: graph.input(&[])?, count: graph.input(&[])?, momentum: graph.full(&[], 0.9)? };
+    let (momentum, halted) = (graph.full(&[], 0.9)?, graph.full(&[], 0.0)?);
+    let clock = Clock { rate: graph.input(&[])?, count: graph.input(&[])?, momentum, halted };
     let state = |shape: &[usize]| -> Result<State<'_>> {
         let weight = graph.input(shape)?;
         Ok(State { weight, slots: (0..solver.method.slots()).map(|_| graph.input(shape)).collect::<Result<_>>()? })

@@ -1,0 +1,370 @@
+//! A model's weights and its solver's slots on one device, and the step that changes them.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use sextant_graph::{
+    Error, LayerId, Model, Program, Result, Stage, Tensor, TensorId, TrainingProgram, limits, lower, lower_for_training,
+};
+use sextant_runtime::{Routine, Session, Target, Timing};
+
+use crate::Solver;
+use crate::buckets::{self, Part};
+use crate::programs::{self, DIALS, FAILURE, LOSSES, Layout, Objective};
+
+/// Marks repeat after this many batches, so that a float holds them exactly.
+const MARKS: u64 = 1 << 23;
+
+/// The most losses that are averaged.
+const MAX_REMEMBERED: usize = 1 << 20;
+
+/// The most inference programs that are kept: a few test networks, each with a short last batch.
+const MAX_TESTS: usize = 8;
+
+/// What is fixed for a whole run.
+#[derive(Clone, Debug)]
+pub struct Setup {
+    /// How the weights are updated.
+    pub solver: Solver,
+    /// For each of the model's inputs.
+    pub shapes: Vec<Vec<usize>>,
+    /// Outputs of layers, whose means [`Learner::figures`] gives.
+    pub reported: Vec<TensorId>,
+    /// The updates that the loss is averaged over: Caffe's `average_loss`.
+    pub averaged: usize,
+    /// With a batch's number, it decides dropout.
+    pub seed: u64,
+}
+
+/// What differs from one update to the next.
+#[derive(Clone, Copy, Debug)]
+#[allow(missing_docs)]
+pub struct Tick {
+    /// Counts from 0.
+    pub iteration: u64,
+    pub rate: f32,
+    pub momentum: f32,
+}
+
+/// What the device has kept count of.
+#[derive(Clone, Debug)]
+pub struct Figures {
+    /// Over the latest updates; none before the first.
+    pub loss: Option<f32>,
+    /// For each of [`Setup::reported`], over the batches since figures were last read; empty if there were none.
+    pub means: Vec<f32>,
+}
+
+/// What a run must keep, besides its weights, to go on as if it had not stopped.
+#[derive(Clone, Debug, Default)]
+pub struct Memory {
+    /// For each of the solver's slots, its values by weight.
+    pub slots: Vec<BTreeMap<String, Tensor>>,
+    /// The losses of the latest batches, the oldest first.
+    pub losses: Vec<f32>,
+}
+
+/// Takes training steps. Nothing comes back from the device unless it is asked for.
+pub struct Learner {
+    model: Arc<Model>,
+    setup: Setup,
+    session: Session,
+    layout: Layout,
+    stage: Stage,
+    pass: Routine,
+    /// Where an update takes several batches.
+    update: Option<Routine>,
+    tests: Vec<(Arc<Model>, Stage, Routine)>,
+    /// The number of the next batch, counted over the whole run.
+    batch: u64,
+    /// The batches since this learner started, with those whose losses it was given.
+    losses: usize,
+    /// The batches since figures were read.
+    unread: usize,
+}
+
+fn zeros(shape: &[usize]) -> Result<Tensor> {
+    Tensor::new(shape, limits::filled(shape.iter().product(), 0f32)?)
+}
+
+fn first(tensor: &Tensor) -> Result<f32> {
+    Ok(tensor.values::<f32>()?[0])
+}
+
+/// All that computes `wanted`, as one stage.
+fn stage_for(model: &Model, wanted: &[TensorId]) -> Stage {
+    let stages = model.stages(wanted);
+    let mut layers: Vec<LayerId> = stages.iter().flat_map(|stage| stage.layers.clone()).collect();
+    layers.sort_unstable();
+    let is_read = |tensor: &TensorId| wanted.contains(tensor) || stages.iter().any(|one| one.inputs.contains(tensor));
+    Stage {
+        inputs: model.inputs.iter().map(|input| input.tensor).filter(is_read).collect(),
+        layers,
+        outputs: wanted.into(),
+    }
+}
+
+fn require_weights(model: &Model, program: &Program) -> Result<()> {
+    let missing =
+        program.parameters().find_map(|(node, one)| node.layer.filter(|_| one.weight.is_none()).zip(Some(one)));
+    missing.map_or(Ok(()), |(layer, parameter)| Err(model.missing_weight(layer, &parameter.name)))
+}
+
+fn layout(model: &Model, forward: &TrainingProgram) -> Result<Layout> {
+    require_weights(model, &forward.program)?;
+    let mut learned = BTreeMap::new();
+    for (node, parameter) in forward.program.parameters() {
+        let learning = forward.learning.get(&parameter.name).cloned().unwrap_or_default();
+        if parameter.is_learned && learning.rate_factor != 0.0 && !node.shape.contains(&0) {
+            learned.entry(parameter.name.clone()).or_insert((node.shape.clone(), learning));
+        }
+    }
+    let shape = |name: &String| {
+        let weight =
+            model.weights.get(name).ok_or_else(|| Error::invalid(format!("the weight `{name}` is missing")))?;
+        Ok((name.clone(), weight.shape().to_vec()))
+    };
+    Ok(Layout {
+        buckets: buckets::pack(learned.into_iter().map(|(name, (shape, learning))| (name, shape, learning)).collect()),
+        statistics: forward.statistics.iter().map(shape).collect::<Result<_>>()?,
+    })
+}
+
+impl Learner {
+    /// Plans the step, and builds and checks its kernels. The model must have all its weights.
+    pub fn new(model: Arc<Model>, target: Target, setup: Setup) -> Result<Self> {
+        if setup.solver.batches == 0 || setup.shapes.len() != model.inputs.len() {
+            return Err(Error::invalid("an update needs at least one batch, and a shape for each input"));
+        }
+        let weighted = model.layers.iter().flat_map(|layer| layer.outputs.iter().zip(&layer.training.loss_weights));
+        let (mut wanted, factors): (Vec<TensorId>, Vec<f32>) = weighted.filter(|(_, factor)| **factor != 0.0).unzip();
+        wanted.extend(&setup.reported);
+        let objective = Objective {
+            reported: (factors.len()..wanted.len()).collect(),
+            losses: factors.into_iter().enumerate().collect(),
+            remembered: remembered(&setup),
+        };
+        let stage = stage_for(&model, &wanted);
+        let forward = lower_for_training(&model, &stage, &shapes(&model, &stage, &setup))?;
+        let layout = layout(&model, &forward)?;
+        let pass = layout.pass(&forward, &objective, &setup.solver)?;
+        let update = (setup.solver.batches > 1).then(|| layout.update(&setup.solver)).transpose()?;
+
+        let mut session = Session::new(target);
+        for program in std::iter::once(&pass).chain(&update) {
+            for state in &program.states {
+                session.write(&state.name, &zeros(&program.inputs[state.input])?)?;
+            }
+        }
+        write_weights(&mut session, &layout, |name| model.weights[name].load())?;
+        let pass = session.prepare(&model, pass)?;
+        let update = update.map(|program| session.prepare(&model, program)).transpose()?;
+        Ok(Self {
+            model,
+            setup,
+            session,
+            layout,
+            stage,
+            pass,
+            update,
+            tests: Vec::new(),
+            batch: 0,
+            losses: 0,
+            unread: 0,
+        })
+    }
+
+    /// The device in use.
+    pub fn target(&self) -> &Target {
+        self.session.target()
+    }
+
+    /// The inputs that a batch must hold, in order.
+    pub fn inputs(&self) -> &[TensorId] {
+        &self.stage.inputs
+    }
+
+    fn dials(&self, Tick { iteration, rate, momentum }: Tick, batch: u64) -> Result<Tensor> {
+        let bits = (self.setup.seed ^ 0x5851_f42d_4c95_7f2d).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32;
+        // No two of 2^30 batches in a row have the same key, and each is a normal number.
+        let key = f32::from_bits((bits.wrapping_add(batch) % (1 << 30)) as u32 + f32::MIN_POSITIVE.to_bits());
+        let (mark, place) = ((batch % MARKS + 1) as f32, (self.losses % remembered(&self.setup)) as f32);
+        let is_first = f32::from(batch.is_multiple_of(self.setup.solver.batches as u64));
+        Tensor::new(&[DIALS], vec![rate, momentum, (iteration + 1) as f32, key, mark, place, is_first])
+    }
+
+    /// One update. `next` gives each of its [`Solver::batches`], as the tensors of [`Self::inputs`].
+    pub fn step(&mut self, tick: Tick, mut next: impl FnMut() -> Result<Vec<Tensor>>) -> Result<()> {
+        let batches = self.setup.solver.batches as u64;
+        for batch in (0..batches).map(|index| tick.iteration.wrapping_mul(batches).wrapping_add(index)) {
+            let mut inputs = next()?;
+            inputs.push(self.dials(tick, batch)?);
+            self.session.run(&self.pass, &inputs)?;
+            (self.batch, self.losses, self.unread) = (batch.wrapping_add(1), self.losses + 1, self.unread + 1);
+        }
+        let dials = [self.dials(tick, self.batch)?];
+        self.update.iter().try_for_each(|update| self.session.run(update, &dials).map(drop))
+    }
+
+    /// The first batch whose loss was not finite, counted from 0 over the whole run. From then on, no step has changed
+    /// a weight. Ask at least once in a million batches.
+    pub fn failure(&self) -> Result<Option<u64>> {
+        let (mark, last) = (first(&self.session.read(FAILURE)?)? as u64, self.batch.wrapping_sub(1));
+        Ok(mark.checked_sub(1).map(|mark| last.wrapping_sub((last % MARKS + MARKS - mark) % MARKS)))
+    }
+
+    /// The first layer that gives a value which is not finite, when that batch is run again on the weights as they are.
+    pub fn first_flawed_layer(&mut self, batch: u64, mut inputs: Vec<Tensor>) -> Result<Option<LayerId>> {
+        let written = |&id: &LayerId| self.model.layers[id.0].outputs.iter().map(move |&tensor| (id, tensor));
+        let (layers, outputs): (Vec<LayerId>, _) = self.stage.layers.iter().flat_map(written).unzip();
+        let stage = Stage { outputs, ..self.stage.clone() };
+        let forward = lower_for_training(&self.model, &stage, &shapes(&self.model, &stage, &self.setup))?;
+        let routine = self.session.prepare(&self.model, self.layout.flaws(&forward.program)?)?;
+        inputs.push(self.dials(Tick { iteration: 0, rate: 0.0, momentum: 0.0 }, batch)?);
+        let flaws = self.session.run(&routine, &inputs)?.iter().map(first).collect::<Result<Vec<_>>>()?;
+        Ok(layers.into_iter().zip(flaws).find(|(_, flaw)| *flaw != 0.0).map(|(layer, _)| layer))
+    }
+
+    fn latest_losses(&self) -> Result<Vec<f32>> {
+        let mut losses = self.session.read(LOSSES)?.values::<f32>()?.to_vec();
+        match self.losses < losses.len() {
+            true => losses.truncate(self.losses),
+            false => losses.rotate_left(self.losses % remembered(&self.setup)),
+        }
+        Ok(losses)
+    }
+
+    /// Reads the figures, and starts the means again.
+    pub fn figures(&mut self) -> Result<Figures> {
+        let losses = self.latest_losses()?;
+        let sum: f64 = losses.iter().copied().map(f64::from).sum();
+        let mut means = Vec::new();
+        for state in (0..self.setup.reported.len()).map(programs::total).filter(|_| self.unread > 0) {
+            means.push(first(&self.session.read(&state)?)? / self.unread as f32);
+            self.session.write(&state, &zeros(&[])?)?;
+        }
+        self.unread = 0;
+        Ok(Figures { loss: (!losses.is_empty()).then(|| (sum / losses.len() as f64) as f32), means })
+    }
+
+    /// Runs `model` for inference, with this learner's weights wherever the names agree. It may be another network, as
+    /// Caffe's test nets are. Give the same `Arc` each time, so that its plans are found again.
+    pub fn infer(
+        &mut self,
+        model: &Arc<Model>,
+        inputs: &[(TensorId, Tensor)],
+        wanted: &[TensorId],
+    ) -> Result<Vec<Tensor>> {
+        let stage = stage_for(model, wanted);
+        let given = |tensor: &TensorId| match inputs.iter().find(|(id, _)| id == tensor) {
+            Some((_, values)) => values.to_f32(),
+            None => Err(Error::invalid(format!("the input `{}` is missing", model.tensor_name(*tensor)))),
+        };
+        let inputs = stage.inputs.iter().map(given).collect::<Result<Vec<_>>>()?;
+        let fits = |(other, its_stage, routine): &(Arc<Model>, Stage, Routine)| {
+            Arc::ptr_eq(other, model)
+                && *its_stage == stage
+                && routine.input_shapes().eq(inputs.iter().map(Tensor::shape))
+        };
+        if let Some(found) = self.tests.iter().find(|test| fits(test)) {
+            return self.session.run(&found.2, &inputs);
+        }
+        let mut whole = Model::clone(model);
+        whole.weights.extend(self.model.weights.clone());
+        if model.stages(wanted).len() > 1
+            || stage.layers.iter().any(|id| model.layers[id.0].op.as_lower().decides_shape())
+        {
+            return self.infer_on_a_copy(whole, stage.inputs.into_iter().zip(inputs).collect(), wanted);
+        }
+        let program = lower(&whole, &stage, &inputs.iter().map(|input| input.shape().to_vec()).collect::<Vec<_>>())?;
+        require_weights(&whole, &program)?;
+        let routine = self.session.prepare(model, self.layout.inference(&program)?)?;
+        let outputs = self.session.run(&routine, &inputs);
+        self.tests.drain(..self.tests.len().saturating_sub(MAX_TESTS - 1));
+        self.tests.push((model.clone(), stage, routine));
+        outputs
+    }
+
+    /// For a network whose shapes depend on values, which is several programs.
+    fn infer_on_a_copy(
+        &self,
+        mut model: Model,
+        inputs: Vec<(TensorId, Tensor)>,
+        wanted: &[TensorId],
+    ) -> Result<Vec<Tensor>> {
+        for (name, tensor) in self.weights()? {
+            model.weights.insert(name, sextant_graph::Weight::from_tensor(&tensor)?);
+        }
+        sextant_runtime::Instance::new(Arc::new(model), self.target().clone()).run(&inputs, wanted)
+    }
+
+    fn read(&self, part: Part) -> Result<BTreeMap<String, Tensor>> {
+        let mut tensors = BTreeMap::new();
+        for bucket in &self.layout.buckets {
+            bucket.scatter(&self.session.read(&bucket.state(part))?, &mut tensors)?;
+        }
+        Ok(tensors)
+    }
+
+    /// The weights that training changes, running statistics among them, by name.
+    pub fn weights(&self) -> Result<BTreeMap<String, Tensor>> {
+        let mut weights = self.read(Part::Weights)?;
+        for name in self.layout.statistics.keys() {
+            weights.insert(name.clone(), self.session.read(&programs::statistic(name))?);
+        }
+        Ok(weights)
+    }
+
+    /// What a checkpoint needs besides [`Self::weights`].
+    pub fn memory(&self) -> Result<Memory> {
+        let slots = (0..self.setup.solver.method.slots()).map(|slot| self.read(Part::Slot(slot)));
+        Ok(Memory { slots: slots.collect::<Result<_>>()?, losses: self.latest_losses()? })
+    }
+
+    /// Goes on from an earlier run's memory. A slot that it lacks starts from zeros.
+    pub fn recall(&mut self, memory: &Memory) -> Result<()> {
+        for (slot, tensors) in memory.slots.iter().enumerate().take(self.setup.solver.method.slots()) {
+            for bucket in &self.layout.buckets {
+                let values = bucket.gather(|member| Ok(tensors.get(&member.name).cloned()))?;
+                self.session.write(&bucket.state(Part::Slot(slot)), &values)?;
+            }
+        }
+        let room = remembered(&self.setup);
+        let mut losses = memory.losses[memory.losses.len().saturating_sub(room)..].to_vec();
+        self.losses = losses.len();
+        losses.resize(room, 0.0);
+        self.session.write(LOSSES, &Tensor::new(&[room], losses)?)
+    }
+
+    /// Times a pass over one batch, with the update if that takes one batch. It leaves the weights meaningless.
+    pub fn bench(&mut self, tick: Tick, mut inputs: Vec<Tensor>, profile: bool) -> Result<Timing> {
+        inputs.push(self.dials(tick, 0)?);
+        self.session.bench(&self.pass, &inputs, profile)
+    }
+
+    /// How many of the steps that [`Self::bench`] profiles come before the backward pass.
+    pub fn forward_steps(&self) -> usize {
+        self.pass.steps_until(FAILURE)
+    }
+
+    /// The device's memory that a pass takes: its states, its frozen weights and its working memory.
+    pub fn bytes(&self) -> u64 {
+        self.pass.bytes()
+    }
+}
+
+fn remembered(setup: &Setup) -> usize {
+    setup.averaged.saturating_mul(setup.solver.batches).clamp(1, MAX_REMEMBERED)
+}
+
+fn shapes(model: &Model, stage: &Stage, setup: &Setup) -> Vec<Vec<usize>> {
+    let read = model.inputs.iter().zip(&setup.shapes).filter(|(input, _)| stage.inputs.contains(&input.tensor));
+    read.map(|(_, shape)| shape.clone()).collect()
+}
+
+fn write_weights(session: &mut Session, layout: &Layout, load: impl Fn(&str) -> Result<Tensor>) -> Result<()> {
+    for bucket in &layout.buckets {
+        session.write(&bucket.state(Part::Weights), &bucket.gather(|member| load(&member.name).map(Some))?)?;
+    }
+    layout.statistics.keys().try_for_each(|name| session.write(&programs::statistic(name), &load(name)?))
+}
