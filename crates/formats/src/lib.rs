@@ -4,12 +4,14 @@
 //! knows nothing of devices.
 
 pub mod caffe;
+mod export;
 pub mod native;
 pub mod npy;
 pub mod safetensors;
 mod source;
 mod whole;
 
+pub use export::{Format, save};
 pub use source::{cut_short, read_at};
 pub use whole::write_whole;
 

@@ -1,12 +1,13 @@
-//! Loading a network and its weights.
+//! Loading and saving a network and its weights.
 
+use std::collections::{BTreeMap, HashSet};
 use std::fmt;
 use std::io::Read;
 use std::path::Path;
 use std::sync::Arc;
 
-use sextant_formats::{caffe, safetensors};
-use sextant_graph::{Error, ErrorKind, shape};
+use sextant_formats::{caffe, native, safetensors};
+use sextant_graph::{Error, ErrorKind, Weight, shape};
 
 use crate::networks::{self, Network};
 use crate::{Device, Instance, Result};
@@ -30,8 +31,8 @@ pub struct Download<'a> {
 }
 
 impl Model {
-    /// Loads a Caffe `.prototxt` with the `.caffemodel` beside it, or a [built-in](Self::built_in) network by its name.
-    /// The weights of `resnet18` and `resnet50` are downloaded on first use.
+    /// Loads a `.sextant` file, a Caffe `.prototxt` with the `.caffemodel` beside it, or a [built-in](Self::built_in)
+    /// network by its name. The weights of `resnet18` and `resnet50` are downloaded on first use.
     ///
     /// A model for which there are no weights loads, and it is an error to run it.
     pub fn load(source: impl AsRef<Path>) -> Result<Self> {
@@ -41,6 +42,9 @@ impl Model {
     /// As [`Self::load`], telling `progress` how any download is going.
     pub fn load_with_progress(source: impl AsRef<Path>, mut progress: impl FnMut(Download<'_>)) -> Result<Self> {
         let source = source.as_ref();
+        if is_native(source) {
+            return Ok(Self { graph: Arc::new(native::read(source)?.model) });
+        }
         let mut model = Self::load_without_weights(source)?;
         match networks::named(source) {
             Some(Network { repository: Some(repository), .. }) => model.fetch_weights(repository, &mut progress)?,
@@ -56,11 +60,17 @@ impl Model {
         if let Some(network) = networks::named(source) {
             return network.build();
         }
+        if is_native(source) {
+            let graph = native::read(source)?.model;
+            return Ok(Self {
+                graph: Arc::new(sextant_graph::Model { weights: graph.stated_weights.clone(), ..graph }),
+            });
+        }
         if source.extension().is_none() && !source.is_file() {
             let message = format!("`{}` is neither a file nor a built-in network", source.display());
             let names = Self::built_in().collect::<Vec<_>>().join(", ");
             return Err(Error::new(ErrorKind::Io, message)
-                .with_help(format!("give a .prototxt, or one of {names}"))
+                .with_help(format!("give a .sextant or a .prototxt, or one of {names}"))
                 .into());
         }
         let mut graph = caffe::read_net(source)?;
@@ -78,15 +88,18 @@ impl Model {
         networks::ALL.iter().map(|network| network.name)
     }
 
-    /// Replaces the weights by those in a `.caffemodel`, matched by layer name, or in a `.safetensors` file, where they
-    /// are called `LAYER.weight`, `LAYER.bias` and so on, as in PyTorch. Those written in the `.prototxt` stay,
-    /// unless the file has them too.
+    /// Replaces the weights by those in a `.caffemodel`, matched by layer name, or in a `.sextant` or `.safetensors`
+    /// file, where they are called `LAYER.weight`, `LAYER.bias` and so on, as in PyTorch. Those written in the
+    /// `.prototxt` stay, unless the file has them too.
     pub fn load_weights(&mut self, path: impl AsRef<Path>) -> Result<()> {
         let path = path.as_ref();
         // The work is done on a copy, so that a failure changes nothing.
         let mut graph = (*self.graph).clone();
         graph.weights = graph.stated_weights.clone();
-        if is_safetensors(path) {
+        if native::is_native(path) {
+            graph.weights.extend(weights_by_layer(native::read(path)?.model));
+            graph.unclaimed = unclaimed_layers(&graph);
+        } else if is_safetensors(path) {
             graph.weights.extend(safetensors::read(path)?);
             graph.unclaimed = unclaimed_layers(&graph);
         } else {
@@ -94,6 +107,14 @@ impl Model {
         }
         self.graph = Arc::new(graph);
         Ok(())
+    }
+
+    /// Saves the model, by the extension of `path`: a `.sextant` file holds all of it, with its preprocessing and
+    /// labels, and a `.safetensors` or `.caffemodel` file its weights. It is an error if a weight is missing.
+    ///
+    /// The file is replaced whole or not at all, and may be the one that the model was loaded from.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        Ok(sextant_formats::save(path.as_ref(), &self.graph)?)
     }
 
     /// Replaces the weights by random ones that keep the variance from layer to layer, the same for the same seed.
@@ -183,6 +204,23 @@ impl fmt::Debug for Model {
     }
 }
 
+/// Whether a model's source is read as a `.sextant` file. That reader says what any other safetensors file lacks.
+fn is_native(source: &Path) -> bool {
+    networks::named(source).is_none() && (native::is_native(source) || is_safetensors(source))
+}
+
+/// A model's weights, with a shared one also under the name that it would have in each of its layers.
+fn weights_by_layer(mut graph: sextant_graph::Model) -> BTreeMap<String, Weight> {
+    for layer in &graph.layers {
+        for (role, name) in &layer.weight_names {
+            if let Some(weight) = graph.weights.get(name).cloned() {
+                graph.weights.entry(format!("{}.{role}", layer.name)).or_insert(weight);
+            }
+        }
+    }
+    graph.weights
+}
+
 /// By its name, or by its start: a 64-bit length, then JSON.
 fn is_safetensors(path: &Path) -> bool {
     let mut head = [0; 9];
@@ -194,7 +232,7 @@ fn is_safetensors(path: &Path) -> bool {
 
 /// The layers that weights called `LAYER.ROLE` are for, and that the model does not have.
 fn unclaimed_layers(graph: &sextant_graph::Model) -> Vec<String> {
-    let present: std::collections::HashSet<&str> = graph.layers.iter().map(|layer| layer.name.as_str()).collect();
+    let present: HashSet<&str> = graph.layers.iter().map(|layer| layer.name.as_str()).collect();
     let owners = graph.weights.keys().map(|key| key.rsplit_once('.').map_or(key.as_str(), |(layer, _)| layer));
     owners.filter(|layer| !present.contains(layer)).map(str::to_owned).collect()
 }

@@ -20,7 +20,41 @@ const MAX_NAME: u64 = 1024;
 #[derive(Default)]
 pub struct StoredLayer {
     pub name: String,
-    pub blobs: Vec<Weight>,
+    pub blobs: Vec<Blob>,
+}
+
+/// One array.
+pub struct Blob {
+    pub weight: Weight,
+    /// Where its values lie in double precision, if they do.
+    doubles: Option<(Arc<Source>, u64)>,
+}
+
+impl From<Weight> for Blob {
+    fn from(weight: Weight) -> Self {
+        Self { weight, doubles: None }
+    }
+}
+
+impl Blob {
+    /// The values over `total`, in the precision that they are stored in. As in Caffe, a total of 0 gives zeros.
+    pub fn divided(&self, total: f32) -> Result<Weight> {
+        if let Some((source, first)) = self.doubles.clone().filter(|_| total != 0.0) {
+            return Weight::from_ranges(self.weight.shape(), move |start, values| {
+                let bytes = source.read_vec(first + 8 * start as u64, 8 * values.len() as u64)?;
+                for (value, &sum) in values.iter_mut().zip(bytes.as_chunks().0) {
+                    *value = (f64::from_le_bytes(sum) / f64::from(total)) as f32;
+                }
+                Ok(())
+            });
+        }
+        let (read, factor) = (self.weight.reader()?, if total == 0.0 { 0.0 } else { total.recip() });
+        Weight::from_ranges(self.weight.shape(), move |start, values| {
+            read(start, values)?;
+            values.iter_mut().for_each(|value| *value *= factor);
+            Ok(())
+        })
+    }
 }
 
 /// The layers with weights in a `.caffemodel`.
@@ -32,11 +66,12 @@ pub fn read_layers(path: &Path) -> Result<Vec<StoredLayer>> {
 pub fn read_blob(path: &Path) -> Result<Weight> {
     read(path, ".binaryproto", |reader, whole| match whole.is_empty() {
         true => Err(malformed("the file is empty")),
-        false => reader.blob(whole),
+        false => Ok(reader.blob(whole)?.weight),
     })
 }
 
-fn read<T>(path: &Path, kind: &str, parse: fn(&mut Reader, Range<u64>) -> Result<T>) -> Result<T> {
+/// Has `parse` read a whole file, and names a file of another kind for what it is.
+pub fn read<T>(path: &Path, kind: &str, parse: fn(&mut Reader, Range<u64>) -> Result<T>) -> Result<T> {
     let source = Source::open(path, MAX_FILE)?;
     let head = source.head()?;
     let reader = &mut Reader { wire: Wire::new(source.clone()), source: source.clone(), blobs: 0 };
@@ -68,9 +103,9 @@ const PRESENT: Numbering = Numbering { name: 1, blobs: 7, wrapped: None };
 const V1: Numbering = Numbering { name: 4, blobs: 6, wrapped: Some(1) };
 const V0: Numbering = Numbering { name: 1, blobs: 50, wrapped: None };
 
-struct Reader {
+pub struct Reader {
     source: Arc<Source>,
-    wire: Wire,
+    pub wire: Wire,
     blobs: usize,
 }
 
@@ -98,11 +133,7 @@ impl Reader {
         while let Some((number, value)) = self.wire.field(&mut rest)? {
             let Value::Delimited(range) = value else { continue };
             if number == numbering.name {
-                if range.end - range.start > MAX_NAME {
-                    return Err(Error::new(ErrorKind::Limit, format!("a layer's name has over {MAX_NAME} bytes")));
-                }
-                let bytes = range.map(|position| self.wire.byte(position)).collect::<Result<Vec<_>>>()?;
-                layer.name = String::from_utf8_lossy(&bytes).into_owned();
+                layer.name = self.text(range, "a layer's name", MAX_NAME)?;
             } else if number == numbering.blobs {
                 let blob = self.blob(range).map_err(|error| error.prefixed(format_args!("layer `{}`: ", layer.name)));
                 layer.blobs.push(blob?);
@@ -113,7 +144,15 @@ impl Reader {
         Ok(())
     }
 
-    fn blob(&mut self, mut rest: Range<u64>) -> Result<Weight> {
+    pub fn text(&mut self, range: Range<u64>, what: &str, most: u64) -> Result<String> {
+        if range.end - range.start > most {
+            return Err(Error::new(ErrorKind::Limit, format!("{what} has over {most} bytes")));
+        }
+        let bytes = range.map(|position| self.wire.byte(position)).collect::<Result<Vec<_>>>()?;
+        Ok(String::from_utf8_lossy(&bytes).into_owned())
+    }
+
+    pub fn blob(&mut self, mut rest: Range<u64>) -> Result<Blob> {
         self.blobs += 1;
         if self.blobs > MAX_BLOBS {
             return Err(Error::new(ErrorKind::Limit, format!("the file has more than {MAX_BLOBS} blobs")));
@@ -137,7 +176,9 @@ impl Reader {
         if shape::checked_len(&extents)? as u64 != numbers.count() {
             return Err(malformed(format!("a blob of {} holds {} values", shape::text(&extents), numbers.count())));
         }
-        numbers.into_weight(&extents, self.source.clone())
+        let is_run_of_doubles = numbers.float == Float::Double && numbers.gathered.is_empty();
+        let doubles = is_run_of_doubles.then(|| (self.source.clone(), numbers.run.start));
+        Ok(Blob { weight: numbers.into_weight(&extents, self.source.clone())?, doubles })
     }
 
     /// Takes one more than the limit at most, which is enough for the shape to be refused.

@@ -92,7 +92,7 @@ fn first_values(layer: &Layer, role: &str, text: &Message<'_>, zero_by_default: 
         Op::Bias(_) => ("bias_param", "filler", Some(ZERO)),
         Op::Prelu(_) => ("prelu_param", "filler", Some(Filler::Constant(0.25))),
         Op::L2Norm(_) => ("norm_param", "scale_filler", Some(Filler::Constant(1.0))),
-        _ => return Ok(Some(ZERO)),
+        _ => return Ok(zero_by_default.then_some(ZERO)),
     };
     text.block(block, |block| block.field(name)?.map_or(Ok(default), |field| filler(field.message()?).map(Some)))
 }

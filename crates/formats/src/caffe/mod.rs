@@ -6,7 +6,9 @@
 //! attribute of a layer.
 
 mod blobs;
+mod caffemodel;
 mod data;
+mod encoding;
 mod inputs;
 mod layers;
 mod learning;
@@ -18,6 +20,7 @@ mod schema;
 mod selection;
 pub mod solver;
 mod ssd;
+mod state;
 mod syntax;
 mod weights;
 mod windows;
@@ -29,12 +32,15 @@ use sextant_graph::{Model, Result, Tensor, shape};
 
 use crate::malformed;
 use crate::source::Source;
+pub use caffemodel::write_weights;
 pub use data::{Backend, DataLayer, DataSource, Transform};
 use message::Message;
 pub use net::Net;
 use net::Purpose;
 pub use paths::NamedPath;
 pub use selection::{Phase, Selection};
+pub use state::{SolverState, read_state, write_state};
+pub(crate) use weights::check_present;
 
 const MAX_TEXT: u64 = 32 << 20;
 

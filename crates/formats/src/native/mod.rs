@@ -3,7 +3,7 @@
 mod definition;
 mod json;
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 use std::io::{self, BufWriter, Seek, SeekFrom, Write};
 use std::ops::Range;
 use std::path::Path;
@@ -12,6 +12,7 @@ use std::sync::Arc;
 use sextant_graph::preprocessing::{Mean, Preprocessing};
 use sextant_graph::{Error, ErrorKind, Model, Result, Weight};
 
+use crate::export::own_weights;
 use crate::safetensors::{self, Header};
 use crate::source::{Source, cut_short};
 use crate::whole::write_values;
@@ -82,15 +83,6 @@ pub fn write(path: &Path, model: &Model, checkpoint: Option<&Checkpoint>) -> Res
         write!(file, "{:08x}", sum.finalize())?;
         file.flush()
     })
-}
-
-/// The model's weights without those of layers that it does not have, which a weights file may have brought.
-pub fn own_weights(model: &Model) -> BTreeMap<String, Weight> {
-    let layers: HashSet<&str> = model.layers.iter().map(|layer| &*layer.name).collect();
-    let renamed: HashSet<&String> = model.layers.iter().flat_map(|layer| layer.weight_names.values()).collect();
-    let is_own =
-        |name: &String| renamed.contains(name) || name.match_indices('.').any(|(dot, _)| layers.contains(&name[..dot]));
-    model.weights.iter().filter(|(name, _)| is_own(name)).map(|(name, one)| (name.clone(), one.clone())).collect()
 }
 
 /// The header with a blank checksum, and the tensors that follow it.

@@ -91,9 +91,10 @@ impl WorkerOptions {
 
 #[derive(Args)]
 pub struct ModelOptions {
-    /// A Caffe .prototxt, or lenet, alexnet, nin, squeezenet1_0, squeezenet1_1, googlenet, resnet18 or resnet50
+    /// A .sextant, a Caffe .prototxt, or lenet, alexnet, nin, squeezenet1_0, squeezenet1_1, googlenet, resnet18 or
+    /// resnet50
     model: PathBuf,
-    /// A .caffemodel or .safetensors file [default: the .caffemodel beside MODEL]
+    /// A .caffemodel, .safetensors or .sextant file [default: MODEL's own, or the .caffemodel beside it]
     #[arg(long, value_name = "FILE")]
     weights: Option<PathBuf>,
     /// Use random weights that keep the variance from layer to layer
@@ -194,6 +195,22 @@ pub struct ImageOptions {
 }
 
 impl ImageOptions {
+    /// Whether any of the flags is.
+    pub fn is_given(&self) -> bool {
+        let Self { no_exif, resize, no_antialias, crop, bgr, mean, scale, std } = self;
+        [
+            *no_exif,
+            resize.is_some(),
+            *no_antialias,
+            crop.is_some(),
+            *bgr,
+            mean.is_some(),
+            scale.is_some(),
+            std.is_some(),
+        ]
+        .contains(&true)
+    }
+
     /// Lays the flags over what the model stores. Returns whether the result is the stored preprocessing, unchanged.
     pub fn apply(&self, model: &mut Model) -> Result<bool> {
         let stored = model.preprocessing();

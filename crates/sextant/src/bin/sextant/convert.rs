@@ -1,0 +1,52 @@
+//! `sextant convert`.
+
+use std::path::PathBuf;
+
+use clap::Args;
+use serde_json::json;
+use sextant_formats::Format;
+use sextant_graph::Result;
+
+use crate::options::{Globals, ImageOptions, ModelOptions, Preparation};
+use crate::terminal;
+
+#[derive(Args)]
+pub struct Convert {
+    #[command(flatten)]
+    model: ModelOptions,
+    /// A .sextant file for the whole model, or a .safetensors or .caffemodel file for its weights
+    output: PathBuf,
+    /// The names of the classes, one on each line
+    #[arg(long, value_name = "FILE")]
+    labels: Option<PathBuf>,
+    #[command(flatten)]
+    preprocessing: ImageOptions,
+}
+
+impl Convert {
+    pub fn execute(&self, globals: &Globals) -> Result<()> {
+        let format = Format::of(&self.output)?;
+        let mut model = self.model.load(globals)?;
+        if let Some(labels) = &self.labels {
+            model.load_labels(labels)?;
+        }
+        // With no flag, a model that does not know its preprocessing must not be saved as if it did.
+        if self.preprocessing.is_given() {
+            self.preprocessing.apply(&mut model)?;
+            Preparation::new(&model, sextant::internal::graph(&model).image_input()?)?;
+        }
+        model.save(&self.output)?;
+
+        let lost = [("preprocessing", model.preprocessing().is_some()), ("labels", !model.labels().is_empty())];
+        let lost: Vec<&str> = lost.into_iter().filter_map(|(part, is_there)| is_there.then_some(part)).collect();
+        if format != Format::Sextant && !lost.is_empty() {
+            let lost = lost.join(" and ");
+            terminal::warning(&format!("this format holds only weights; a .sextant file would keep the {lost} too"));
+        }
+        match globals.json {
+            true => terminal::json(&json!({ "output": self.output.to_string_lossy() })),
+            false => terminal::note(format!("wrote {}", self.output.display())),
+        }
+        Ok(())
+    }
+}
