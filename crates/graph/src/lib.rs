@@ -26,7 +26,7 @@ pub use error::{Error, ErrorKind, Location, Result};
 pub use filler::{Fan, Filler};
 pub use learning::{ClassInput, Learning, Training};
 pub use lowering::{Lower, Lowering, TrainingProgram, lower, lower_for_training};
-pub use model::{Input, Layer, LayerId, Model, TensorId};
+pub use model::{Input, Layer, LayerId, Model, TensorId, nearest};
 pub use program::{Extent, Node, NodeId, Output, Program, State};
 pub use random::Init;
 pub use stages::Stage;

@@ -160,7 +160,8 @@ impl Model {
     }
 }
 
-fn nearest<'a>(name: &str, names: &'a [String]) -> Option<&'a String> {
+/// The one of `names` that is most like `name`.
+pub fn nearest<'a>(name: &str, names: &'a [String]) -> Option<&'a String> {
     // The distance takes quadratic time, so only the start of an absurdly long name is compared.
     let start = |text: &str| text.chars().take(100).collect::<String>();
     let name = start(name);

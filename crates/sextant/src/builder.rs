@@ -4,10 +4,11 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use sextant_graph::{Error, TensorId, lower};
+use sextant_graph::{Error, TensorId, Training, Weight, lower, lower_for_training};
 
 use crate::layers::Layer;
-use crate::{Model, Result};
+use crate::sharing::{self, Sharing};
+use crate::{Learning, Model, Result};
 
 /// Makes a [`Model`], layer by layer. Mistakes are reported by [`Builder::build`].
 ///
@@ -29,6 +30,10 @@ pub struct Builder {
     id: usize,
     graph: sextant_graph::Model,
     mistake: Option<Error>,
+    /// These name layers, which may be added later, so they wait for [`Self::build`].
+    sharings: Vec<Sharing>,
+    learnings: Vec<(String, Learning)>,
+    frozen: Vec<String>,
 }
 
 /// A tensor in the network that a [`Builder`] is making.
@@ -49,7 +54,8 @@ impl Builder {
     pub fn new(name: &str) -> Self {
         static NEXT_ID: AtomicUsize = AtomicUsize::new(0);
         let graph = sextant_graph::Model { name: name.to_owned(), ..Default::default() };
-        Self { id: NEXT_ID.fetch_add(1, Ordering::Relaxed), graph, mistake: None }
+        let id = NEXT_ID.fetch_add(1, Ordering::Relaxed);
+        Self { id, graph, mistake: None, sharings: Vec::new(), learnings: Vec::new(), frozen: Vec::new() }
     }
 
     /// Adds an input. The shape is a default: a run may use any other that the weights fit.
@@ -61,6 +67,12 @@ impl Builder {
     /// `NAME.weight`, `NAME.bias` and so on.
     pub fn add(&mut self, name: &str, layer: impl Layer, inputs: impl AsRef<[Node]>) -> Node {
         let inputs: Vec<TensorId> = inputs.as_ref().iter().filter_map(|&node| self.own(node, name)).collect();
+        if let Some((role, tensor)) = layer.stated_weight() {
+            match Weight::from_tensor(tensor) {
+                Ok(weight) => self.graph.stated_weights.extend([(format!("{name}.{role}"), weight)]),
+                Err(error) => self.note(error),
+            }
+        }
         Node { builder: self.id, tensor: self.graph.add_layer(name, layer.into_op(), &inputs) }
     }
 
@@ -70,15 +82,55 @@ impl Builder {
         if self.graph.outputs.contains(&tensor) || self.graph.inputs.iter().any(|input| input.tensor == tensor) {
             let message =
                 format!("the output `{name}` is already the input or output `{}`", self.graph.tensor_name(tensor));
-            self.mistake.get_or_insert(Error::invalid(message));
+            self.note(Error::invalid(message));
         }
         name.clone_into(&mut self.graph.tensors[tensor.0]);
         self.graph.outputs.push(tensor);
     }
 
+    /// Adds the sum of a layer's result, times `weight`, to what training makes smaller. A run of the model computes
+    /// only its outputs, so it needs no input that losses and metrics alone read.
+    pub fn loss(&mut self, node: Node, weight: f32) {
+        if !weight.is_finite() {
+            self.note(Error::invalid(format!("the weight of a loss must be finite, not {weight}")));
+        }
+        if let Some(training) = self.training(node, "loss") {
+            training.loss_weights = vec![weight];
+        }
+    }
+
+    /// Has training and testing report the mean of a layer's result beside the loss.
+    pub fn metric(&mut self, node: Node) {
+        if let Some(training) = self.training(node, "metric") {
+            training.metric = true;
+        }
+    }
+
+    /// Has a layer use the weights of another, as the two halves of a Siamese network do. With names such as
+    /// `right.weight` and `left.weight`, only that weight is shared. It keeps the owner's name.
+    pub fn share(&mut self, user: &str, owner: &str) {
+        self.sharings.push(Sharing { user: user.to_owned(), owner: owner.to_owned(), is_reversed: false });
+    }
+
+    /// Has a layer apply the `weight` of another in reverse, and keep a bias of its own. It ties a `Linear` to a
+    /// `Linear` or an `Embedding`, or a `Deconv` and a `Conv`.
+    pub fn tie(&mut self, user: &str, owner: &str) {
+        self.sharings.push(Sharing { user: user.to_owned(), owner: owner.to_owned(), is_reversed: true });
+    }
+
+    /// See [`Model::set_learning`].
+    pub fn set_learning(&mut self, name: &str, learning: Learning) {
+        self.learnings.push((name.to_owned(), learning));
+    }
+
+    /// See [`Model::freeze`].
+    pub fn freeze(&mut self, name: &str) {
+        self.frozen.push(name.to_owned());
+    }
+
     /// The model, which has no weights yet. It is an error if a name is used twice, or shapes do not fit together.
     pub fn build(self) -> Result<Model> {
-        let Self { graph, mistake, .. } = self;
+        let Self { mut graph, mistake, sharings, learnings, frozen, .. } = self;
         mistake.map_or(Ok(()), Err)?;
         let layers = graph.layers.iter().map(|layer| &layer.name);
         if let Some(name) = repeated(graph.tensors.iter()).or_else(|| repeated(layers)) {
@@ -87,13 +139,36 @@ impl Builder {
         if graph.outputs.is_empty() {
             return Err(Error::invalid("the network has no output").with_help("call `Builder::output`").into());
         }
-        lower(&graph, &graph.whole(), &graph.default_shapes()?)?;
-        Ok(Model { graph: Arc::new(graph) })
+        graph.weights = graph.stated_weights.clone();
+        let shapes = graph.default_shapes()?;
+        lower(&graph, &graph.whole(), &shapes)?;
+        sharing::apply(&mut graph, &sharings)?;
+        if graph.layers.iter().any(|layer| !layer.training.loss_weights.is_empty()) {
+            lower_for_training(&graph, &graph.whole(), &shapes)?;
+        }
+        let mut model = Model { graph: Arc::new(graph) };
+        learnings.into_iter().try_for_each(|(name, learning)| model.set_learning(&name, learning))?;
+        frozen.iter().try_for_each(|name| model.freeze(name))?;
+        Ok(model)
+    }
+
+    /// What training reads of the layer that computes `node`.
+    fn training(&mut self, node: Node, purpose: &str) -> Option<&mut Training> {
+        let tensor = self.own(node, purpose)?;
+        let Some(index) = self.graph.layers.iter().position(|layer| layer.outputs == [tensor]) else {
+            self.note(Error::invalid(format!("the input `{}` cannot be a {purpose}", self.graph.tensor_name(tensor))));
+            return None;
+        };
+        Some(&mut self.graph.layers[index].training)
+    }
+
+    fn note(&mut self, mistake: Error) {
+        self.mistake.get_or_insert(mistake);
     }
 
     fn own(&mut self, node: Node, reader: &str) -> Option<TensorId> {
         if node.builder != self.id {
-            self.mistake.get_or_insert_with(|| Error::invalid(format!("`{reader}` reads a node of another builder")));
+            self.note(Error::invalid(format!("`{reader}` reads a node of another builder")));
             return None;
         }
         Some(node.tensor)

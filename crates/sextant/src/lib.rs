@@ -30,16 +30,20 @@ mod device;
 mod doctor;
 mod environment;
 mod error;
+pub mod expression;
+mod filler;
 #[cfg(feature = "download")]
 mod hub;
 #[cfg(feature = "images")]
 mod image;
 mod instance;
 pub mod layers;
+mod learning;
 mod model;
 mod networks;
 #[cfg(feature = "images")]
 mod preprocessing;
+mod sharing;
 mod tuner;
 #[cfg(feature = "images")]
 mod vision;
@@ -49,13 +53,15 @@ pub use compare::CompareOptions;
 pub use device::{Device, DeviceInfo, DeviceOptions};
 pub use doctor::{Diagnosis, Doctor, KernelFailure};
 pub use error::{Error, Result};
+pub use filler::Filler;
 #[cfg(feature = "images")]
 pub use image::Image;
 pub use instance::Instance;
+pub use learning::Learning;
 pub use model::{Download, Model};
 #[cfg(feature = "images")]
 pub use preprocessing::Preprocessing;
-pub use sextant_graph::{DType, Element, ErrorKind, Tensor};
+pub use sextant_graph::{DType, Element, ErrorKind, Fan, Tensor};
 pub use sextant_runtime::compare::{ComparedTensor, Comparison, Verdict, WorstElement};
 pub use tuner::{Tuner, Tuning};
 #[cfg(feature = "images")]
