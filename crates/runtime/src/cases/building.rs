@@ -80,3 +80,8 @@ pub fn softmax<'g>(x: Value<'g>, axes: &[usize]) -> Result<Value<'g>> {
 pub(super) fn another(x: Value<'_>) -> Result<Value<'_>> {
     x.graph().input(&x.shape())
 }
+
+/// An input that may have equal extents.
+pub(super) fn flat<'g>(graph: &'g Graph, shape: &[usize]) -> Result<Value<'g>> {
+    graph.input(&[shape::len(shape)])?.reshape(shape)
+}

@@ -8,8 +8,8 @@ use super::building::{UNEVEN, another, conv, layer, product, program, window};
 use super::tail::Tail::{self, *};
 use super::{Case, Formula, from_formulas};
 
-const POINT: [Window; 2] = [Window::POINT; 2];
-const SAME: [Window; 2] = [window(3, 1, 1); 2];
+pub const POINT: [Window; 2] = [Window::POINT; 2];
+pub const SAME: [Window; 2] = [window(3, 1, 1); 2];
 
 /// A name, the input's shape, the outputs, the windows, the groups and what follows.
 pub type Convolution = (&'static str, [usize; 4], usize, [Window; 2], usize, Tail);

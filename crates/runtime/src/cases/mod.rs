@@ -2,10 +2,13 @@
 //!
 //! A case is a small program whose inputs may be any values between -2 and 2. Its extents differ from one another, and
 //! few are multiples of a tile. A GPU compiles every variant of every step, and a dense convolution or a product has
-//! about twenty, so each of those covers several things at once.
+//! about twenty, so each of those covers several things at once. The names of those that only training needs
+//! begin with `train`.
 
+mod backward;
 pub mod building;
 mod dense;
+mod learning;
 mod maps;
 mod rows;
 mod sliding;
@@ -31,6 +34,8 @@ pub fn all() -> Result<Vec<Case>> {
     cases.extend(sliding::cases()?);
     cases.extend(rows::cases()?);
     cases.extend(maps::cases()?);
+    cases.extend(backward::cases()?);
+    cases.extend(learning::cases()?);
     Ok(cases)
 }
 

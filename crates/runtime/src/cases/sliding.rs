@@ -6,12 +6,11 @@ use sextant_graph::primitive::Reduction::{self, Max, Sum};
 use sextant_graph::primitive::Window;
 
 use super::building::{UNEVEN, conv, layer, program, window};
-use super::dense::{Convolution, convolution};
+use super::dense::{Convolution, SAME, convolution};
 use super::tail::Tail::{self, *};
 use super::{Case, Formula, from_formulas};
 
-const SAME: [Window; 2] = [window(3, 1, 1); 2];
-const ROUNDED_UP: Window = Window { pad_after: 1, ..window(3, 2, 0) };
+pub const ROUNDED_UP: Window = Window { pad_after: 1, ..window(3, 2, 0) };
 
 const DEPTHWISE: &[Convolution] = &[
     ("depthwise 3x3 residual", [2, 19, 9, 13], 19, SAME, 19, NormResidual),
@@ -24,7 +23,7 @@ const DEPTHWISE: &[Convolution] = &[
 ];
 
 /// A name, the input's shape, the reduction, the windows and what follows.
-type Pooled = (&'static str, [usize; 4], Reduction, [Window; 2], Tail);
+pub type Pooled = (&'static str, [usize; 4], Reduction, [Window; 2], Tail);
 
 const POOLS: &[Pooled] = &[
     ("max pool 2x2", [3, 16, 10, 12], Max, [window(2, 2, 0); 2], Bare),

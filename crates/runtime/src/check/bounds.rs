@@ -79,6 +79,7 @@ impl Bound {
             Mul if value.is_finite() => (a.value.abs() * b.error + (b.value.abs() + b.error) * a.error, 1.0),
             Add | Sub | Mul => (spread(function, value, a, b), 0.0),
             Div if b.may_equal(0.0, 0.0) => return Self::ANYTHING,
+            Div if a.value == 0.0 && a.error == 0.0 => (0.0, 0.0),
             Pow if a.may_equal(0.0, 0.0) => return Self::ANYTHING,
             Div | Sqrt => (spread(function, value, a, b), 4.0),
             Exp => (spread(function, value, a, b), 8.0 + a.value.abs().min(128.0)),

@@ -4,23 +4,29 @@
 //! carried through the step's arithmetic.
 
 mod bounds;
+mod filter;
+mod gradients;
+mod indexing;
+mod mixtures;
 mod oracle;
 mod probes;
+mod results;
 mod rig;
+mod roles;
 mod windows;
 
 use sextant_graph::{Result, shape};
 use sextant_plan::{Device, Kernel, Step};
 
 use bounds::Bound;
+pub use filter::Filter;
 pub use oracle::Inputs;
 use oracle::Oracle;
 pub use probes::Probe;
 use rig::{POISON, Rig, Written};
-pub use windows::Filter;
 
 /// A verdict from an earlier form of the check does not count.
-pub const REVISION: u32 = 1;
+pub const REVISION: u32 = 2;
 
 /// What every compiled kernel must pass before it answers.
 pub const FIRST_USE: &[Probe] = &[Probe::Integers, Probe::Opposites, Probe::Fractions];
@@ -38,7 +44,7 @@ pub fn probe(device: &dyn Device, step: &Step, kernel: &Kernel, probes: &[Probe]
     for (index, &probe) in probes.iter().enumerate() {
         if !probes[..=index].ends_with(&[Probe::Integers, Probe::Opposites]) {
             filter = probe.filter(step)?;
-            filter.iter().try_for_each(|filter| rig.set_filter(filter.weight()?))?;
+            rig.set_filter(filter.as_ref())?;
         }
         if let Some(fault) = try_on(&rig, step, kernel, &probe.inputs(step, filter.clone())?, &mut variety)? {
             let hint =
@@ -50,9 +56,8 @@ pub fn probe(device: &dyn Device, step: &Step, kernel: &Kernel, probes: &[Probe]
         if variety.is_seen() {
             break;
         }
-        let mut inputs = Probe::Integers.inputs(step, Probe::Integers.filter(step)?)?;
-        inputs.memory.iter_mut().flatten().for_each(|value| *value *= factor);
-        inputs.filter.iter().try_for_each(|filter| rig.set_filter(filter.weight()?))?;
+        let inputs = probes::enlarged(step, factor)?;
+        rig.set_filter(inputs.filter.as_ref())?;
         if let Some(fault) = try_on(&rig, step, kernel, &inputs, &mut variety)? {
             return Ok(Some(fault));
         }
@@ -63,7 +68,7 @@ pub fn probe(device: &dyn Device, step: &Step, kernel: &Kernel, probes: &[Probe]
 /// As [`probe`], on given inputs.
 pub fn replay(device: &dyn Device, step: &Step, kernel: &Kernel, inputs: &Inputs) -> Result<Option<Fault>> {
     let mut rig = Rig::new(device, step, kernel)?;
-    inputs.filter.iter().try_for_each(|filter| rig.set_filter(filter.weight()?))?;
+    rig.set_filter(inputs.filter.as_ref())?;
     try_on(&rig, step, kernel, inputs, &mut Variety::none())
 }
 
@@ -76,7 +81,7 @@ pub fn judge(step: &Step, kernel: &Kernel, inputs: &Inputs, output: &[f32]) -> R
 
 /// About the bytes that [`probe`] holds at once, on the host and on the device together.
 pub fn bytes_needed(step: &Step) -> u64 {
-    let filter = if let sextant_plan::Core::Conv(conv) = &step.core { shape::len(conv.filter.shape()) } else { 0 };
+    let filter = step.fixed_filter().map_or(0, |filter| shape::len(filter.shape()));
     4 * (3 * step.spans().map(|span| span as u64).sum::<u64>() + filter as u64)
 }
 

@@ -5,7 +5,8 @@ use sextant_graph::{Result, limits, shape};
 use sextant_plan::{Core, Positions, Step, Term, positions};
 
 use super::bounds::{Bound, Total};
-use super::windows::{Filter, Windows};
+use super::filter::Filter;
+use super::results::Results;
 
 /// The elements that each term is computed for at a time.
 const BLOCK: usize = 256;
@@ -15,14 +16,15 @@ const BLOCK: usize = 256;
 pub struct Inputs {
     /// All that each of [`Step::views`] but the output reaches over.
     pub memory: Vec<Vec<f32>>,
-    /// For a convolution.
+    /// A fixed filter. Or a shorter form of the second input, where that is a made-up filter, or a made-up gradient
+    /// that a filter's is summed from.
     pub filter: Option<Filter>,
 }
 
 pub struct Oracle<'a> {
     step: &'a Step,
     operands: &'a [Vec<f32>],
-    windows: Option<Windows>,
+    core: Option<Results>,
     /// The step's shape with an extent of 1 along each row.
     row_shape: Vec<usize>,
     /// For each term that is a reduction, its result in each row.
@@ -37,19 +39,19 @@ fn broadcast_strides(shape: &[usize]) -> Vec<usize> {
 impl<'a> Oracle<'a> {
     /// For a kernel with this [`sextant_plan::Kernel::error_growth`].
     pub fn new(step: &'a Step, inputs: &'a Inputs, growth: f64) -> Result<Self> {
-        let windows = |source| Windows::new(step, source, &inputs.memory[0], inputs.filter.as_ref(), growth);
-        let windows = step.source().map(windows).transpose()?;
-        let operands = &inputs.memory[usize::from(windows.is_some())..];
+        let core = Results::of(step, inputs, growth)?;
+        let operands = &inputs.memory[inputs.memory.len() - step.operands.len()..];
         let mut row_shape = step.shape.clone();
         if let Core::Rows { axes, .. } = &step.core {
             axes.iter().for_each(|&axis| row_shape[axis] = 1);
         }
         let (rows, totals) = (shape::len(&row_shape), vec![Vec::new(); step.expression.terms.len()]);
-        let mut oracle = Self { step, operands, windows, row_shape, totals };
+        let mut oracle = Self { step, operands, core, row_shape, totals };
         for (term, reduction, argument) in step.expression.reductions() {
             let mut totals = limits::filled(rows, Total::new(reduction))?;
             let strides = broadcast_strides(&oracle.row_shape);
-            oracle.each(argument, &step.shape, &strides, |row, term| totals[row].take(reduction, term));
+            let take = |row: usize, term| totals[row].take(reduction, term);
+            oracle.each(argument, &step.shape, &strides, &step.walk_order(), take);
             let length = shape::len(&step.shape) / rows.max(1);
             oracle.totals[term] = limits::collected(totals.into_iter().map(|total| total.finish(length)))?;
         }
@@ -60,13 +62,21 @@ impl<'a> Oracle<'a> {
     pub fn outputs(&self, visit: impl FnMut(usize, Bound)) {
         let step = self.step;
         let shape = if matches!(step.core, Core::Rows { reduced: true, .. }) { &self.row_shape } else { &step.shape };
-        self.each(step.expression.result(), shape, &step.output.strides, visit);
+        self.each(step.expression.result(), shape, &step.output.strides, &step.output.axis_order(), visit);
     }
 
-    /// Shows `visit` the term `result` for each element of `shape`, with the element's position by `strides`.
-    fn each(&self, result: usize, shape: &[usize], strides: &[usize], mut visit: impl FnMut(usize, Bound)) {
-        let (terms, order) = (&self.step.expression.terms, self.step.output.axis_order());
-        let walk = |strides: &[usize]| positions(shape, strides, &order);
+    /// Shows `visit` the term `result` for each element of `shape`, with the element's position by `strides`. The axes
+    /// are walked in `order`.
+    fn each(
+        &self,
+        result: usize,
+        shape: &[usize],
+        strides: &[usize],
+        order: &[usize],
+        mut visit: impl FnMut(usize, Bound),
+    ) {
+        let terms = &self.step.expression.terms;
+        let walk = |strides: &[usize]| positions(shape, strides, order);
         let mut needed = self.step.expression.needed_for(result);
         needed.extend(self.step.expression.reductions().map(|(term, ..)| term).filter(|&term| term <= result));
         needed.retain(|&term| !matches!(terms[term], Term::Reduce(..)) || !self.totals[term].is_empty());
@@ -76,7 +86,7 @@ impl<'a> Oracle<'a> {
             _ => walk(&broadcast_strides(&self.row_shape)),
         };
         let mut readers: Vec<Positions> = terms.iter().map(reader).collect();
-        let mut planes = self.windows.as_ref().map(|windows| (windows, walk(&[shape[1], 1, 0, 0])));
+        let mut core = self.core.as_ref().map(|core| (core, walk(&broadcast_strides(&core.error_shape))));
         let mut blocks = vec![[Bound::default(); BLOCK]; terms.len()];
         let mut targets = walk(strides);
         while targets.len() > 0 {
@@ -85,12 +95,12 @@ impl<'a> Oracle<'a> {
                 let (earlier, block) = blocks.split_at_mut(term);
                 let block = &mut block[0][..len];
                 let places = block.iter_mut().zip(&mut readers[term]);
-                match (&terms[term], &mut planes) {
+                match (&terms[term], &mut core) {
                     (Term::Number(number), _) => block.fill(Bound::of(*number)),
                     (Term::Operand(index), _) => places.for_each(|(to, at)| *to = Bound::of(self.operands[*index][at])),
                     (Term::Reduce(..), _) => places.for_each(|(to, row)| *to = self.totals[term][row]),
-                    (Term::Core, Some((windows, planes))) => {
-                        places.zip(planes).for_each(|((to, at), plane)| *to = windows.at(at, plane));
+                    (Term::Core, Some((core, errors))) => {
+                        places.zip(errors).for_each(|((to, at), error)| *to = core.at(at, error));
                     }
                     (Term::Core, None) => {}
                     (Term::Apply(function, arguments), _) => {
@@ -114,11 +124,14 @@ fn apply(function: Function, results: &mut [Bound], [a, b, c]: [&[Bound; BLOCK];
             }
         };
     }
-    // What follows nearly every convolution gets a loop of its own, with no choice of function inside.
+    // What follows nearly every convolution or gradient gets a loop of its own, with no choice of function inside.
     match function {
         Function::Add => all!(Function::Add),
         Function::Mul => all!(Function::Mul),
         Function::Max => all!(Function::Max),
+        Function::Sub => all!(Function::Sub),
+        Function::Greater => all!(Function::Greater),
+        Function::Select => all!(Function::Select),
         _ => all!(function),
     }
 }

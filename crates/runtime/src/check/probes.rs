@@ -1,17 +1,22 @@
 //! The made-up inputs that a kernel is checked on.
 
-use sextant_graph::primitive::Function;
-use sextant_graph::{Result, Tensor, Weight, limits, shape};
-use sextant_plan::{Conv, Core, Step, Term, positions};
+use sextant_graph::{Result, Weight, limits, shape};
+use sextant_plan::{Core, Step, View, positions};
 
+use super::bounds::EXACT_UNITS;
+use super::filter::{Filter, Form};
+use super::mixtures::{self, Digits};
 use super::oracle::Inputs;
-use super::windows::Filter;
+use super::roles::{Role, degrees_of_sums, roles};
 
 /// Lies between and around the elements of an input, and shows in any result that it reaches.
 pub const SURROUNDING: f32 = f32::INFINITY;
 
-/// The terms of each sum in [`Probe::Fractions`]: so few that rounding is far below what TF32 loses.
-const SPARSE_TERMS: usize = 24;
+/// The largest integer where nothing limits them. A maximum needs many values to choose from.
+const MANY: f32 = 64.0;
+
+/// In a row of this length, the rounding that an inexact sum is allowed could hide a term.
+const LONG_ROW: usize = 1024;
 
 /// One set of inputs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,131 +31,194 @@ pub enum Probe {
     Unrestricted,
 }
 
-/// How the expression uses one of the inputs.
-#[derive(Clone, Copy, Default)]
-struct Role {
-    /// A root, a logarithm or a power is taken of it.
-    is_positive: bool,
-    /// It multiplies something whose sign is turned already.
-    is_factor: bool,
+/// What one of a step's inputs holds.
+#[derive(Clone, Copy)]
+enum Content {
+    /// With the largest integer that they may be a multiple of.
+    Numbers(Role, f32),
+    /// The [`Filter`].
+    Weights,
+    /// What a max pooling chose from.
+    Candidates,
+    /// Into this extent.
+    Indices(usize),
 }
 
-/// The role of each of [`Inputs::memory`].
-fn roles(step: &Step) -> Vec<Role> {
-    use Function::*;
-    let terms = &step.expression.terms;
-    let mut roles = vec![Role::default(); terms.len()];
-    for (position, term) in terms.iter().enumerate().rev() {
-        let is_positive = roles[position].is_positive;
-        let (function, arguments) = match term {
-            Term::Apply(function, arguments) => (*function, arguments.as_slice()),
-            Term::Reduce(_, argument) => (Add, std::slice::from_ref(argument)),
-            _ => continue,
-        };
-        let positive = match (function, arguments) {
-            (Log | Sqrt | Pow, _) => &arguments[..1],
-            (Mul, [a, b]) if a == b => &[],
-            (Add | Mul | Div | Max | Min, _) if is_positive => arguments,
-            (Sub | Tanh, _) if is_positive => &arguments[..1],
-            (Select, _) if is_positive => &arguments[1..],
-            _ => &[],
-        };
-        positive.iter().for_each(|&argument| roles[argument].is_positive = true);
-        if let (Mul | Div, &[a, b]) = (function, arguments) {
-            let factor = if matches!(terms[b], Term::Operand(_) | Term::Number(_)) { b } else { a };
-            roles[factor].is_factor |= a != b && terms[factor] != Term::Core;
+/// That of each of [`Inputs::memory`].
+fn contents(step: &Step) -> Vec<Content> {
+    let (core, operands) = roles(step);
+    let (form, mut most) = (Form::of(step), MANY);
+    let first = Content::Numbers(
+        Role { is_condition: false, ..core },
+        form.as_ref().map_or(MANY, |form| Digits::of(form).input),
+    );
+    let mut contents = match &step.core {
+        Core::Map => vec![],
+        Core::Rows { axes, .. } => {
+            // On average, a product of differences is below twice the largest product.
+            let (room, degrees) = (EXACT_UNITS / 2.0 / step.extent(axes) as f64, degrees_of_sums(step));
+            while most > 1.0 && degrees.iter().any(|&degree| f64::from(most).powi(degree.min(3)) > room) {
+                most /= 2.0;
+            }
+            vec![]
         }
-    }
-    let leaves = step.source().map(|_| Term::Core).into_iter().chain((0..step.operands.len()).map(Term::Operand));
-    leaves.map(|leaf| terms.iter().position(|term| *term == leaf).map_or_else(Role::default, |at| roles[at])).collect()
+        Core::Conv(_) | Core::FilterGradient(_) if step.fixed_filter().is_none() => {
+            vec![first, Content::Weights]
+        }
+        Core::PoolGradient(core) if core.input.is_some() => vec![first, Content::Candidates],
+        Core::Gather(by) => vec![first, Content::Indices(by.extent)],
+        Core::ScatterAdd(by) => vec![first, Content::Indices(step.shape[by.axis])],
+        Core::Conv(_) | Core::FilterGradient(_) | Core::Pool(_) | Core::PoolGradient(_) => vec![first],
+    };
+    contents.extend(
+        operands.into_iter().map(|role| Content::Numbers(role, if role.is_label { most.min(2.0) } else { most })),
+    );
+    contents
 }
 
 /// `len` values from -1 to 1.
-fn uniform(len: usize, seed: u64) -> Result<Vec<f32>> {
+pub fn uniform(len: usize, seed: u64) -> Result<Vec<f32>> {
     let mut values = limits::filled(len, 0.0)?;
     Weight::uniform(&[len], seed, 0.0, 1.0)?.reader()?(0, &mut values)?;
     Ok(values)
 }
 
 /// A whole number from 1 to `most`, with the sign of `draw`, which is from -1 to 1.
-fn whole(draw: f32, most: f32) -> f32 {
+pub fn whole(draw: f32, most: f32) -> f32 {
     ((draw.abs() * most) as i32 as f32 + 1.0).min(most).copysign(draw)
 }
 
-impl Probe {
-    /// The filter of a convolution. [`Self::Opposites`] has that of [`Self::Integers`].
-    pub fn filter(self, step: &Step) -> Result<Option<Filter>> {
-        let Core::Conv(conv) = &step.core else { return Ok(None) };
-        let is_positive = roles(step)[0].is_positive;
-        match self {
-            Self::Integers | Self::Opposites => integer_filter(conv, is_positive),
-            Self::Fractions => sparse_filter(conv, is_positive),
-            Self::Unrestricted => {
-                Filter::whole(Weight::uniform(conv.filter.shape(), 3, 0.0, (3.0 / conv.depth() as f32).sqrt())?.load()?)
-            }
+/// [`Probe::Integers`], with its numbers multiplied by `factor`.
+pub fn enlarged(step: &Step, factor: f32) -> Result<Inputs> {
+    let mut inputs = Probe::Integers.inputs(step, Probe::Integers.filter(step)?)?;
+    for (values, content) in inputs.memory.iter_mut().zip(contents(step)) {
+        if let Content::Numbers(..) = content {
+            values.iter_mut().for_each(|value| *value *= factor);
         }
-        .map(Some)
+    }
+    Ok(inputs)
+}
+
+impl Probe {
+    /// The step's [`Filter`], if it has one. [`Self::Opposites`] has that of [`Self::Integers`].
+    pub fn filter(self, step: &Step) -> Result<Option<Filter>> {
+        let is_positive = roles(step).0.is_positive;
+        let draw = |form: Form| match self {
+            Self::Integers | Self::Opposites => mixtures::integers(&form, is_positive),
+            Self::Fractions => mixtures::sparse(&form, is_positive),
+            Self::Unrestricted => mixtures::unrestricted(&form),
+        };
+        Form::of(step).map(draw).transpose()
     }
 
     /// The step's inputs, the same each time.
-    pub fn inputs(self, step: &Step, filter: Option<Filter>) -> Result<Inputs> {
+    pub fn inputs(self, step: &Step, mut filter: Option<Filter>) -> Result<Inputs> {
         let mut memory = Vec::new();
-        for (((view, shape), role), index) in step.tensors().skip(1).zip(roles(step)).zip(1..) {
-            // Products must stay exact, and a maximum needs many values to choose from.
-            let most = if index == 1 && filter.is_some() { 4.0 } else { 64.0 };
-            let value = |draw: f32| match (self, role.is_positive) {
-                (Self::Integers, true) => whole(draw.abs(), most) * 2.0 / most,
-                // Large, because what is positive is often a small correction, as in LRN.
-                (Self::Opposites, true) => whole(1.0 - draw.abs(), most) * 64.0 / most,
-                (Self::Opposites, false) if !role.is_factor => whole(draw, most) * -2.0 / most,
-                (Self::Integers | Self::Opposites, false) => whole(draw, most) * 2.0 / most,
-                (Self::Fractions, true) => 0.1 + 1.9 * draw.abs(),
-                (Self::Fractions | Self::Unrestricted, _) => 1.9 * draw,
-            };
+        for (((view, shape), content), index) in step.tensors().skip(1).zip(contents(step)).zip(1..) {
             let seed = index * 16 + if self == Self::Opposites { Self::Integers } else { self } as u64;
-            let mut values = uniform(view.span(&shape), seed)?;
-            values.iter_mut().for_each(|draw| *draw = value(*draw));
-            if values.len() != shape::len(&shape) {
-                let mut spaced = limits::filled(values.len(), SURROUNDING)?;
-                positions(&shape, &view.strides, &view.axis_order()).for_each(|at| spaced[at] = values[at]);
-                values = spaced;
-            }
-            memory.push(values);
+            let draws = || uniform(shape::len(&shape), seed);
+            let values = match content {
+                Content::Numbers(role, most) => {
+                    let mut values = mapped(draws()?, |draw| self.number(draw, role, most));
+                    if self == Self::Opposites && !role.is_positive && !role.is_condition {
+                        balance(step, view, &shape, &mut values)?;
+                    }
+                    values
+                }
+                Content::Candidates => mapped(draws()?, |draw| self.candidate(draw)),
+                Content::Indices(extent) => self.indices(draws()?, extent),
+                Content::Weights => {
+                    let mut values = limits::filled(view.span(&shape), SURROUNDING)?;
+                    if let (Some(form), Some(weights)) = (Form::of(step), &filter) {
+                        form.write(weights, &mut values)?;
+                        filter = filter.filter(|_| !form.repeats());
+                    }
+                    memory.push(values);
+                    continue;
+                }
+            };
+            memory.push(spaced(values, view, &shape)?);
         }
         Ok(Inputs { memory, filter })
     }
-}
 
-fn filter_of(conv: &Conv, rank: usize, basis: Vec<f32>, mix: Vec<f32>) -> Result<Filter> {
-    let shape = [&[conv.groups * rank], &conv.filter.shape()[1..]].concat();
-    Ok(Filter { basis: Tensor::new(&shape, basis)?, mix: Tensor::new(&[conv.outputs(), rank], mix)? })
-}
-
-/// Each weight is an odd number times an odd one, plus an even one, so none is zero. A power of two brings the sums
-/// near 1, where activations bend.
-fn integer_filter(conv: &Conv, is_positive: bool) -> Result<Filter> {
-    let (rank, depth) = (conv.group_outputs().min(2), conv.depth());
-    let typical = if is_positive { 4.0 * depth as f32 } else { (depth as f32).sqrt() };
-    let scale = (-(6.0 * typical).log2().round()).exp2();
-    let number = |draw: f32, row: usize| {
-        let draw = if is_positive { draw.abs() } else { draw };
-        2.0 * whole(draw, 2.0) - if row.is_multiple_of(rank) { 1f32.copysign(draw) } else { 0.0 }
-    };
-    let (mut basis, mut mix) = (uniform(conv.groups * rank * depth, 1)?, uniform(conv.outputs() * rank, 2)?);
-    basis.iter_mut().enumerate().for_each(|(at, draw)| *draw = number(*draw, at / depth) * scale);
-    mix.iter_mut().enumerate().for_each(|(at, draw)| *draw = number(*draw, at) / (1 + at % rank) as f32);
-    filter_of(conv, rank, basis, mix)
-}
-
-fn sparse_filter(conv: &Conv, is_positive: bool) -> Result<Filter> {
-    let (depth, terms) = (conv.depth(), conv.depth().min(SPARSE_TERMS));
-    let away_from_zero = |draw: f32| (0.5 + draw.abs()).copysign(if is_positive { 1.0 } else { draw });
-    let (draws, mut basis) = (uniform(conv.groups * terms, 4)?, limits::filled(conv.groups * depth, 0.0)?);
-    for (row, draws) in basis.chunks_mut(depth).zip(draws.chunks(terms)) {
-        for (term, &draw) in draws.iter().enumerate() {
-            let at = (term as u64 * (depth as u64 - 1) / (terms as u64 - 1).max(1)) as usize;
-            row[at] = away_from_zero(draw) / (terms as f32).sqrt();
+    #[inline]
+    fn number(self, draw: f32, role: Role, most: f32) -> f32 {
+        match (self, role.is_positive) {
+            // A mask lets each element through once.
+            (Self::Integers, _) if role.is_condition && draw < 0.0 => 0.0,
+            (Self::Opposites, _) if role.is_condition && draw >= 0.0 => 0.0,
+            (Self::Integers, true) => whole(draw.abs(), most) * 2.0 / most,
+            // Large, because what is positive is often a small correction, as in LRN.
+            (Self::Opposites, true) => whole(1.0 - draw.abs(), most) * 64.0 / most,
+            (Self::Opposites, false) if !role.is_factor => whole(draw, most) * -2.0 / most,
+            (Self::Integers | Self::Opposites, false) => whole(draw, most) * 2.0 / most,
+            (Self::Fractions, true) => 0.1 + 1.9 * draw.abs(),
+            (Self::Fractions | Self::Unrestricted, _) => 1.9 * draw,
         }
     }
-    filter_of(conv, 1, basis, uniform(conv.outputs(), 5)?.into_iter().map(away_from_zero).collect())
+
+    #[inline]
+    fn candidate(self, draw: f32) -> f32 {
+        match self {
+            // Most windows have ties.
+            Self::Integers => (1.5 * draw).round(),
+            // Padding would win every window, if it counted.
+            Self::Opposites => -whole(draw.abs(), MANY),
+            Self::Unrestricted if draw > 0.9 => f32::NAN,
+            Self::Fractions | Self::Unrestricted => draw,
+        }
+    }
+
+    /// A quarter of them are the first or the last, so those are repeated. Two probes have some that name nothing.
+    fn indices(self, draws: Vec<f32>, extent: usize) -> Vec<f32> {
+        let last = (extent - 1) as f32;
+        let mut indices =
+            mapped(draws, |draw| ((0.5 + draw * 2.0 / 3.0) * extent as f32).floor().clamp(0.0, last) + 0.0);
+        let (count, ends) = (indices.len(), if self == Self::Fractions { [last, 0.0] } else { [0.0, last] });
+        (indices[0], indices[count - 1]) = ends.into();
+        if matches!(self, Self::Opposites | Self::Unrestricted) {
+            let invalid = [extent as f32, -1.0, 0.5, f32::NAN, 2f32.powi(32), f32::NEG_INFINITY, -0.5];
+            let places = indices.iter_mut().skip(count / 3).step_by((count / 11).max(3));
+            places.zip(invalid).for_each(|(index, invalid)| *index = invalid);
+        }
+        indices
+    }
+}
+
+fn mapped(mut draws: Vec<f32>, value: impl Fn(f32) -> f32) -> Vec<f32> {
+    draws.iter_mut().for_each(|draw| *draw = value(*draw));
+    draws
+}
+
+/// All that a view reaches over, from its elements in the order of their memory.
+fn spaced(values: Vec<f32>, view: &View, shape: &[usize]) -> Result<Vec<f32>> {
+    if view.span(shape) == values.len() {
+        return Ok(values);
+    }
+    let mut spaced = limits::filled(view.span(shape), SURROUNDING)?;
+    positions(shape, &view.strides, &view.axis_order()).zip(values).for_each(|(at, value)| spaced[at] = value);
+    Ok(spaced)
+}
+
+/// Where a step sums long rows more than once, changes a few values so that each row adds up to 0. Its mean
+/// is then exact, and so are the sums that use it, such as the variance.
+fn balance(step: &Step, view: &View, shape: &[usize], values: &mut [f32]) -> Result<()> {
+    let Core::Rows { axes, .. } = &step.core else { return Ok(()) };
+    if axes.iter().map(|&axis| shape[axis]).product::<usize>() < LONG_ROW || degrees_of_sums(step).len() < 2 {
+        return Ok(());
+    }
+    let mut rows = shape.to_vec();
+    axes.iter().for_each(|&axis| rows[axis] = 1);
+    let strides = View::row_major(view.slot, &rows).strides;
+    let (walk, mut sums) =
+        (|| positions(shape, &strides, &view.axis_order()), limits::filled(shape::len(&rows), 0f64)?);
+    values.iter().zip(walk()).for_each(|(&value, row)| sums[row] += f64::from(value));
+    for (value, row) in values.iter_mut().zip(walk()) {
+        let balanced = (f64::from(*value) - sums[row]).clamp(-2.0, 2.0) as f32;
+        if balanced != 0.0 {
+            sums[row] += f64::from(balanced - std::mem::replace(value, balanced));
+        }
+    }
+    Ok(())
 }

@@ -1,8 +1,9 @@
 //! One kernel in memory of its own, with a guard on both sides of each tensor.
 
-use sextant_graph::{Result, Weight, limits};
+use sextant_graph::{Result, limits, shape};
 use sextant_plan::{ALIGNMENT, Address, Call, Device, Handle, Kernel, Step};
 
+use super::filter::Filter;
 use super::probes::SURROUNDING;
 use crate::weights::{DeviceWeights, Wanted};
 
@@ -53,7 +54,10 @@ pub struct Rig<'a> {
     /// For each of [`Step::views`].
     tensors: Vec<Guarded>,
     scratch: Guarded,
+    takes_filter: bool,
     filter: Option<Handle>,
+    /// The input that the step overwrites, as an index into its memory.
+    overwritten: Option<usize>,
 }
 
 /// The output's buffer after a launch.
@@ -67,12 +71,18 @@ impl<'a> Rig<'a> {
     pub fn new(device: &'a dyn Device, step: &Step, kernel: &'a Kernel) -> Result<Self> {
         let tensor = |(view, span): (&sextant_plan::View, _)| Guarded::new(device, view.offset % ALIGNMENT, span, true);
         let tensors = step.views().zip(step.spans()).map(tensor).collect::<Result<_>>()?;
-        Ok(Self { device, kernel, tensors, scratch: Guarded::new(device, 0, kernel.scratch, false)?, filter: None })
+        let (scratch, takes_filter) = (Guarded::new(device, 0, kernel.scratch, false)?, step.fixed_filter().is_some());
+        // The gaps of an output are poisoned and those of an input are not, so the two can be one only without gaps.
+        let is_dense = step.output.span(&step.shape) == shape::len(&step.shape);
+        let overwritten = step.views().skip(1).position(|view| is_dense && *view == step.output);
+        Ok(Self { device, kernel, tensors, scratch, takes_filter, filter: None, overwritten })
     }
 
-    pub fn set_filter(&mut self, weight: Weight) -> Result<()> {
+    /// Packs a fixed filter. Any other is among the inputs of a launch.
+    pub fn set_filter(&mut self, filter: Option<&Filter>) -> Result<()> {
+        let Some(filter) = filter.filter(|_| self.takes_filter) else { return Ok(()) };
         self.filter = None;
-        let wanted = [Wanted { weight, packing: self.kernel.packing.clone() }];
+        let wanted = [Wanted { weight: filter.weight()?, packing: self.kernel.packing.clone() }];
         self.filter = DeviceWeights::default().provide(self.device, &wanted, Some(1))?.pop();
         Ok(())
     }
@@ -86,9 +96,14 @@ impl<'a> Rig<'a> {
         for tensor in [output, &self.scratch] {
             device.write(&tensor.at(0), &tensor.image(&[], f32::from_bits(POISON))?)?;
         }
+        let mut views: Vec<Address> = self.tensors.iter().map(|tensor| tensor.at(tensor.start)).collect();
+        if let Some(input) = self.overwritten {
+            device.write(&output.at(0), &output.image(&memory[input], f32::from_bits(POISON))?)?;
+            views[1 + input] = views[0].clone();
+        }
         let call = Call {
             code: self.kernel.code.clone(),
-            views: self.tensors.iter().map(|tensor| tensor.at(tensor.start)).collect(),
+            views,
             filter: self.filter.clone(),
             scratch: self.scratch.buffer.clone(),
         };

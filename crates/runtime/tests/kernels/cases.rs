@@ -12,6 +12,15 @@ use crate::answers::{random_inputs, reference};
 
 pub const PRECISION: &str = "dot product in full precision";
 
+/// What the tests of kernels keep to: the cases whose names contain it.
+pub fn only() -> String {
+    std::env::var("SEXTANT_TEST_ONLY").unwrap_or_default()
+}
+
+pub fn chosen() -> Vec<Case> {
+    cases::all().unwrap().into_iter().filter(|case| case.name.contains(&only())).collect()
+}
+
 pub fn named(name: &str) -> Case {
     cases::all().unwrap().into_iter().find(|case| case.name == name).unwrap()
 }
@@ -67,19 +76,19 @@ fn there_are_a_hundred_with_short_unique_names_and_unequal_extents() {
 }
 
 #[test]
-fn they_use_all_sixteen_functions() {
+fn they_use_all_seventeen_functions() {
     let nodes = cases::all().unwrap().into_iter().flat_map(|case| case.program.nodes);
     let functions =
         nodes.filter_map(|node| if let Primitive::Map(function) = node.primitive { Some(function) } else { None });
-    assert_eq!(functions.collect::<HashSet<_>>().len(), 16);
+    assert_eq!(functions.collect::<HashSet<_>>().len(), 17);
 }
 
 #[test]
-fn an_h100_compiles_under_a_thousand_kernels() {
+fn an_h100_compiles_under_1400_kernels() {
     let (device, cases) = (cuda_properties(90, 132, 227), cases::all().unwrap());
     let kernels: usize = cases.iter().flat_map(gpu_steps).map(|step| Variant::all(&step, &device).len()).sum();
     println!("{kernels} kernels for {} cases", cases.len());
-    assert!(kernels < 1000, "{kernels}");
+    assert!(kernels < 1400, "{kernels}");
 }
 
 #[test]

@@ -3,14 +3,13 @@
 use sextant_drivers::Nvrtc;
 use sextant_gpu::Variant;
 use sextant_plan::Step;
-use sextant_runtime::cases;
 
-use crate::cases::{cuda_properties, few_trials, gpu_steps};
+use crate::cases::{chosen, cuda_properties, few_trials, gpu_steps};
 
 #[test]
 fn every_variant_compiles_with_nvrtc() {
     let Ok(nvrtc) = Nvrtc::open() else { return sextant_testing::skip("NVRTC") };
-    let mut steps: Vec<Step> = cases::all().unwrap().iter().flat_map(gpu_steps).collect();
+    let mut steps: Vec<Step> = chosen().iter().flat_map(gpu_steps).collect();
     let devices = [(53, 1, 48), (75, 40, 64), (90, 132, 227)];
     for (architecture, compute_units, local_kibibytes) in devices {
         let device = cuda_properties(architecture, compute_units, local_kibibytes);

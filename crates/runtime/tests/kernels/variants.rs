@@ -6,11 +6,11 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use sextant_plan::{Device, schedule};
-use sextant_runtime::cases::{self, Case, trials};
+use sextant_runtime::cases::{Case, trials};
 use sextant_runtime::{Choice, Settings, Target};
 
 use crate::answers::{random_inputs, reference};
-use crate::cases::{PRECISION, few_trials};
+use crate::cases::{PRECISION, chosen, few_trials};
 use crate::devices::{self, Watched, assert_same};
 
 const TOLERANCE: f32 = 2e-5;
@@ -62,7 +62,7 @@ fn is_small(Case { program, .. }: &Case) -> bool {
 }
 
 fn check_gpu(device: &Arc<dyn Device>) {
-    let mut cases = cases::all().unwrap();
+    let mut cases = chosen();
     if is_simulated() {
         cases.retain(is_small);
     }
@@ -72,7 +72,7 @@ fn check_gpu(device: &Arc<dyn Device>) {
 #[test]
 fn on_the_cpu() {
     // The best instruction set offers the variants of the others too.
-    check(&devices::cpus()[0], &cases::all().unwrap(), true);
+    check(&devices::cpus()[0], &chosen(), true);
 }
 
 #[test]
