@@ -11,6 +11,8 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::thread::Thread;
 use std::time::{Duration, Instant};
 
+use crate::subnormals::Flushing;
+
 const SPIN: Duration = Duration::from_micros(500);
 
 /// Takes a task's index, and the index of the thread that runs it.
@@ -55,6 +57,7 @@ impl Shared {
     }
 
     fn serve(&self, thread: usize) {
+        let _flushing = Flushing::start();
         let (mut served, mut idle_since) = (0, Instant::now());
         while !self.stopped.load(Relaxed) {
             let open = (0..256).find_map(|_| {
@@ -117,7 +120,7 @@ impl Crew {
         if free {
             self.workers.iter().for_each(Thread::unpark);
         }
-        Team(free.then_some(&self.shared))
+        Team { shared: free.then_some(&self.shared), _flushing: Flushing::start() }
     }
 }
 
@@ -129,12 +132,15 @@ impl Drop for Crew {
 }
 
 /// The right to hand out jobs.
-pub struct Team<'a>(Option<&'a Shared>);
+pub struct Team<'a> {
+    shared: Option<&'a Shared>,
+    _flushing: Flushing,
+}
 
 impl Team<'_> {
     /// Calls `work(task, thread)` once for each task. No two calls at one time have the same `thread`.
     pub fn run(&mut self, tasks: usize, work: &Work<'_>) {
-        let Some(shared) = self.0.filter(|_| tasks > 1) else { return (0..tasks).for_each(|task| work(task, 0)) };
+        let Some(shared) = self.shared.filter(|_| tasks > 1) else { return (0..tasks).for_each(|task| work(task, 0)) };
         for (thread, cursor) in shared.cursors.iter().enumerate() {
             cursor.0.store(shared.stretch_start(thread, tasks), Relaxed);
         }
@@ -148,7 +154,7 @@ impl Team<'_> {
 
 impl Drop for Team<'_> {
     fn drop(&mut self) {
-        if let Some(shared) = self.0 {
+        if let Some(shared) = self.shared {
             shared.led.store(false, Release);
         }
     }

@@ -25,7 +25,8 @@ pub struct Cpu {
 struct Code {
     routines: Built,
     threads: usize,
-    has_source: bool,
+    /// How many tensors the core reads.
+    reads: usize,
     spans: Vec<usize>,
     filter_len: Option<usize>,
     scratch: usize,
@@ -113,9 +114,10 @@ impl Cpu {
             code.filter_len.map(|len| floats(call.filter.as_ref().ok_or_else(foreign)?, 0, len)).transpose()?;
         let memory = Memory {
             output: views[0],
-            source: if code.has_source { views[1] } else { std::ptr::null() },
+            source: if code.reads > 0 { views[1] } else { std::ptr::null() },
+            second: if code.reads > 1 { views[2] } else { std::ptr::null() },
             filter: filter.unwrap_or(std::ptr::null_mut()),
-            operands: views[1 + usize::from(code.has_source)..].iter().map(|view| view.cast_const()).collect(),
+            operands: views[1 + code.reads..].iter().map(|view| view.cast_const()).collect(),
             scratch: floats(&call.scratch, 0, code.scratch)?,
         };
         Ok(Checked { code, memory, _call: call.clone() })
@@ -165,9 +167,9 @@ impl Device for Cpu {
         let packing = routines[0].packing();
         let scratch = routines.iter().map(|routine| routine.scratch()).max().unwrap_or(0);
         let filter_len = packing.as_ref().map(|packing| packing.panels().saturating_mul(packing.panel_len()));
-        let (has_source, spans) = (step.source().is_some(), step.spans().collect());
+        let (reads, spans) = (step.core.reads(&step.shape).len(), step.spans().collect());
         let error_growth = routines[0].error_growth();
-        let code = Arc::new(Code { routines, threads, has_source, spans, filter_len, scratch });
+        let code = Arc::new(Code { routines, threads, reads, spans, filter_len, scratch });
         Ok(Kernel { code, packing, scratch, error_growth, compiled: false })
     }
 

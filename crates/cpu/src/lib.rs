@@ -13,11 +13,14 @@ mod conv;
 mod crew;
 mod device;
 mod elementwise;
+mod gradient;
 mod host;
+mod indexing;
 mod instruction_set;
 mod routine;
 mod sliding;
 mod store;
+mod subnormals;
 mod vector;
 
 pub use device::Cpu;

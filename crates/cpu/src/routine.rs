@@ -2,11 +2,13 @@
 
 use std::sync::Arc;
 
-use sextant_plan::{Core, Packing, Step};
+use sextant_plan::{Core, Packing, Step, Term};
 
-use crate::conv::{Direct, Winograd, winograd};
+use crate::conv::{Direct, Spread, Winograd, spread, winograd};
 use crate::crew::Team;
 use crate::elementwise::{Map, Rows};
+use crate::gradient::{DenseGradient, DepthwiseGradient, Unpool};
+use crate::indexing::Indexed;
 use crate::sliding::Sliding;
 use crate::store::Fused;
 use crate::vector::Vector;
@@ -14,7 +16,10 @@ use crate::vector::Vector;
 /// The memory of one call. Pointers that the step has no use for are null.
 pub struct Memory {
     pub output: *mut f32,
+    /// The first and the second of [`Core::reads`].
     pub source: *const f32,
+    pub second: *const f32,
+    /// A fixed filter, packed.
     pub filter: *const f32,
     pub operands: Vec<*const f32>,
     pub scratch: *mut f32,
@@ -58,6 +63,10 @@ pub enum Method {
     Depthwise,
     Direct,
     Winograd,
+    Spread,
+    Unpool,
+    Gather,
+    Scatter,
 }
 
 impl Method {
@@ -67,14 +76,24 @@ impl Method {
             Core::Map => &[Self::Map],
             Core::Rows { .. } => &[Self::Rows],
             Core::Pool(_) => &[Self::Pool],
-            Core::FilterGradient(_) | Core::PoolGradient(_) | Core::Gather(_) | Core::ScatterAdd(_) => &[],
-            Core::Conv(conv) if conv.filter.live().is_some() => &[],
+            Core::PoolGradient(_) => &[Self::Unpool],
+            Core::Gather(_) => &[Self::Gather],
+            Core::ScatterAdd(_) => &[Self::Scatter],
+            Core::FilterGradient(core) if core.group_channels() == 1 && core.group_outputs() == 1 => {
+                &[Self::Depthwise, Self::Direct]
+            }
+            Core::FilterGradient(_) => &[Self::Direct],
             Core::Conv(conv) if conv.group_channels() == 1 && conv.group_outputs() == 1 => {
                 &[Self::Depthwise, Self::Direct]
             }
-            Core::Conv(conv) if !winograd::applies(conv) => &[Self::Direct],
-            Core::Conv(conv) if winograd::pays(step, conv) => &[Self::Winograd, Self::Direct],
-            Core::Conv(_) => &[Self::Direct, Self::Winograd],
+            Core::Conv(conv) => match (winograd::applies(conv), spread::applies(conv)) {
+                (true, _) if winograd::pays(step, conv) => &[Self::Winograd, Self::Direct],
+                (_, true) if spread::pays(step, conv) => &[Self::Spread, Self::Direct],
+                (true, true) => &[Self::Direct, Self::Winograd, Self::Spread],
+                (true, false) => &[Self::Direct, Self::Winograd],
+                (false, true) => &[Self::Direct, Self::Spread],
+                (false, false) => &[Self::Direct],
+            },
         }
     }
 
@@ -85,8 +104,9 @@ impl Method {
 
 /// None if the method is not one of [`Method::all_for`] the step.
 pub fn build<V: Vector>(step: &Step, method: Method, threads: usize) -> Option<Built> {
-    let matched = step.source().map(|_| Fused::recognise(step));
-    let fused = matched.flatten().unwrap_or_default();
+    let has_store = matches!(step.core, Core::Conv(_) | Core::Pool(_) | Core::PoolGradient(_));
+    let matched = has_store.then(|| Fused::recognise(step)).flatten();
+    let fused = matched.unwrap_or_default();
     let main: Box<dyn Routine> = match (method, &step.core) {
         (Method::Map, Core::Map) => Box::new(Map::<V>::new(step, threads)),
         (Method::Rows, Core::Rows { axes, reduced }) => Box::new(Rows::<V>::new(step, axes, *reduced, threads)),
@@ -94,10 +114,20 @@ pub fn build<V: Vector>(step: &Step, method: Method, threads: usize) -> Option<B
         (Method::Depthwise, Core::Conv(conv)) => Box::new(Sliding::<V>::depthwise(step, conv, fused)),
         (Method::Direct, Core::Conv(conv)) => Box::new(Direct::<V>::new(step, conv, fused, threads)),
         (Method::Winograd, Core::Conv(conv)) => Box::new(Winograd::<V>::new(step, conv, fused, threads)),
+        (Method::Spread, Core::Conv(conv)) => {
+            Box::new(Spread::<V>::new(step, &conv.source, conv.filter.live()?, fused, threads))
+        }
+        (Method::Direct, Core::FilterGradient(core)) => Box::new(DenseGradient::<V>::new(step, core, threads)),
+        (Method::Depthwise, Core::FilterGradient(core)) => Box::new(DepthwiseGradient::<V>::new(step, core)),
+        (Method::Unpool, Core::PoolGradient(core)) => Box::new(Unpool::<V>::new(step, core, fused, threads)),
+        (Method::Gather, Core::Gather(by)) => Box::new(Indexed::new(step, by, false)),
+        (Method::Scatter, Core::ScatterAdd(by)) => Box::new(Indexed::new(step, by, true)),
         _ => return None,
     };
     // An expression that the store cannot apply in registers gets a second pass over the output.
-    let rest = matches!(matched, Some(None)).then(|| Box::new(Map::<V>::new(step, threads)) as Box<dyn Routine>);
+    let is_bare = step.expression.terms[step.expression.result()] == Term::Core;
+    let rest = (step.core.computes() && matched.is_none() && !is_bare)
+        .then(|| Box::new(Map::<V>::new(step, threads)) as Box<dyn Routine>);
     Some(std::iter::once(main).chain(rest).collect())
 }
 

@@ -3,17 +3,17 @@
 //! A task is one row of the output. Windows are clipped to the image, so nothing is copied; those that lie wholly
 //! inside it go several at once. A depthwise filter is panels of `[tap][channel]`.
 
-use std::marker::PhantomData;
 use std::ops::Range;
 use std::sync::Arc;
 
 use sextant_graph::primitive::{Reduction, Window};
 use sextant_plan::{Conv, Packing, Panels, Pool, Source, Step, TermOrder};
 
+use crate::conv::Packer;
 use crate::crew::Team;
 use crate::routine::{Memory, Routine, share};
 use crate::store::{Fused, Pixel, Place, Store};
-use crate::vector::{Vector, lanes_in};
+use crate::vector::{Vector, by_columns, lanes_in};
 
 const MAX: u8 = 0;
 const SUM: u8 = 1;
@@ -30,7 +30,7 @@ pub struct Sliding<V> {
     store: Store,
     operation: u8,
     filter: Option<Panels>,
-    vector: PhantomData<V>,
+    packer: Option<Packer<V>>,
 }
 
 /// The taps of a window that lie inside the image.
@@ -40,8 +40,9 @@ struct Inside {
     columns: Range<usize>,
 }
 
+/// The taps of the window at `output` that lie inside an input of this extent.
 #[inline(always)]
-fn taps_inside(window: Window, output: usize, extent: usize) -> Range<usize> {
+pub fn taps_inside(window: Window, output: usize, extent: usize) -> Range<usize> {
     let start = output * window.stride;
     let [before, within] = [window.pad_before, window.pad_before + extent].map(|edge| edge.saturating_sub(start));
     match window.dilation {
@@ -53,20 +54,15 @@ fn taps_inside(window: Window, output: usize, extent: usize) -> Range<usize> {
 impl<V: Vector> Sliding<V> {
     pub fn pool(step: &Step, pool: &Pool, fused: Fused) -> Self {
         let operation = if pool.reduction == Reduction::Max { MAX } else { SUM };
-        Self {
-            source: pool.source.clone(),
-            store: Store::new(step, fused),
-            operation,
-            filter: None,
-            vector: PhantomData,
-        }
+        Self { source: pool.source.clone(), store: Store::new(step, fused), operation, filter: None, packer: None }
     }
 
     pub fn depthwise(step: &Step, conv: &Conv, fused: Fused) -> Self {
         let panels = Panels::new(conv, V::COLUMNS * V::LANES, TermOrder::ByTap);
-        let filter = Some(Panels { groups: 1, group_outputs: conv.outputs(), granule: V::LANES, ..panels });
-        let store = Store::new(step, fused);
-        Self { source: conv.source.clone(), store, operation: WEIGHTED, filter, vector: PhantomData }
+        let panels = Panels { groups: 1, group_outputs: conv.outputs(), granule: V::LANES, ..panels };
+        let (store, packer) = (Store::new(step, fused), Packer::new(conv, &panels));
+        let filter = packer.is_none().then_some(panels);
+        Self { source: conv.source.clone(), store, operation: WEIGHTED, filter, packer }
     }
 
     #[inline(always)]
@@ -101,19 +97,9 @@ impl<V: Vector> Sliding<V> {
             // The window's corner may lie before the image: the offset wraps, and wraps back at a tap inside.
             places[index] = self.store.place(pixel, corner.offset(strides).wrapping_sub(padding));
         }
-        let (all, width) = (self.store.shape.channels, V::COLUMNS * V::LANES);
-        for channel in (0..all).step_by(width) {
-            let channels = (channel, width.min(all - channel));
-            // SAFETY: passed on from the caller; the channels reach into the last vector.
-            unsafe {
-                match channels.1.div_ceil(V::LANES) {
-                    4 if V::COLUMNS == 4 => self.tile::<OPERATION, P, 4>(memory, &places, inside, channels),
-                    3 if V::COLUMNS == 4 => self.tile::<OPERATION, P, 3>(memory, &places, inside, channels),
-                    2 => self.tile::<OPERATION, P, 2>(memory, &places, inside, channels),
-                    _ => self.tile::<OPERATION, P, 1>(memory, &places, inside, channels),
-                }
-            }
-        }
+        let all = self.store.shape.channels;
+        // SAFETY: passed on from the caller; the channels reach into the last vector.
+        unsafe { by_columns!(all, |N, channels| self.tile::<OPERATION, P, N>(memory, &places, inside, channels)) }
     }
 
     #[inline(always)]
@@ -125,7 +111,8 @@ impl<V: Vector> Sliding<V> {
         (first, channels): (usize, usize),
     ) {
         let (strides, [down, across]) = (self.source.strides(), self.source.windows);
-        let panel = memory.filter.wrapping_add(first * down.kernel * across.kernel);
+        let filter = if self.packer.is_some() { memory.scratch.cast_const() } else { memory.filter };
+        let panel = filter.wrapping_add(first * down.kernel * across.kernel);
         // SAFETY: only taps inside the image are read, and a panel holds `N` vectors for each tap.
         unsafe {
             let mut sums = [[V::splat(if OPERATION == MAX { f32::NEG_INFINITY } else { 0.0 }); N]; P];
@@ -168,7 +155,7 @@ impl<V: Vector> Sliding<V> {
 
 impl<V: Vector> Routine for Sliding<V> {
     fn scratch(&self) -> usize {
-        0
+        self.packer.as_ref().map_or(0, Packer::len)
     }
 
     fn packing(&self) -> Option<Arc<dyn Packing>> {
@@ -180,6 +167,10 @@ impl<V: Vector> Routine for Sliding<V> {
         let rows = shape.batch * shape.height;
         let taps = self.source.windows.iter().fold(shape.width * shape.channels, |n, w| n.saturating_mul(w.kernel));
         let tasks = rows.div_ceil(TASK.div_ceil(taps));
+        if let Some(packer) = &self.packer {
+            // SAFETY: passed on from the caller.
+            unsafe { packer.pack_all(memory, 0, team) };
+        }
         // SAFETY: passed on from the caller; each task writes its own rows.
         team.run(tasks, &|task, _| unsafe {
             match self.operation {

@@ -1,5 +1,6 @@
 //! Storing a register tile, with the usual fused work applied on the way:
-//! `clamp(leak(sum * scale + shift + residual))`, any part of which may be absent.
+//! `gate(clamp(leak(sum * scale + shift + residual)))`, any part of which may be absent. The gate is the gradient of a
+//! ReLU: it passes a value where another tensor is positive.
 
 use sextant_graph::primitive::Function;
 use sextant_plan::{Nchw, Step, Term};
@@ -25,6 +26,21 @@ pub struct Fused {
     slope: Option<Coefficient>,
     floor: Option<f32>,
     ceiling: Option<f32>,
+    gate: Option<Gate>,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Gate {
+    operand: usize,
+    /// Whether it has the output's strides. Otherwise it has those of any residual.
+    like_output: bool,
+}
+
+impl Gate {
+    #[inline(always)]
+    fn pixel(self, memory: &Memory, place: &Place) -> *const f32 {
+        memory.operands[self.operand].wrapping_add(if self.like_output { place.output } else { place.residual })
+    }
 }
 
 impl Fused {
@@ -44,6 +60,15 @@ impl Fused {
         let residual = |term| operand(term).filter(|&index| channels == 1 || step.operands[index].strides[1] == 1);
 
         let mut at = step.expression.result();
+        let mut gate = None;
+        if let Term::Apply(Function::Select, arguments) = &terms[at]
+            && let Term::Apply(Function::Greater, pair) = &terms[arguments[0]]
+            && (number(pair[1]), number(arguments[2])) == (Some(0.0), Some(0.0))
+            && let Some(operand) = residual(pair[0])
+        {
+            gate = Some(Gate { operand, like_output: step.operands[operand].strides == step.output.strides });
+            at = arguments[1];
+        }
         let ceiling = peel(terms, &mut at, Function::Min, number);
         let floor = peel(terms, &mut at, Function::Max, number);
         let mut slope = None;
@@ -60,7 +85,11 @@ impl Fused {
         let shift = peel(terms, &mut at, Function::Add, coefficient);
         let scale = peel(terms, &mut at, Function::Mul, coefficient);
         let has_nan = terms.iter().any(|term| matches!(term, Term::Number(number) if number.is_nan()));
-        (terms[at] == Term::Core && !has_nan).then_some(Self { scale, shift, residual, slope, floor, ceiling })
+        let has_strides = gate.zip(residual).is_none_or(|(gate, residual)| {
+            gate.like_output || step.operands[gate.operand].strides == step.operands[residual].strides
+        });
+        let fused = Self { scale, shift, residual, slope, floor, ceiling, gate };
+        (terms[at] == Term::Core && !has_nan && has_strides).then_some(fused)
     }
 }
 
@@ -126,7 +155,8 @@ pub struct Store {
 
 impl Store {
     pub fn new(step: &Step, fused: Fused) -> Self {
-        let residual = Nchw::of(&fused.residual.map_or(&step.output, |index| &step.operands[index]).strides);
+        let other = fused.residual.or(fused.gate.map(|gate| gate.operand));
+        let residual = Nchw::of(&other.map_or(&step.output, |index| &step.operands[index]).strides);
         Self { shape: Nchw::of(&step.shape), fused, output: Nchw::of(&step.output.strides), residual }
     }
 
@@ -142,6 +172,9 @@ impl Store {
             V::prefetch(memory.output.wrapping_add(place.output + channel));
             if let Some(residual) = self.fused.residual.and_then(|index| memory.operands.get(index)) {
                 V::prefetch(residual.wrapping_add(place.residual + channel));
+            }
+            if let Some(gate) = self.fused.gate {
+                V::prefetch(gate.pixel(memory, place).wrapping_add(channel));
             }
         }
     }
@@ -177,7 +210,7 @@ impl Store {
                 }
             };
         }
-        let Fused { scale, shift, residual, slope, floor, ceiling } = &self.fused;
+        let Fused { scale, shift, residual, slope, floor, ceiling, gate } = &self.fused;
         // SAFETY: `recognise` took the indices from the step, and checked that each operand's channels are adjacent.
         unsafe {
             if let Some(scale) = *scale {
@@ -205,6 +238,16 @@ impl Store {
             }
             if let Some(ceiling) = *ceiling {
                 update!(|sum, value| value.less_or(sum), Coefficient::Number(ceiling));
+            }
+            if let Some(gate) = *gate {
+                let zero = V::splat(0.0);
+                for row in 0..P {
+                    let from = gate.pixel(memory, &*places.add(row)).add(first);
+                    for column in 0..N {
+                        let value = V::load_up_to(from.add(column * V::LANES), lanes_in::<V, N>(column, channels));
+                        sums[row][column] = value.if_greater(zero, sums[row][column], zero);
+                    }
+                }
             }
             let start = memory.output.add(first);
             for row in 0..P {

@@ -1,13 +1,14 @@
 //! Direct convolution: a matrix product that reads its windows in place.
 //!
 //! A task is one panel of output channels over a chunk of pixels. The terms go in blocks whose weights stay in the
-//! first-level cache while every tile of the chunk uses them, and while the next block is fetched.
+//! first-level cache while every tile of the chunk uses them, and while the next block is fetched. A live filter is packed
+//! first, or a block at a time where there are too few pixels for anything else to use that block.
 
-use std::marker::PhantomData;
 use std::sync::Arc;
 
 use sextant_plan::{Conv, Nchw, Packing, Panels, Step, TermOrder};
 
+use super::live::Packer;
 use super::padding::Padding;
 use super::tile::{Product, Segment, panel_width, tile_pixels};
 use crate::crew::Team;
@@ -39,7 +40,9 @@ pub struct Direct<V> {
     /// The floats of unfinished sums that each thread keeps.
     partial: usize,
     threads: usize,
-    vector: PhantomData<V>,
+    packer: Option<Packer<V>>,
+    /// Whether each task packs its own blocks.
+    packs_blocks: bool,
 }
 
 /// The terms of a sum in the filter's order, cut into blocks of about equal depth, `most` at most.
@@ -69,7 +72,7 @@ fn blocks(conv: &Conv, strides: Nchw, most: usize) -> Vec<Vec<Segment>> {
 
 impl<V: Vector> Direct<V> {
     pub fn new(step: &Step, conv: &Conv, fused: Fused, threads: usize) -> Self {
-        let (store, width) = (Store::new(step, fused), panel_width::<V>(conv));
+        let (store, width) = (Store::new(step, fused), panel_width::<V>(conv.group_outputs()));
         let panels = Panels { granule: V::LANES, ..Panels::new(conv, width, TermOrder::ByTap) };
         let padding = conv.source.is_padded().then(|| Padding::new(&conv.source));
         let strides = padding.as_ref().map_or(conv.source.strides(), Padding::strides);
@@ -90,10 +93,19 @@ impl<V: Vector> Direct<V> {
         if panels.panels() < 8 * threads && worthwhile >= threads {
             chunks = (chunks..).find(|chunks| (chunks * panels.panels()).is_multiple_of(threads)).unwrap_or(chunks);
         }
-        let chunks = chunks.min(pixels.div_ceil(tile));
+        let packer = Packer::new(conv, &panels);
+        let packs_blocks = packer.is_some() && panels.taps == 1 && pixels <= MAX_CHUNK && panels.panels() >= threads;
+        let chunks = if packs_blocks { 1 } else { chunks.min(pixels.div_ceil(tile)) };
         let partial = if blocks.len() > 1 { pixels.div_ceil(chunks) * width } else { 0 }.next_multiple_of(16);
         let steps = Nchw { height, width: across_step, ..strides };
-        Self { store, panels, padding, steps, blocks, chunks, by_panel, partial, threads, vector: PhantomData }
+        Self { store, panels, padding, steps, blocks, chunks, by_panel, partial, threads, packer, packs_blocks }
+    }
+
+    /// The scratch memory holds each thread's unfinished sums, then live weights, then the padded input.
+    fn padding_offset(&self) -> usize {
+        let weights =
+            if self.packs_blocks { self.threads * BLOCK } else { self.packer.as_ref().map_or(0, Packer::len) };
+        weights.saturating_add(self.threads * self.partial)
     }
 
     /// The chunk and the panel of a task.
@@ -112,9 +124,11 @@ impl<V: Vector> Direct<V> {
             pixel.advance(shape);
         }
         let outputs = self.panels.outputs(panel);
-        let panel_at = |panel: usize| memory.filter.wrapping_add(panel * self.panels.panel_len());
+        let packed = memory.scratch.wrapping_add(self.threads * self.partial);
+        let filter = if self.packer.is_some() { packed.cast_const() } else { memory.filter };
+        let panel_at = |panel: usize| filter.wrapping_add(panel * self.panels.panel_len());
         let input = match self.padding {
-            Some(_) => memory.scratch.wrapping_add(self.threads * self.partial).cast_const(),
+            Some(_) => memory.scratch.wrapping_add(self.padding_offset()).cast_const(),
             None => memory.source,
         };
         let mut product = Product {
@@ -125,17 +139,25 @@ impl<V: Vector> Direct<V> {
             weights: panel_at(panel),
             channels: (outputs.start, outputs.len()),
             partial: memory.scratch.wrapping_add(thread * self.partial),
+            partial_stride: outputs.len().next_multiple_of(V::LANES),
             resume: false,
             finish: None,
             upcoming: std::ptr::null(),
         };
+        let mut done = 0;
         for (index, block) in self.blocks.iter().enumerate() {
             let depth: usize = block.iter().map(|segment| segment.len).sum();
             product.segments = block;
-            product.upcoming = product.weights.wrapping_add(depth * outputs.len().next_multiple_of(V::LANES));
+            product.upcoming = product.weights.wrapping_add(depth * product.partial_stride);
             if index + 1 == self.blocks.len() {
                 product.finish = Some((&self.store, memory));
                 product.upcoming = panel_at(self.split(task + 1).1);
+            }
+            if let Some(packer) = self.packer.as_ref().filter(|_| self.packs_blocks) {
+                let own = packed.wrapping_add(thread * BLOCK);
+                // SAFETY: passed on from the caller; with one tap, a block's terms are channels.
+                unsafe { packer.pack(memory, panel, done..done + depth, own, 0) };
+                (product.weights, product.upcoming, done) = (own, own, done + depth);
             }
             // SAFETY: passed on from the caller. Every window lies inside the input, or inside its padded copy.
             unsafe { product.run::<V>() };
@@ -146,18 +168,21 @@ impl<V: Vector> Direct<V> {
 
 impl<V: Vector> Routine for Direct<V> {
     fn scratch(&self) -> usize {
-        self.padding.as_ref().map_or(0, Padding::len).saturating_add(self.threads * self.partial)
+        self.padding.as_ref().map_or(0, Padding::len).saturating_add(self.padding_offset())
     }
 
     fn packing(&self) -> Option<Arc<dyn Packing>> {
-        Some(Arc::new(self.panels.clone()))
+        self.packer.is_none().then(|| Arc::new(self.panels.clone()) as _)
     }
 
     unsafe fn run(&self, memory: &Memory, team: &mut Team<'_>) {
         // SAFETY: passed on from the caller; each task writes its own pixels of its own channels.
         unsafe {
             if let Some(padding) = &self.padding {
-                padding.fill(memory, self.threads * self.partial, team);
+                padding.fill(memory, self.padding_offset(), team);
+            }
+            if let Some(packer) = self.packer.as_ref().filter(|_| !self.packs_blocks) {
+                packer.pack_all(memory, self.threads * self.partial, team);
             }
             team.run(self.chunks * self.panels.panels(), &|task, thread| self.task(memory, task, thread));
         }

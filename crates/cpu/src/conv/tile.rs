@@ -3,11 +3,9 @@
 //! A tile is `P` pixels by `N` vectors of output channels. For each term of the sum it loads `N` vectors of weights,
 //! which lie one after another in a panel, and multiplies them by one broadcast input of each pixel.
 
-use sextant_plan::Conv;
-
 use crate::routine::{Memory, share};
 use crate::store::{Place, Store};
-use crate::vector::{CACHE_LINE, Vector};
+use crate::vector::{CACHE_LINE, Vector, by_size};
 
 /// Each pixel takes a general register for its address.
 const MAX_PIXELS: usize = 8;
@@ -19,10 +17,10 @@ pub struct Segment {
     pub len: usize,
 }
 
-/// The width of the panels for a convolution, in floats: the widest, unless that leaves a last panel of one vector,
+/// The width of the panels for so many outputs, in floats: the widest, unless that leaves a last panel of one vector,
 /// which would be limited by its loads.
-pub fn panel_width<V: Vector>(conv: &Conv) -> usize {
-    let vectors = conv.group_outputs().div_ceil(V::LANES);
+pub fn panel_width<V: Vector>(outputs: usize) -> usize {
+    let vectors = outputs.div_ceil(V::LANES);
     vectors.div_ceil(vectors.div_ceil(V::COLUMNS)) * V::LANES
 }
 
@@ -43,6 +41,8 @@ pub struct Product<'a> {
     pub channels: (usize, usize),
     /// `[pixel][channel]` likewise: where unfinished sums are kept.
     pub partial: *mut f32,
+    /// The floats between its pixels.
+    pub partial_stride: usize,
     /// Whether to go on from the sums in `partial`.
     pub resume: bool,
     /// Where the sums go if these are their last terms.
@@ -63,20 +63,13 @@ impl Product<'_> {
         for tile in 0..tiles {
             let pixels = share(self.places.len(), tiles, tile);
             let ahead = (self.upcoming.wrapping_add(tile * depth * pace), pace);
-            macro_rules! by_size {
-                ($($columns:literal: $($pixels:literal)*;)*) => {
-                    match (columns, pixels.len()) {
-                        $($(
-                            ($columns, $pixels) if const { $columns <= V::COLUMNS && $columns * $pixels <= V::SUMS } => {
-                                // SAFETY: passed on from the caller.
-                                unsafe { V::enter(#[inline(always)] || self.tile::<V, $pixels, $columns>(pixels.start, ahead)) }
-                            }
-                        )*)*
-                        _ => unreachable!("`tile_pixels` and `panel_width` give only these sizes"),
-                    }
-                };
+            // SAFETY: passed on from the caller.
+            unsafe {
+                by_size!(
+                    (columns, pixels.len()), |P, N| self.tile::<V, P, N>(pixels.start, ahead),
+                    1: 1 2 3 4 5 6 7 8; 2: 1 2 3 4 5 6 7 8; 3: 1 2 3 4 5 6 7 8; 4: 1 2 3 4 5 6;
+                )
             }
-            by_size!(1: 1 2 3 4 5 6 7 8; 2: 1 2 3 4 5 6 7 8; 3: 1 2 3 4 5 6 7 8; 4: 1 2 3 4 5 6;);
         }
     }
 
@@ -88,7 +81,8 @@ impl Product<'_> {
     ) {
         // SAFETY: passed on from the caller; `first + P` pixels exist.
         unsafe {
-            let (places, partial) = (self.places.as_ptr().add(first), self.partial.wrapping_add(first * N * V::LANES));
+            let (places, partial) =
+                (self.places.as_ptr().add(first), self.partial.wrapping_add(first * self.partial_stride));
             if let Some((store, memory)) = self.finish {
                 for row in 0..P {
                     store.prefetch::<V>(memory, &*places.add(row), (self.channels.0, N * V::LANES));
@@ -98,7 +92,7 @@ impl Product<'_> {
             if self.resume {
                 for row in 0..P {
                     for column in 0..N {
-                        sums[row][column] = V::load(partial.add((row * N + column) * V::LANES));
+                        sums[row][column] = V::load(partial.add(row * self.partial_stride + column * V::LANES));
                     }
                 }
             }
@@ -134,9 +128,10 @@ impl Product<'_> {
             if let Some((store, memory)) = self.finish {
                 return store.write::<V, P, N>(memory, sums, places, self.channels);
             }
+            let stride = self.partial_stride;
             for row in 0..P {
                 for column in 0..N {
-                    sums[row][column].store(partial.add((row * N + column) * V::LANES));
+                    sums[row][column].store(partial.add(row * stride + column * V::LANES));
                 }
             }
         }

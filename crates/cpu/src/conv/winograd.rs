@@ -4,18 +4,18 @@
 //! the channels are mixed by an ordinary matrix product. The transformed inputs of a chunk of patches are
 //! `[point][patch][channel]`, and so are the products, for one panel of output channels at a time.
 
-use std::marker::PhantomData;
 use std::ops::Range;
 use std::sync::Arc;
 
 use sextant_plan::{Conv, Nchw, Packing, Panels, Source, Step, TermOrder};
 
+use super::live::Packer;
 use super::tile::{Product, Segment, panel_width, tile_pixels};
-use super::winograd_transforms::{POINTS, Transformed, to_outputs, to_points};
+use super::winograd_transforms::{POINTS, Transformed, taps_to_points, to_outputs, to_points};
 use crate::crew::Team;
 use crate::routine::{Memory, Routine, share};
 use crate::store::{Fused, Pixel, Place, Store};
-use crate::vector::Vector;
+use crate::vector::{MAX_LANES, Vector};
 
 const MAX_CHUNK: usize = 64;
 
@@ -30,11 +30,16 @@ pub fn applies(conv: &Conv) -> bool {
     plain && conv.groups == 1
 }
 
-/// With few channels the transforms cost more than they save, and with few patches so does reading the filter.
+/// With few channels the transforms cost more than they save, and with few patches so does reading the filter, or
+/// transforming a live one.
 pub fn pays(step: &Step, conv: &Conv) -> bool {
     let shape = Nchw::of(&step.shape);
     let patches = shape.height.div_ceil(4) * shape.width.div_ceil(4);
-    conv.group_channels() >= 16 && conv.outputs() >= 16 && shape.batch * patches >= 9 && shape.plane() >= 8 * patches
+    let fewest = if conv.filter.live().is_some() { 24 } else { 9 };
+    conv.group_channels() >= 16
+        && conv.outputs() >= 16
+        && shape.batch * patches >= fewest
+        && shape.plane() >= 8 * patches
 }
 
 pub struct Winograd<V> {
@@ -53,12 +58,12 @@ pub struct Winograd<V> {
     /// The floats between two points of the products.
     product_stride: usize,
     threads: usize,
-    vector: PhantomData<V>,
+    packer: Option<Packer<V>>,
 }
 
 impl<V: Vector> Winograd<V> {
     pub fn new(step: &Step, conv: &Conv, fused: Fused, threads: usize) -> Self {
-        let (store, width) = (Store::new(step, fused), panel_width::<V>(conv));
+        let (store, width) = (Store::new(step, fused), panel_width::<V>(conv.outputs()));
         let filter = Transformed(Panels { granule: V::LANES, ..Panels::new(conv, width, TermOrder::ByTap) });
         let grid = Nchw { height: store.shape.height.div_ceil(4), width: store.shape.width.div_ceil(4), ..store.shape };
         let (patches, tile) = (grid.batch * grid.plane(), tile_pixels::<V>(width));
@@ -76,7 +81,7 @@ impl<V: Vector> Winograd<V> {
         // An odd number of cache lines between points keeps the 36 of them out of each other's cache sets.
         let spaced = |len: usize| (len.div_ceil(16) | 1).saturating_mul(16);
         let (input_stride, product_stride) = (spaced(chunk.saturating_mul(patch_stride)), spaced(chunk * width));
-        let (source, vector) = (conv.source.clone(), PhantomData);
+        let (source, packer) = (conv.source.clone(), Packer::new(conv, &filter.0));
         Self {
             source,
             store,
@@ -88,7 +93,7 @@ impl<V: Vector> Winograd<V> {
             input_stride,
             product_stride,
             threads,
-            vector,
+            packer,
         }
     }
 
@@ -99,6 +104,43 @@ impl<V: Vector> Winograd<V> {
     /// The transformed inputs of a chunk if they are shared, else of a thread.
     fn inputs(&self, memory: &Memory, owner: usize) -> *mut f32 {
         memory.scratch.wrapping_add(POINTS * (self.threads * self.product_stride + owner * self.input_stride))
+    }
+
+    /// Where a live filter lies in the scratch memory, after the products and the inputs.
+    fn filter_offset(&self) -> usize {
+        let inputs = self.input_stride.saturating_mul(if self.shared { self.chunks } else { self.threads });
+        inputs.saturating_add(self.threads * self.product_stride).saturating_mul(POINTS)
+    }
+
+    /// Transforms some input channels of a panel of a live filter.
+    #[inline(always)]
+    unsafe fn transform_filter(&self, memory: &Memory, packer: &Packer<V>, panel: usize, channels: Range<usize>) {
+        const TAP: usize = MAX_LANES * 4 * MAX_LANES;
+        let width = self.filter.outputs(panel).len().next_multiple_of(V::LANES);
+        let point_stride = self.source.shape.channels * width;
+        let mut taps = std::mem::MaybeUninit::<[[f32; TAP]; 9]>::uninit();
+        let taps = taps.as_mut_ptr().cast::<f32>();
+        for first in channels.clone().step_by(MAX_LANES) {
+            let some = first..channels.end.min(first + MAX_LANES);
+            // SAFETY: passed on from the caller; only what was just packed is read from `taps`.
+            unsafe {
+                packer.pack(memory, panel, some.clone(), taps, TAP);
+                let to = memory.scratch.add(self.filter_offset() + panel * self.filter.panel_len() + first * width);
+                for at in (0..some.len() * width).step_by(V::LANES) {
+                    let mut half = [[V::splat(0.0); 6]; 3];
+                    for row in 0..3 {
+                        let from = taps.add(3 * row * TAP + at);
+                        half[row] = taps_to_points([V::load(from), V::load(from.add(TAP)), V::load(from.add(2 * TAP))]);
+                    }
+                    for column in 0..6 {
+                        let points = taps_to_points([half[0][column], half[1][column], half[2][column]]);
+                        for row in 0..6 {
+                            points[row].store(to.add((row * 6 + column) * point_stride + at));
+                        }
+                    }
+                }
+            }
+        }
     }
 
     /// Transforms one patch of the input, with zeros beyond the image, to `to`.
@@ -203,7 +245,9 @@ impl<V: Vector> Winograd<V> {
         let places: [Place; MAX_CHUNK] =
             std::array::from_fn(|index| Place { source: index * self.patch_stride, ..Place::default() });
         let products = memory.scratch.wrapping_add(thread * POINTS * self.product_stride);
-        let mut weights = memory.filter.wrapping_add(panel * self.filter.panel_len());
+        let live = memory.scratch.wrapping_add(self.filter_offset()).cast_const();
+        let filter = if self.packer.is_some() { live } else { memory.filter };
+        let mut weights = filter.wrapping_add(panel * self.filter.panel_len());
         let blocks = channels.div_ceil(BLOCK / width);
         for point in 0..POINTS {
             for terms in (0..blocks).map(|block| share(channels, blocks, block)) {
@@ -214,6 +258,7 @@ impl<V: Vector> Winograd<V> {
                     weights,
                     channels: (outputs.start, outputs.len()),
                     partial: products.wrapping_add(point * self.product_stride),
+                    partial_stride: width,
                     resume: terms.start > 0,
                     finish: None,
                     upcoming: weights.wrapping_add(terms.len() * width),
@@ -239,12 +284,12 @@ impl<V: Vector> Winograd<V> {
 
 impl<V: Vector> Routine for Winograd<V> {
     fn scratch(&self) -> usize {
-        let inputs = self.input_stride.saturating_mul(if self.shared { self.chunks } else { self.threads });
-        inputs.saturating_add(self.threads * self.product_stride).saturating_mul(POINTS)
+        let live = self.packer.as_ref().map_or(0, |_| self.filter.panels().saturating_mul(self.filter.panel_len()));
+        self.filter_offset().saturating_add(live)
     }
 
     fn packing(&self) -> Option<Arc<dyn Packing>> {
-        Some(Arc::new(self.filter.clone()))
+        self.packer.is_none().then(|| Arc::new(self.filter.clone()) as _)
     }
 
     /// Along each dimension, the three transforms multiply independent roundings by at most 4.5 in the 2-norm.
@@ -256,6 +301,14 @@ impl<V: Vector> Routine for Winograd<V> {
         let panels = self.filter.panels();
         // SAFETY: passed on from the caller; each task writes its own patches, of its own channels.
         unsafe {
+            if let Some(packer) = &self.packer {
+                packer.share_out(team, &|panel, channels| {
+                    V::enter(
+                        #[inline(always)]
+                        || self.transform_filter(memory, packer, panel, channels),
+                    )
+                });
+            }
             if !self.shared {
                 return team.run(self.chunks, &|chunk, thread| {
                     let inputs = self.inputs(memory, thread);

@@ -12,6 +12,9 @@ use crate::vector::Vector;
 const A: f32 = 0.625;
 const B: f32 = 1.5;
 
+/// What a filter's values at 0, at ±A and at ±B are multiplied by.
+const SCALES: [f32; 3] = [1.0 / (A * A * B * B), 0.5 / (A * A * (A * A - B * B)), 0.5 / (B * B * (B * B - A * A))];
+
 /// The points of a patch: 6 by 6.
 pub const POINTS: usize = 36;
 
@@ -70,6 +73,23 @@ fn filter_points([first, middle, last]: [f64; 3]) -> [f64; 6] {
         (first + point * middle + point * point * last) * (0.5 / (point * point * (point * point - other * other)))
     };
     [first * (1.0 / (a * a * b * b)), at(a, b), at(-a, b), at(b, a), at(-b, a), last]
+}
+
+/// [`filter_points`] for a filter that is transformed at each run.
+///
+/// # Safety
+/// The processor has the instruction set.
+#[inline(always)]
+pub unsafe fn taps_to_points<V: Vector>([first, middle, last]: [V; 3]) -> [V; 6] {
+    // SAFETY: passed on from the caller.
+    unsafe {
+        let (even_a, odd_a) = (last.mul_add(V::splat(A * A), first), middle.mul(V::splat(A)));
+        let (even_b, odd_b) = (last.mul_add(V::splat(B * B), first), middle.mul(V::splat(B)));
+        let [zero, a, b] = [V::splat(SCALES[0]), V::splat(SCALES[1]), V::splat(SCALES[2])];
+        let (plus_a, minus_a, plus_b, minus_b) =
+            (even_a.add(odd_a), even_a.sub(odd_a), even_b.add(odd_b), even_b.sub(odd_b));
+        [first.mul(zero), plus_a.mul(a), minus_a.mul(a), plus_b.mul(b), minus_b.mul(b), last]
+    }
 }
 
 /// A transformed filter: panels of `[point][input channel][output channel]`.

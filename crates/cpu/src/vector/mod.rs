@@ -87,7 +87,70 @@ pub trait Vector: Copy + Send + Sync + 'static {
     fn greater_or(self, other: Self) -> Self;
     /// `self` where it is less, else `other`; so `other` if either is NaN.
     fn less_or(self, other: Self) -> Self;
+    /// `then` where `self > other`, else `otherwise`.
+    fn if_greater(self, other: Self, then: Self, otherwise: Self) -> Self;
+    /// `then` where `self >= other`, else `otherwise`.
+    fn if_at_least(self, other: Self, then: Self, otherwise: Self) -> Self;
+    /// `then` where `self == other`, else `otherwise`.
+    fn if_equal(self, other: Self, then: Self, otherwise: Self) -> Self;
+    /// The lanes of the two in turn, starting with the first of `self`.
+    fn interleave(self, other: Self) -> [Self; 2];
 }
+
+/// Transposes the square of the first [`Vector::LANES`] rows.
+#[inline(always)]
+pub fn transposed<V: Vector>(mut rows: [V; MAX_LANES]) -> [V; MAX_LANES] {
+    // Each round moves one bit of an element's row into its lane, and one of its lane into its row.
+    macro_rules! rounds {
+        ($($lanes:literal)*) => {$(
+            if V::LANES >= $lanes {
+                let before = rows;
+                for row in 0..V::LANES / 2 {
+                    [rows[2 * row], rows[2 * row + 1]] = before[row].interleave(before[row + V::LANES / 2]);
+                }
+            }
+        )*};
+    }
+    rounds!(2 4 8 16);
+    rows
+}
+
+/// Cuts `$all` channels into tiles, and runs `$work` for each with its first channel and their number in `$channels`,
+/// and its vectors in the constant `$n`. `V` is the vector.
+macro_rules! by_columns {
+    ($all:expr, |$n:ident, $channels:ident| $work:expr) => {
+        for first in (0..$all).step_by(V::COLUMNS * V::LANES) {
+            let $channels = (first, (V::COLUMNS * V::LANES).min($all - first));
+            by_columns!(@ $channels.1.div_ceil(V::LANES), $n, $work, 1 2 3 4);
+        }
+    };
+    (@ $vectors:expr, $n:ident, $work:expr, $($count:literal)*) => {
+        match $vectors {
+            $($count if const { $count <= V::COLUMNS } => {
+                const $n: usize = $count;
+                $work
+            })*
+            _ => unreachable!("a tile has no more vectors"),
+        }
+    };
+}
+pub(crate) use by_columns;
+
+/// Runs `$work` in a function of its own, with the vectors and the rows of `$size` in the constants `$n` and `$p`. The
+/// list gives the rows that each number of vectors may have. `V` is the vector.
+macro_rules! by_size {
+    ($size:expr, |$p:ident, $n:ident| $work:expr, $($columns:literal: $($rows:literal)*;)*) => {
+        match $size {
+            $($(($columns, $rows) if const { $columns <= V::COLUMNS && $columns * $rows <= V::SUMS } => {
+                const $p: usize = $rows;
+                const $n: usize = $columns;
+                V::enter(#[inline(always)] || $work)
+            })*)*
+            _ => unreachable!("a tile of this size does not fit in the registers"),
+        }
+    };
+}
+pub(crate) use by_size;
 
 /// The real lanes in vector `column` of a tile that is `N` vectors and `channels` floats across.
 #[inline(always)]

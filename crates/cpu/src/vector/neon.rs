@@ -18,6 +18,16 @@ macro_rules! arithmetic {
     )*};
 }
 
+macro_rules! choices {
+    ($($method:ident $compare:ident),*) => {$(
+        #[inline(always)]
+        fn $method(self, other: Self, then: Self, otherwise: Self) -> Self {
+            // SAFETY: `self` proves the instruction set.
+            Self(unsafe { vbslq_f32($compare(self.0, other.0), then.0, otherwise.0) })
+        }
+    )*};
+}
+
 impl Vector for Neon {
     const LANES: usize = 4;
     const COLUMNS: usize = 4;
@@ -57,6 +67,14 @@ impl Vector for Neon {
         // SAFETY: `self` proves the instruction set.
         Self(unsafe { vfmaq_f32(addend.0, self.0, factor.0) })
     }
+
+    #[inline(always)]
+    fn interleave(self, other: Self) -> [Self; 2] {
+        // SAFETY: `self` proves the instruction set.
+        unsafe { [Self(vzip1q_f32(self.0, other.0)), Self(vzip2q_f32(self.0, other.0))] }
+    }
+
+    choices!(if_greater vcgtq_f32, if_at_least vcgeq_f32, if_equal vceqq_f32);
 
     arithmetic! {
         add(a, b) = vaddq_f32(a, b);

@@ -18,6 +18,18 @@ macro_rules! arithmetic {
     )*};
 }
 
+macro_rules! choices {
+    ($($method:ident $compare:tt)*) => {$(
+        #[inline(always)]
+        fn $method(self, other: Self, mut then: Self, otherwise: Self) -> Self {
+            for lane in 0..4 {
+                then.0[lane] = if self.0[lane] $compare other.0[lane] { then.0[lane] } else { otherwise.0[lane] };
+            }
+            then
+        }
+    )*};
+}
+
 impl Vector for Portable {
     const LANES: usize = 4;
     const COLUMNS: usize = 2;
@@ -50,6 +62,14 @@ impl Vector for Portable {
         // Not fused: without the instruction, that is a slow library call.
         self.mul(factor).add(addend)
     }
+
+    #[inline(always)]
+    fn interleave(self, other: Self) -> [Self; 2] {
+        let (a, b) = (self.0, other.0);
+        [Self([a[0], b[0], a[1], b[1]]), Self([a[2], b[2], a[3], b[3]])]
+    }
+
+    choices!(if_greater > if_at_least >= if_equal ==);
 
     arithmetic! {
         add(a, b) = a + b;

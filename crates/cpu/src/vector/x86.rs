@@ -4,6 +4,15 @@ use std::arch::x86_64::*;
 
 use super::Vector;
 
+macro_rules! choices {
+    ($($method:ident $predicate:ident),*) => {$(
+        #[inline(always)]
+        fn $method(self, other: Self, then: Self, otherwise: Self) -> Self {
+            self.choose::<$predicate>(other, then, otherwise)
+        }
+    )*};
+}
+
 macro_rules! x86_vector {
     (
         $name:ident($register:ty), $features:literal, lanes $lanes:literal, columns $columns:literal, sums $sums:literal,
@@ -61,6 +70,8 @@ macro_rules! x86_vector {
                 }
             )*
 
+            choices!(if_greater _CMP_GT_OQ, if_at_least _CMP_GE_OQ, if_equal _CMP_EQ_OQ);
+
             $($partial)*
         }
     };
@@ -85,6 +96,23 @@ x86_vector! {
         // SAFETY: `count` is under 8, and masked lanes are not written.
         unsafe { _mm256_maskstore_ps(to, _mm256_loadu_si256(AVX2_MASKS.as_ptr().add(8 - count).cast()), self.0) }
     }
+
+    #[inline(always)]
+    fn interleave(self, other: Self) -> [Self; 2] {
+        // SAFETY: `self` proves the instruction set.
+        unsafe {
+            let (low, high) = (_mm256_unpacklo_ps(self.0, other.0), _mm256_unpackhi_ps(self.0, other.0));
+            [Self(_mm256_permute2f128_ps::<0x20>(low, high)), Self(_mm256_permute2f128_ps::<0x31>(low, high))]
+        }
+    }
+}
+
+impl Avx2 {
+    #[inline(always)]
+    fn choose<const PREDICATE: i32>(self, other: Self, then: Self, otherwise: Self) -> Self {
+        // SAFETY: `self` proves the instruction set.
+        Self(unsafe { _mm256_blendv_ps(otherwise.0, then.0, _mm256_cmp_ps::<PREDICATE>(self.0, other.0)) })
+    }
 }
 
 x86_vector! {
@@ -102,5 +130,23 @@ x86_vector! {
     unsafe fn store_first(self, to: *mut f32, count: usize) {
         // SAFETY: masked lanes are not written.
         unsafe { _mm512_mask_storeu_ps(to, (1 << count) - 1, self.0) }
+    }
+
+    #[inline(always)]
+    fn interleave(self, other: Self) -> [Self; 2] {
+        // SAFETY: `self` proves the instruction set.
+        unsafe {
+            let low = _mm512_setr_epi32(0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23);
+            let high = _mm512_add_epi32(low, _mm512_set1_epi32(8));
+            [Self(_mm512_permutex2var_ps(self.0, low, other.0)), Self(_mm512_permutex2var_ps(self.0, high, other.0))]
+        }
+    }
+}
+
+impl Avx512 {
+    #[inline(always)]
+    fn choose<const PREDICATE: i32>(self, other: Self, then: Self, otherwise: Self) -> Self {
+        // SAFETY: `self` proves the instruction set.
+        Self(unsafe { _mm512_mask_blend_ps(_mm512_cmp_ps_mask::<PREDICATE>(self.0, other.0), otherwise.0, then.0) })
     }
 }

@@ -1,0 +1,11 @@
+//! The gradients that are not convolutions: those of filters, and of pooling.
+
+mod dense;
+mod depthwise;
+mod outer;
+mod partials;
+mod pool;
+
+pub use dense::DenseGradient;
+pub use depthwise::DepthwiseGradient;
+pub use pool::Unpool;
