@@ -3,8 +3,8 @@
 //! A kernel names an element by a few coordinates, each of which counts through some of the step's axes. `store` takes
 //! those and `known`, an array of the values that the kernel worked out itself: the core's results, or a row's totals.
 
-use sextant_graph::primitive::Function;
-use sextant_plan::{Run, Step, Term, View, runs};
+use sextant_graph::primitive::{Function, Reduction};
+use sextant_plan::{Core, Run, Step, Term, View, runs};
 
 /// A name, and the axes that it counts through, outermost first.
 pub type Coordinate = (&'static str, Vec<usize>);
@@ -12,7 +12,7 @@ pub type Coordinate = (&'static str, Vec<usize>);
 pub struct Generator<'a> {
     pub step: &'a Step,
     pub coordinates: Vec<Coordinate>,
-    /// How many neighbours along the last coordinate `store` handles: 1, or 4 starting at a multiple of 4.
+    /// How many neighbours along the last coordinate a function handles: 1, or 4 starting at a multiple of 4.
     pub width: usize,
 }
 
@@ -74,12 +74,16 @@ fn apply(function: Function, arguments: &[usize]) -> String {
 impl Generator<'_> {
     /// The address in `tensor` of the element `lane` positions on from the coordinates.
     fn address(&self, tensor: &str, view: &View, lane: usize) -> String {
+        self.address_in(&self.step.shape, tensor, view, lane)
+    }
+
+    fn address_in(&self, shape: &[usize], tensor: &str, view: &View, lane: usize) -> String {
         let mut sum = format!("{tensor}_at");
         for (index, (name, axes)) in self.coordinates.iter().enumerate() {
             let is_moved = lane > 0 && index + 1 == self.coordinates.len();
             let name = if is_moved { format!("({name} + {lane})") } else { (*name).to_owned() };
             let mut inner = 1;
-            for (depth, run) in runs(&self.step.shape, &view.strides, axes).into_iter().enumerate().rev() {
+            for (depth, run) in runs(shape, &view.strides, axes).into_iter().enumerate().rev() {
                 // Unsigned division is the cheaper, and a signed sum lets constants move into the instruction.
                 let index = match (inner, depth) {
                     (1, 0) => name.clone(),
@@ -131,34 +135,52 @@ impl Generator<'_> {
 
     fn signature(&self) -> String {
         let coordinates: String = self.coordinates.iter().map(|(name, _)| format!(", int {name}")).collect();
-        format!("PARAMETERS{coordinates}, const float* known")
+        format!("PARAMETERS{coordinates}")
     }
 
-    /// `store`, and for a step with reductions `reduced_term`, which gives the term that a pass adds up.
-    pub fn functions(&self) -> String {
-        let (step, result) = (self.step, self.step.expression.result());
+    /// Statements that leave the value of `result` in `x`, and for the other lanes in `y`, `z` and `w`.
+    fn lanes(&self, result: usize) -> String {
         let mut text = String::new();
-        if step.expression.reductions().next().is_some() {
-            text += &format!("INLINE float reduced_term({}, int pass) {{\n", self.signature());
-            for (pass, (_, _, argument)) in step.expression.reductions().enumerate() {
-                text += &format!(
-                    "  if (pass == {pass}) {{\n{}    return t{argument};\n  }}\n",
-                    self.statements(argument, 0)
-                );
-            }
-            text += "  return 0.0f;\n}\n";
-        }
-
-        text += &format!("INLINE void store({}) {{\n", self.signature());
-        for (index, view) in step.operands.iter().enumerate().filter(|(_, view)| self.four(view) == Four::Vector) {
-            text += &format!(
-                "  const float4 vector{index} = GLOBAL4({});\n",
-                self.address(&format!("operand{index}"), view, 0)
-            );
+        for (index, view) in self.step.operands.iter().enumerate().filter(|(_, view)| self.four(view) == Four::Vector) {
+            let address = self.address(&format!("operand{index}"), view, 0);
+            text += &format!("  const float4 vector{index} = GLOBAL4({address});\n");
         }
         for (lane, name) in LANES.iter().enumerate().take(self.width) {
             text += &format!("  float {name};\n  {{\n{}    {name} = t{result};\n  }}\n", self.statements(result, lane));
         }
+        text
+    }
+
+    /// `reduced_term`, which gives what a pass adds up: one term, or the total of four.
+    fn reduced_term(&self) -> String {
+        let mut text = format!("INLINE float reduced_term({}, const float* known, int pass) {{\n", self.signature());
+        for (pass, (_, reduction, argument)) in self.step.expression.reductions().enumerate() {
+            let body = match (self.width, reduction) {
+                (1, _) => format!("{}    return t{argument};", self.statements(argument, 0)),
+                (_, Reduction::Sum) => format!("{}  return (x + y) + (z + w);", self.lanes(argument)),
+                (_, Reduction::Max) => format!("{}  return fmax(fmax(x, y), fmax(z, w));", self.lanes(argument)),
+            };
+            text += &format!("  if (pass == {pass}) {{\n{body}\n  }}\n");
+        }
+        text + "  return 0.0f;\n}\n"
+    }
+
+    /// `store`, with `reduced_term` for a step with reductions, and a reader of each tensor for one with indices.
+    pub fn functions(&self) -> String {
+        let (step, result) = (self.step, self.step.expression.result());
+        let mut text = String::new();
+        match step.core {
+            Core::Rows { .. } => text += &self.reduced_term(),
+            Core::Gather(_) | Core::ScatterAdd(_) => {
+                for (name, (view, shape)) in ["source", "indices"].into_iter().zip(step.core.reads(&step.shape)) {
+                    let (signature, address) = (self.signature(), self.address_in(&shape, name, view, 0));
+                    text += &format!("INLINE float {name}_value({signature}) {{\n  return *({address});\n}}\n");
+                }
+            }
+            _ => {}
+        }
+
+        text += &format!("INLINE void store({}, const float* known) {{\n{}", self.signature(), self.lanes(result));
         if self.four(&step.output) == Four::Vector {
             text +=
                 &format!("  *(GLOBAL float4*)({}) = FLOAT4(x, y, z, w);\n", self.address("output", &step.output, 0));

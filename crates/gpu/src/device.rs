@@ -15,6 +15,12 @@ use crate::{Prepared, Variant};
 /// A kernel that is loaded for as long as a step uses it. The lock is held while it is compiled.
 type Loaded = Arc<Mutex<Option<Weak<dyn Any + Send + Sync>>>>;
 
+/// The launches of one variant.
+struct Code {
+    kernels: Vec<Handle>,
+    has_scratch: bool,
+}
+
 /// A device behind CUDA or OpenCL.
 pub struct Gpu {
     driver: Arc<dyn Driver>,
@@ -91,24 +97,32 @@ impl Device for Gpu {
     }
 
     fn source(&self, step: &Step, variant: &str) -> Option<String> {
-        self.prepare(step, variant).map(|prepared| prepared.source)
+        self.prepare(step, variant).map(|prepared| prepared.launches().map(|(source, _)| source).collect())
     }
 
     fn build(&self, step: &Step, variant: &str) -> Result<Kernel> {
         let unknown = || Error::invalid(format!("{} has no variant {variant} for `{step}`", self.description.id));
-        let Prepared { source, geometry, packing } = self.prepare(step, variant).ok_or_else(unknown)?;
-        let (code, compiled) = self.load(&source, geometry)?;
-        Ok(Kernel { code, packing, scratch: 0, error_growth: 1.0, compiled })
+        let prepared = self.prepare(step, variant).ok_or_else(unknown)?;
+        let loaded = prepared.launches().map(|(source, geometry)| self.load(source, geometry));
+        let (kernels, compiled): (Vec<Handle>, Vec<bool>) = loaded.collect::<Result<_>>()?;
+        let Prepared { packing, scratch, .. } = prepared;
+        let code = Arc::new(Code { kernels, has_scratch: scratch > 0 });
+        Ok(Kernel { code, packing, scratch, error_growth: 1.0, compiled: compiled.contains(&true) })
     }
 
     fn record(&self, calls: &[Call]) -> Result<Handle> {
-        let launch = |call: &Call| {
+        let mut launches = Vec::new();
+        for call in calls {
+            let foreign = || Error::new(ErrorKind::Device, "a GPU was handed a kernel that another device made");
+            let Code { kernels, has_scratch } = call.code.downcast_ref().ok_or_else(foreign)?;
             // `allocate` keeps every offset within an `i32`.
             let view = |view: &Address| [Argument::Memory(view.buffer.clone()), Argument::Int(view.offset as i32)];
-            let arguments = call.views.iter().flat_map(view).chain(call.filter.clone().map(Argument::Memory)).collect();
-            Launch { kernel: call.code.clone(), arguments }
-        };
-        self.driver.record(&calls.iter().map(launch).collect::<Vec<_>>())
+            let buffers = call.filter.iter().chain(has_scratch.then_some(&call.scratch)).cloned().map(Argument::Memory);
+            let arguments: Vec<Argument> = call.views.iter().flat_map(view).chain(buffers).collect();
+            launches
+                .extend(kernels.iter().map(|kernel| Launch { kernel: kernel.clone(), arguments: arguments.clone() }));
+        }
+        self.driver.record(&launches)
     }
 
     fn run(&self, recording: &Handle, times: usize) -> Result<()> {

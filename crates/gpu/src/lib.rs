@@ -7,6 +7,9 @@
 mod codegen;
 mod cost;
 mod device;
+mod filter_gradient;
+mod live;
+mod rows;
 mod shapes;
 mod source;
 mod tiled;

@@ -1,16 +1,14 @@
 //! How each of the untiled kernels spreads a step over work-items.
 
-use std::sync::Arc;
-
 use sextant_drivers::{Geometry, Properties};
 use sextant_graph::primitive::Reduction;
 use sextant_graph::shape;
-use sextant_plan::{Conv, Core, Nchw, Packing, Panels, Source, Step, TermOrder};
+use sextant_plan::{Conv, Core, Indexing, Nchw, Packing, Panels, PoolGradient, Source, Step, TermOrder};
 
 use crate::codegen::{Four, four};
 use crate::source::Recipe;
 
-fn geometry(items: usize, group_size: usize, local_floats: usize) -> Geometry {
+pub fn geometry(items: usize, group_size: usize, local_floats: usize) -> Geometry {
     Geometry { groups: items.div_ceil(group_size), group_size, local_bytes: 4 * local_floats }
 }
 
@@ -23,61 +21,8 @@ pub fn map(step: &Step, group_size: usize) -> Recipe {
     let (axes, positions) = (step.output.axis_order(), shape::len(&step.shape));
     let is_vector = step.views().all(|view| four(&step.shape, view, &axes) != Four::Scattered);
     let width = if is_vector { 4 } else { 1 };
-    Recipe {
-        body: include_str!("kernels/map.cl"),
-        macros: vec![("POSITIONS", positions)],
-        coordinates: vec![("position", axes)],
-        width,
-        geometry: geometry(positions / width, group_size, 0),
-        packing: None,
-    }
-}
-
-/// A step's axes between rows and within one, each in the order of memory, and whether rows are contiguous there.
-fn row_axes(step: &Step, axes: &[usize]) -> (Vec<usize>, Vec<usize>, bool) {
-    let order = step.walk_order();
-    let (within, between): (Vec<usize>, Vec<usize>) = order.iter().partition(|axis| axes.contains(axis));
-    let is_contiguous = order.last() == within.last();
-    (between, within, is_contiguous)
-}
-
-/// A row of this length is worth sharing even where local memory is slow.
-pub const LONG_ROW: usize = 1 << 13;
-
-/// The work-items that should share a row.
-pub fn row_lanes(step: &Step, axes: &[usize], device: &Properties, group_size: usize) -> usize {
-    let (between, within, is_contiguous) = row_axes(step, axes);
-    let coalescing = if is_contiguous { 16 } else { 1 };
-    let wanted = (full_load(device) / step.extent(&between)).max(coalescing).min(step.extent(&within) / 4);
-    let is_shared = device.fast_local_memory || step.extent(&within) >= LONG_ROW;
-    if is_shared { wanted.next_power_of_two().min(group_size) } else { 1 }
-}
-
-pub fn rows(step: &Step, axes: &[usize], reduced: bool, lanes: usize, group_size: usize) -> Recipe {
-    let (between, within, _) = row_axes(step, axes);
-    let (rows, length) = (step.extent(&between), step.extent(&within));
-    let passes: Vec<Reduction> = step.expression.reductions().map(|(_, reduction, _)| reduction).collect();
-    let max_passes =
-        passes.iter().rev().fold(0, |bits, &reduction| 2 * bits + usize::from(reduction == Reduction::Max));
-    Recipe {
-        body: include_str!("kernels/rows.cl"),
-        macros: vec![
-            ("ROWS", rows),
-            ("ROW_LENGTH", length),
-            ("STORED", if reduced { 1 } else { length }),
-            ("LANES", lanes),
-            ("PASSES", passes.len()),
-            ("MAX_PASSES", max_passes),
-        ],
-        coordinates: vec![("row", between), ("position", within)],
-        width: 1,
-        geometry: Geometry {
-            groups: rows.div_ceil(group_size / lanes),
-            group_size,
-            local_bytes: if lanes > 1 { 4 * group_size.next_multiple_of(4) } else { 0 },
-        },
-        packing: None,
-    }
+    let (geometry, coordinates) = (geometry(positions / width, group_size, 0), vec![("position", axes)]);
+    Recipe { width, ..Recipe::new(include_str!("kernels/map.cl"), geometry, &[("POSITIONS", positions)], coordinates) }
 }
 
 /// Whether the sliding kernel can unroll a window.
@@ -104,7 +49,7 @@ pub fn direct(step: &Step, conv: &Conv, (channels, pixels): (usize, usize), grou
     let items = panels.panels() * (output.batch * output.plane()).div_ceil(pixels);
     let macros = [("ITEM_CHANNELS", channels), ("ITEM_PIXELS", pixels)];
     let recipe = Recipe::windowed(include_str!("kernels/conv_direct.cl"), geometry(items, group_size, 0), &macros);
-    Recipe { packing: Some(Arc::new(panels)), ..recipe }
+    Recipe { panels: Some(panels), ..recipe }
 }
 
 /// Whether a convolution is one matrix times one vector.
@@ -121,4 +66,55 @@ pub fn matvec(conv: &Conv, group_size: usize) -> Recipe {
     let groups = conv.outputs().div_ceil(group_size / lanes);
     let geometry = Geometry { groups, group_size, local_bytes: 4 * group_size.next_multiple_of(4) };
     Recipe::windowed(include_str!("kernels/matvec.cl"), geometry, &[("LANES", lanes), ("PIECE", piece)])
+}
+
+/// The windows that a work-item of a pooling's gradient visits, and the inputs that it reads in each.
+pub fn pool_visits(core: &PoolGradient) -> (usize, usize) {
+    let [down, across] = core.windows;
+    let windows = down.span().div_ceil(down.stride).saturating_mul(across.span().div_ceil(across.stride));
+    (windows, if core.input.is_some() { down.kernel.saturating_mul(across.kernel) } else { 1 })
+}
+
+/// With `by_stride`, a work-item takes as many elements as the stride, where that is small.
+pub fn pool_gradient(step: &Step, core: &PoolGradient, by_stride: bool, group_size: usize) -> Recipe {
+    let [(rows, down), (columns, across)] = [0, 1].map(|axis| {
+        let window = core.windows[axis];
+        let cell = if by_stride && window.stride <= 4 { window.stride } else { 1 };
+        (cell, (window.pad_before + step.shape[2 + axis]).div_ceil(cell) - window.pad_before / cell)
+    });
+    let (windows, taps) = pool_visits(core);
+    let macros = [
+        ("CELL_ROWS", rows),
+        ("CELL_COLUMNS", columns),
+        ("CELLS_DOWN", down),
+        ("CELLS_ACROSS", across),
+        ("IS_SMALL", (windows.saturating_mul(taps) <= 100).into()),
+        ("IS_MAX", core.input.is_some().into()),
+    ];
+    let geometry = geometry(step.shape[0] * step.shape[1] * down * across, group_size, 0);
+    Recipe::windowed(include_str!("kernels/pool_gradient.cl"), geometry, &macros)
+}
+
+/// The elements that a work-item of a gather or a scatter stores.
+pub fn indexed_each(step: &Step, by: &Indexing) -> usize {
+    let shares_indices = by.indices.strides[by.axis + 1..].iter().all(|&stride| stride == 0);
+    let is_scatter = matches!(step.core, Core::ScatterAdd(_));
+    if shares_indices && is_scatter { (shape::len(&step.shape[by.axis + 1..]) / 32).clamp(1, 8) } else { 1 }
+}
+
+pub fn indexing(step: &Step, by: &Indexing, group_size: usize) -> Recipe {
+    let (before, after): (Vec<usize>, Vec<usize>) = ((0..by.axis).collect(), (by.axis + 1..step.shape.len()).collect());
+    let (outer, along, inner) = (step.extent(&before), step.shape[by.axis], step.extent(&after));
+    let each = indexed_each(step, by);
+    let macros = [
+        ("OUTER", outer),
+        ("ALONG", along),
+        ("INNER", inner),
+        ("EXTENT", by.extent),
+        ("EACH", each),
+        ("IS_GATHER", matches!(step.core, Core::Gather(_)).into()),
+    ];
+    let geometry = geometry(outer * along * inner.div_ceil(each), group_size, 0);
+    let coordinates = vec![("outer", before), ("along", vec![by.axis]), ("inner", after)];
+    Recipe::new(include_str!("kernels/indexing.cl"), geometry, &macros, coordinates)
 }

@@ -3,23 +3,33 @@
 use std::sync::Arc;
 
 use sextant_drivers::{Dialect, Geometry};
-use sextant_plan::{Core, Nchw, Packing, Source, Step};
+use sextant_plan::{Conv, Core, FilterGradient, Gradient, Nchw, Packing, Panels, Pool, PoolGradient, Step};
 
 use crate::codegen::{Coordinate, Generator};
 
 /// One variant for one step, ready to compile.
 pub struct Prepared {
-    /// The whole text.
+    /// The whole text of the launch that stores.
     pub source: String,
     /// How it is launched.
     pub geometry: Geometry,
-    /// How it wants a convolution's filter. None means row-major.
+    /// The launches before that one, in order. They take the same arguments, and write only the scratch memory.
+    pub earlier: Vec<(String, Geometry)>,
+    /// In floats.
+    pub scratch: usize,
+    /// How it wants a fixed filter. None means row-major.
     pub packing: Option<Arc<dyn Packing>>,
 }
 
 impl Prepared {
     /// The name of the kernel in every source.
     pub const ENTRY: &str = "run";
+
+    /// The text and the geometry of each launch, in order.
+    pub fn launches(&self) -> impl Iterator<Item = (&str, Geometry)> {
+        let earlier = self.earlier.iter().map(|(source, geometry)| (source.as_str(), *geometry));
+        earlier.chain([(self.source.as_str(), self.geometry)])
+    }
 }
 
 /// What a variant decides.
@@ -27,69 +37,120 @@ pub struct Recipe {
     /// A file of `kernels/`.
     pub body: &'static str,
     pub macros: Vec<(&'static str, usize)>,
+    /// With none, the launch has no use for the step's expression.
     pub coordinates: Vec<Coordinate>,
     /// See [`Generator::width`].
     pub width: usize,
     pub geometry: Geometry,
-    pub packing: Option<Arc<dyn Packing>>,
+    pub panels: Option<Panels>,
+    pub earlier: Vec<Recipe>,
+    pub scratch: usize,
 }
 
 impl Recipe {
-    /// For a convolution or a pooling, with one value to a store and no packing.
+    /// One launch, with one value to a store and no packing.
+    pub fn new(
+        body: &'static str,
+        geometry: Geometry,
+        macros: &[(&'static str, usize)],
+        coordinates: Vec<Coordinate>,
+    ) -> Self {
+        let macros = macros.to_vec();
+        Self { body, macros, coordinates, width: 1, geometry, panels: None, earlier: Vec::new(), scratch: 0 }
+    }
+
+    /// As [`Self::new`], for a step that gives images.
     pub fn windowed(body: &'static str, geometry: Geometry, macros: &[(&'static str, usize)]) -> Self {
-        let coordinates = vec![("image", vec![0]), ("channel", vec![1]), ("pixel", vec![2, 3])];
-        Self { body, macros: macros.to_vec(), coordinates, width: 1, geometry, packing: None }
+        Self::new(body, geometry, macros, vec![("image", vec![0]), ("channel", vec![1]), ("pixel", vec![2, 3])])
     }
 
     pub fn prepare(self, step: &Step, dialect: Dialect) -> Prepared {
+        let parameters = parameters(step, self.scratch > 0);
+        let launch = |recipe: &Self| (recipe.text(step, dialect, &parameters), recipe.geometry);
+        let ((source, geometry), earlier) = (launch(&self), self.earlier.iter().map(launch).collect());
+        let packing = self.panels.map(|panels| Arc::new(panels) as Arc<dyn Packing>);
+        Prepared { source, geometry, earlier, scratch: self.scratch, packing }
+    }
+
+    fn text(&self, step: &Step, dialect: Dialect, parameters: &str) -> String {
         let prelude = match dialect {
             Dialect::Cuda(_) => include_str!("kernels/prelude.cu"),
             Dialect::OpenCl => include_str!("kernels/prelude.cl"),
         };
-        let general = [("GROUP_SIZE", self.geometry.group_size), ("WIDTH", self.width)];
-        let window = step.source().map(|source| window_macros(step, source)).unwrap_or_default();
+        let (general, window) =
+            ([("GROUP_SIZE", self.geometry.group_size), ("WIDTH", self.width)], window_macros(step));
         let all = general.iter().chain(&window).chain(&self.macros);
         let macros: String = all.map(|(name, value)| format!("#define {name} {value}\n")).collect();
-        let functions = Generator { step, coordinates: self.coordinates, width: self.width }.functions();
-        let source = [prelude, include_str!("kernels/shared.cl"), &macros, &parameters(step), &functions, self.body];
-        Prepared { source: source.join("\n"), geometry: self.geometry, packing: self.packing }
+        let generator = Generator { step, coordinates: self.coordinates.clone(), width: self.width };
+        let functions = if self.coordinates.is_empty() { String::new() } else { generator.functions() };
+        [prelude, include_str!("kernels/shared.cl"), &macros, parameters, &functions, self.body].join("\n")
     }
 }
 
-/// Each of [`Step::views`] as a pointer and an offset from it, then the filter. Offsets are arguments so that steps of
-/// one shape share a kernel, and because OpenCL has no pointers into a buffer.
-fn parameters(step: &Step) -> String {
-    let operands = (0..step.operands.len()).map(|index| format!("operand{index}"));
+/// Each of [`Step::views`] as a pointer and an offset from it, then a fixed filter, then the scratch memory. Offsets are
+/// arguments so that steps of one shape share a kernel, and because OpenCL has no pointers into a buffer.
+fn parameters(step: &Step, has_scratch: bool) -> String {
+    let reads = match step.core {
+        Core::FilterGradient(_) => ["source", "gradient"],
+        Core::PoolGradient(_) => ["gradient", "source"],
+        Core::Gather(_) | Core::ScatterAdd(_) => ["source", "indices"],
+        _ => ["source", "live"],
+    };
+    let reads = reads.into_iter().take(step.core.reads(&step.shape).len()).map(str::to_owned);
     let mut declared = vec!["GLOBAL float* RESTRICT output, int output_at".to_owned()];
     let mut passed = vec!["output, output_at".to_owned()];
-    for name in step.source().map(|_| "source".to_owned()).into_iter().chain(operands) {
+    for name in reads.chain((0..step.operands.len()).map(|index| format!("operand{index}"))) {
         declared.push(format!("GLOBAL const float* RESTRICT {name}, int {name}_at"));
         passed.push(format!("{name}, {name}_at"));
     }
-    if let Core::Conv(_) = step.core {
+    if step.fixed_filter().is_some() {
         declared.push("GLOBAL const float* RESTRICT filter".to_owned());
         passed.push("filter".to_owned());
     }
-    let (declared, passed) = (declared.join(", "), passed.join(", "));
+    let (mut declared, passed) = (declared.join(", "), passed.join(", "));
     // Oclgrind cannot run an inlined function that has `restrict` parameters, and the kernel's own are enough.
     let plain = declared.replace("RESTRICT ", "");
-    format!("#define KERNEL_PARAMETERS {declared}\n#define PARAMETERS {plain}\n#define ARGUMENTS {passed}\n")
+    if has_scratch {
+        declared += ", GLOBAL float* RESTRICT scratch";
+    }
+    let filter = match &step.core {
+        Core::Conv(conv) if conv.filter.live().is_some() && has_scratch => "#define filter scratch\n",
+        Core::Conv(conv) if conv.filter.live().is_some() => "#define filter (live + live_at)\n",
+        _ => "",
+    };
+    format!("#define KERNEL_PARAMETERS {declared}\n#define PARAMETERS {plain}\n#define ARGUMENTS {passed}\n{filter}")
 }
 
-/// A `_STRIDE` is a window's, in pixels; a `_STEP` is the source's, in memory.
-fn window_macros(step: &Step, source: &Source) -> Vec<(&'static str, usize)> {
-    let (output, steps, [down, across]) = (Nchw::of(&step.shape), source.strides(), source.windows);
-    let groups = if let Core::Conv(conv) = &step.core { conv.groups } else { output.channels };
-    vec![
+/// The sizes of the convolution or the pooling that a step does, or takes a gradient of. A `_STRIDE` is a window's, in
+/// pixels; a `_STEP` is a tensor's, in memory.
+fn window_macros(step: &Step) -> Vec<(&'static str, usize)> {
+    let own = || Nchw::of(&step.shape);
+    let (input, steps, [down, across], groups, gradient) = match &step.core {
+        Core::Conv(Conv { source, groups, .. }) => (source.shape, source.strides(), source.windows, *groups, None),
+        Core::Pool(Pool { source, .. }) => (source.shape, source.strides(), source.windows, step.shape[1], None),
+        Core::FilterGradient(FilterGradient { source, gradient, groups }) => {
+            (source.shape, source.strides(), source.windows, *groups, Some(gradient))
+        }
+        Core::PoolGradient(PoolGradient { gradient, windows, input }) => (
+            own(),
+            Nchw::of(input.as_ref().map_or(&[0; 4], |view| &view.strides)),
+            *windows,
+            step.shape[1],
+            Some(gradient),
+        ),
+        Core::Map | Core::Rows { .. } | Core::Gather(_) | Core::ScatterAdd(_) => return Vec::new(),
+    };
+    let output = gradient.map_or_else(own, |gradient| gradient.shape);
+    let mut macros = vec![
         ("BATCH", output.batch),
         ("OUTPUTS", output.channels),
         ("OUT_HEIGHT", output.height),
         ("OUT_WIDTH", output.width),
         ("GROUPS", groups),
-        ("GROUP_CHANNELS", source.shape.channels / groups),
+        ("GROUP_CHANNELS", input.channels / groups),
         ("GROUP_OUTPUTS", output.channels / groups),
-        ("IN_HEIGHT", source.shape.height),
-        ("IN_WIDTH", source.shape.width),
+        ("IN_HEIGHT", input.height),
+        ("IN_WIDTH", input.width),
         ("IMAGE_STEP", steps.batch),
         ("CHANNEL_STEP", steps.channels),
         ("ROW_STEP", steps.height),
@@ -101,6 +162,14 @@ fn window_macros(step: &Step, source: &Source) -> Vec<(&'static str, usize)> {
         ("COLUMN_DILATION", across.dilation),
         ("PAD_TOP", down.pad_before),
         ("PAD_LEFT", across.pad_before),
-        ("IS_PADDED", source.is_padded().into()),
-    ]
+        ("IS_PADDED", [down, across].iter().any(|window| window.pad_before + window.pad_after > 0).into()),
+    ];
+    if let Some(Nchw { batch, channels, height, .. }) = gradient.map(Gradient::strides) {
+        macros.extend([
+            ("GRADIENT_IMAGE_STEP", batch),
+            ("GRADIENT_CHANNEL_STEP", channels),
+            ("GRADIENT_ROW_STEP", height),
+        ]);
+    }
+    macros
 }

@@ -1,10 +1,8 @@
 //! Fitting a tile to a convolution and a device.
 
-use std::sync::Arc;
-
 use sextant_drivers::{Dialect, Geometry, Properties};
 use sextant_graph::primitive::Window;
-use sextant_plan::{Conv, Nchw, Packing, Panels, Step, TermOrder};
+use sextant_plan::{Conv, Nchw, Panels, Step, TermOrder};
 
 use crate::codegen::{Four, four};
 use crate::source::Recipe;
@@ -14,7 +12,7 @@ use crate::tiles::Tile;
 const MAX_GATHERED: usize = 32;
 
 /// A driver takes a little of the local memory for itself.
-const RESERVED_BYTES: usize = 256;
+pub const RESERVED_BYTES: usize = 256;
 
 /// The sizes that `kernels/conv_tiled.cl` is compiled with.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,7 +33,7 @@ pub struct Tiling {
 }
 
 /// Whether the device copies to local memory without going through registers.
-fn copies_asynchronously(device: &Properties) -> bool {
+pub fn copies_asynchronously(device: &Properties) -> bool {
     matches!(device.dialect, Dialect::Cuda(80..))
 }
 
@@ -85,8 +83,7 @@ impl Tiling {
     pub fn recipe(&self, conv: &Conv) -> Recipe {
         let tile = self.tile;
         let extra_terms = self.slabs * self.slab - conv.depth();
-        let panels: Arc<dyn Packing> =
-            Arc::new(Panels { extra_terms, ..Panels::new(conv, tile.channels, TermOrder::ByChannel) });
+        let panels = Panels { extra_terms, ..Panels::new(conv, tile.channels, TermOrder::ByChannel) };
         let macros = [
             ("TILE_CHANNELS", tile.channels),
             ("TILE_PIXELS", tile.pixels),
@@ -103,6 +100,6 @@ impl Tiling {
         let geometry =
             Geometry { groups: self.groups, group_size: tile.group_size(), local_bytes: 4 * self.local_floats() };
         let recipe = Recipe::windowed(include_str!("kernels/conv_tiled.cl"), geometry, &macros);
-        Recipe { width: self.width, packing: Some(panels), ..recipe }
+        Recipe { width: self.width, panels: Some(panels), ..recipe }
     }
 }

@@ -4,11 +4,12 @@ use std::fmt;
 
 use sextant_drivers::Properties;
 use sextant_graph::shape;
-use sextant_plan::{Conv, Core, Source, Step};
+use sextant_plan::{Conv, Core, Filter, Source, Step};
 
+use crate::rows::Sharing;
 use crate::source::Prepared;
 use crate::tiled::Tiling;
-use crate::{cost, shapes, tiles};
+use crate::{cost, filter_gradient, live, rows, shapes, tiles};
 
 /// A driver may allow a kernel fewer work-items than the device's limit.
 const SMALLER_GROUPS: [usize; 2] = [16, 1];
@@ -28,6 +29,10 @@ enum Kind {
     Matvec,
     Direct { channels: usize, pixels: usize },
     Tiled(Tiling),
+    LongRows(Sharing),
+    FilterGradient(filter_gradient::Method),
+    PoolGradient { by_stride: bool },
+    Indexing,
 }
 
 impl Variant {
@@ -52,6 +57,16 @@ impl Variant {
             (Kind::Direct { channels, pixels }, Core::Conv(conv)) => (conv.depth(), 2 + pixels * (2 + channels / 4)),
             (Kind::Matvec, Core::Conv(conv)) => (conv.depth() / self.group_size, 1),
             (Kind::Tiled(tiling), _) => (tiling.slabs, tiling.slab_iterations()),
+            (Kind::LongRows(sharing), Core::Rows { axes, .. }) => {
+                let passes = step.expression.reductions().count() + 1;
+                (sharing.rounds(step.extent(axes)) + sharing.parts / sharing.group_size + 64, passes)
+            }
+            (Kind::FilterGradient(method), Core::FilterGradient(core)) => method.iterations(core),
+            (_, Core::PoolGradient(core)) => {
+                let (windows, taps) = shapes::pool_visits(core);
+                (windows, taps.saturating_mul(2).saturating_add(30))
+            }
+            (_, Core::ScatterAdd(by)) => (by.extent, 2 + shapes::indexed_each(step, by)),
             _ => (step.source().map_or(0, Source::taps), 1),
         };
         rounds.saturating_mul(each)
@@ -65,8 +80,15 @@ impl Variant {
             Core::Map => vec![Kind::Map],
             Core::Rows { axes, .. } => return Self::rows(step, axes, device, group_size, has_local),
             Core::Pool(pool) => sliding(step, &pool.source, device),
-            Core::Conv(conv) if conv.filter.fixed().is_some() => convolutions(step, conv, device, has_local),
-            _ => Vec::new(),
+            Core::Conv(conv) => convolutions(step, conv, device, has_local),
+            Core::FilterGradient(core) => {
+                filter_gradient::methods(core, device).into_iter().map(Kind::FilterGradient).collect()
+            }
+            Core::PoolGradient(core) => {
+                let has_cells = core.windows.iter().any(|window| (2..=4).contains(&window.stride));
+                vec![Kind::PoolGradient { by_stride: has_cells }, Kind::PoolGradient { by_stride: false }]
+            }
+            Core::Gather(_) | Core::ScatterAdd(_) => vec![Kind::Indexing],
         };
         kinds.dedup();
         let smaller = kinds
@@ -80,13 +102,16 @@ impl Variant {
 
     fn rows(step: &Step, axes: &[usize], device: &Properties, most: usize, has_local: bool) -> Vec<Self> {
         let length = step.extent(axes);
-        let mut sizes =
-            vec![(if has_local { shapes::row_lanes(step, axes, device, most) } else { 1 }, most), (1, most)];
+        let mut sizes = vec![(if has_local { rows::lanes(step, axes, device, most) } else { 1 }, most), (1, most)];
         for size in SMALLER_GROUPS.into_iter().filter(|&size| size < most) {
-            sizes.extend([(if has_local && length >= shapes::LONG_ROW { size } else { 1 }, size), (1, size)]);
+            sizes.extend([(if has_local && length >= rows::LONG_ROW { size } else { 1 }, size), (1, size)]);
         }
         sizes.dedup();
-        sizes.into_iter().map(|(lanes, group_size)| Self { kind: Kind::Rows { lanes }, group_size }).collect()
+        let shared = Sharing::all(step, axes, device, most).into_iter();
+        let shared = shared.map(|sharing| Self { kind: Kind::LongRows(sharing), group_size: sharing.group_size });
+        shared
+            .chain(sizes.into_iter().map(|(lanes, group_size)| Self { kind: Kind::Rows { lanes }, group_size }))
+            .collect()
     }
 
     /// The kernel for the step that [`Self::all`] gave this variant for.
@@ -94,14 +119,24 @@ impl Variant {
         let size = self.group_size;
         let recipe = match (self.kind, &step.core) {
             (Kind::Map, Core::Map) => shapes::map(step, size),
-            (Kind::Rows { lanes }, Core::Rows { axes, reduced }) => shapes::rows(step, axes, *reduced, lanes, size),
+            (Kind::Rows { lanes }, Core::Rows { axes, reduced }) => rows::recipe(step, axes, *reduced, lanes, size),
             (Kind::Sliding { stack }, _) => shapes::sliding(step, step.source()?, stack, size),
             (Kind::Matvec, Core::Conv(conv)) => shapes::matvec(conv, size),
             (Kind::Direct { channels, pixels }, Core::Conv(conv)) => {
                 shapes::direct(step, conv, (channels, pixels), size)
             }
             (Kind::Tiled(tiling), Core::Conv(conv)) => tiling.recipe(conv),
+            (Kind::LongRows(sharing), Core::Rows { axes, reduced }) => sharing.recipe(step, axes, *reduced),
+            (Kind::FilterGradient(method), Core::FilterGradient(core)) => method.recipe(core, size, device),
+            (Kind::PoolGradient { by_stride }, Core::PoolGradient(core)) => {
+                shapes::pool_gradient(step, core, by_stride, size)
+            }
+            (Kind::Indexing, Core::Gather(by) | Core::ScatterAdd(by)) => shapes::indexing(step, by, size),
             _ => return None,
+        };
+        let recipe = match &step.core {
+            Core::Conv(conv @ Conv { filter: Filter::Live(filter), .. }) => live::adapt(recipe, conv, filter, size),
+            _ => recipe,
         };
         Some(recipe.prepare(step, device.dialect))
     }
@@ -144,6 +179,11 @@ impl fmt::Display for Variant {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.kind {
             Kind::Tiled(tiling) => return write!(f, "tiled/{}", tiling.tile),
+            Kind::FilterGradient(method @ filter_gradient::Method::Tiled { .. }) => return method.fmt(f),
+            Kind::FilterGradient(method) => write!(f, "{method}-")?,
+            Kind::LongRows(sharing) => write!(f, "long-rows/{}-", if sharing.parts > 1 { "parts" } else { "whole" })?,
+            Kind::PoolGradient { by_stride } => write!(f, "pool-gradient/{}", if by_stride { "cells-" } else { "" })?,
+            Kind::Indexing => f.write_str("indexing/")?,
             Kind::Map => f.write_str("map/")?,
             Kind::Rows { lanes } => write!(f, "rows/lanes{lanes}-")?,
             Kind::Sliding { stack } => write!(f, "sliding/stack{stack}-")?,

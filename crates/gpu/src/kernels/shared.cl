@@ -1,6 +1,7 @@
 // What both dialects say in the same words.
 
 #define MINUS_INFINITY FLOAT_OF_BITS(0xff800000u)
+#define NOT_A_NUMBER FLOAT_OF_BITS(0x7fc00000u)
 #define DIVIDE_UP(a, b) (((a) + (b) - 1) / (b))
 #define GLOBAL4(address) (*(GLOBAL const float4*)(address))
 #define LOCAL4(address) (*(LOCAL float4*)(address))

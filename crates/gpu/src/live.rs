@@ -1,0 +1,34 @@
+//! Giving a convolution's kernel weights that change from run to run.
+
+use sextant_plan::{Conv, LiveFilter, Packing, Panels, TermOrder, View};
+
+use crate::shapes::geometry;
+use crate::source::Recipe;
+
+/// The terms that a work-item moves: a sector of memory.
+const RUN: usize = 8;
+
+/// The recipe, reading the filter where it lies if it wants it so, and else after a launch that packs it.
+pub fn adapt(mut recipe: Recipe, conv: &Conv, live: &LiveFilter, group_size: usize) -> Recipe {
+    let is_row_major = live.view.strides == View::row_major(live.view.slot, &conv.grouped_shape()).strides;
+    if recipe.panels.is_none() && is_row_major && !live.flipped && live.view.offset.is_multiple_of(4) {
+        return recipe;
+    }
+    let panels = recipe.panels.take().unwrap_or_else(|| Panels::new(conv, 1, TermOrder::ByChannel));
+    let (terms, steps) = (panels.panel_len() / panels.width, &live.view.strides);
+    let macros = [
+        ("PANEL_WIDTH", panels.width),
+        ("PANEL_TERMS", terms),
+        ("RUN", RUN),
+        ("BY_TAP", (panels.order == TermOrder::ByTap).into()),
+        ("FLIPPED", live.flipped.into()),
+        ("LIVE_GROUP_STEP", steps[0]),
+        ("LIVE_OUTPUT_STEP", steps[1]),
+        ("LIVE_CHANNEL_STEP", steps[2]),
+        ("LIVE_ROW_STEP", steps[3]),
+        ("LIVE_COLUMN_STEP", steps[4]),
+    ];
+    let items = panels.panels() * panels.width * terms.div_ceil(RUN);
+    let pack = Recipe::new(include_str!("kernels/pack.cl"), geometry(items, group_size, 0), &macros, Vec::new());
+    Recipe { earlier: vec![pack], scratch: panels.panels().saturating_mul(panels.panel_len()), ..recipe }
+}
