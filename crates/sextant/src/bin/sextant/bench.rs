@@ -15,7 +15,7 @@ use crate::options::{Globals, ModelOptions};
 use crate::photos::report_bad;
 use crate::progress::{Progress, Unit};
 use crate::table::{self, Align};
-use crate::{arrays, terminal};
+use crate::{arrays, bench_step, terminal};
 
 #[derive(Args)]
 #[command(override_usage = "sextant bench [OPTIONS] <MODEL>\n       sextant bench [OPTIONS] --convolutions <FILE>")]
@@ -25,9 +25,12 @@ pub struct Bench {
     /// Also time each step, and name its layers and its kernel
     #[arg(long)]
     profile: bool,
+    /// Time a training step: forward, backward and SGD with momentum. A model with no loss gets cross-entropy
+    #[arg(long)]
+    train: bool,
     /// Instead of a model, time each row of a CSV file with the columns batch, in_channels, height, width,
     /// out_channels, kernel, stride and pad
-    #[arg(long, value_name = "FILE", conflicts_with_all = ["model", "weights", "random_weights", "shapes", "profile"])]
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["model", "weights", "random_weights", "shapes", "profile", "train"])]
     convolutions: Option<PathBuf>,
 }
 
@@ -35,17 +38,24 @@ impl Bench {
     pub fn execute(&self, globals: &Globals) -> Result<()> {
         match (&self.convolutions, &self.model) {
             (Some(file), _) => bench_convolutions(file, globals),
-            (None, Some(model)) => bench_model(model, self.profile, globals),
+            (None, Some(model)) => bench_model(model, self, globals),
             (None, None) => Err(Error::invalid("give a model, or --convolutions")),
         }
     }
 }
 
-fn bench_model(options: &ModelOptions, profile: bool, globals: &Globals) -> Result<()> {
-    let model = options.load(globals)?;
-    let (graph, instance) = (internal::graph(&model), model.on(&globals.open_device()?));
-    let inputs = arrays::random_inputs(graph, globals.seed)?;
-    let (timing, device) = (internal::runtime(&instance).bench(&inputs, profile)?, instance.device());
+fn bench_model(options: &ModelOptions, &Bench { profile, train, .. }: &Bench, globals: &Globals) -> Result<()> {
+    let (model, device) = (options.load(globals)?, globals.open_device()?);
+    let (graph, target) = (internal::graph(&model), internal::target(&device).fork());
+    let step = train.then(|| bench_step::time(graph.clone(), target, globals.seed, profile)).transpose()?;
+    let instance = model.on(&device);
+    let (graph, timing, device) = match &step {
+        Some(step) => (&*step.model, step.timing.clone(), &step.target),
+        None => {
+            let timing = internal::runtime(&instance).bench(&arrays::random_inputs(graph, globals.seed)?, profile)?;
+            (graph, timing, internal::target(instance.device()))
+        }
+    };
     if globals.json {
         let mut report = json!({
             "model": model.name(),
@@ -55,11 +65,21 @@ fn bench_model(options: &ModelOptions, profile: bool, globals: &Globals) -> Resu
             "kernels_compiled": timing.kernels_compiled,
             "kernels_checked": timing.kernels_checked,
         });
+        if let Some(step) = &step {
+            (report["losses"], report["memory_bytes"]) = (json!(step.losses), step.bytes.into());
+        }
         if profile {
             let entry = |step: &StepTiming| {
                 let layers = layer_names(graph, &step.layers);
-                let StepTiming { variant, flops, ms, .. } = step;
-                json!({ "layers": layers, "variant": variant, "flops": flops, "ms": ms, "gflops": gflops(step) })
+                let StepTiming { description, variant, flops, ms, .. } = step;
+                json!({
+                    "layers": layers,
+                    "step": description,
+                    "variant": variant,
+                    "flops": flops,
+                    "ms": ms,
+                    "gflops": gflops(step),
+                })
             };
             report["steps"] = timing.steps.iter().map(entry).collect();
         }
@@ -67,13 +87,14 @@ fn bench_model(options: &ModelOptions, profile: bool, globals: &Globals) -> Resu
         return Ok(());
     }
     if !timing.steps.is_empty() {
-        print_profile(graph, &timing.steps);
+        print_profile(graph, &timing.steps, train);
     }
-    let shapes: Vec<_> = inputs.iter().map(|(_, tensor)| shape::text(tensor.shape())).collect();
+    let shapes: Vec<_> = graph.default_shapes()?.iter().map(|extents| shape::text(extents)).collect();
     terminal::result(format!("{} at {} on {} ({})", model.name(), shapes.join(", "), device.id(), device.name()));
     terminal::result(format!("  median:    {:.3} ms", timing.median_ms));
     let (first, compiled, checked) = (timing.first_run_ms, timing.kernels_compiled, timing.kernels_checked);
     terminal::result(format!("  first run: {first:.3} ms, with {compiled} kernels compiled and {checked} checked"));
+    step.iter().for_each(|step| terminal::result(format!("  memory:    {} MB", step.bytes.div_ceil(1_000_000))));
     Ok(())
 }
 
@@ -81,12 +102,15 @@ fn gflops(step: &StepTiming) -> f64 {
     step.flops as f64 / step.ms / 1e6
 }
 
-fn print_profile(graph: &Model, steps: &[StepTiming]) {
+/// In training a layer has many steps, so each is described.
+fn print_profile(graph: &Model, steps: &[StepTiming], describe: bool) {
     let total: f64 = steps.iter().map(|step| step.ms).sum();
     let row = |step: &StepTiming| {
         let rate = if step.flops > 0 { format!("{:.1}", gflops(step)) } else { String::new() };
         let share = format!("{:.1}%", 100.0 * step.ms / total);
-        [format!("{:.3}", step.ms), share, rate, step.variant.clone(), layers_text(graph, &step.layers)]
+        let layers = layers_text(graph, &step.layers);
+        let work = if describe { format!("{layers} ({})", step.description).trim_start().to_owned() } else { layers };
+        [format!("{:.3}", step.ms), share, rate, step.variant.clone(), work]
     };
     let (left, right) = (Align::Left, Align::Right);
     let columns = [("ms", right), ("share", right), ("GFLOP/s", right), ("kernel", left), ("layers", left)];
@@ -124,7 +148,8 @@ impl Measured {
         let flops = factors.into_iter().map(|factor| factor as u64).product();
         // Other steps are transposes, and only the one before can count as many operations. The reference has no steps.
         let step = timing.steps.into_iter().rfind(|step| step.flops == flops);
-        let whole = || StepTiming { layers: Vec::new(), variant: device.id().to_owned(), flops, ms: timing.median_ms };
+        let (variant, ms) = (device.id().to_owned(), timing.median_ms);
+        let whole = || StepTiming { layers: Vec::new(), description: String::new(), variant, flops, ms };
         let (first_run_ms, kernels_compiled) = (timing.first_run_ms, timing.kernels_compiled);
         Ok(Self { convolution, step: step.unwrap_or_else(whole), first_run_ms, kernels_compiled })
     }

@@ -2,10 +2,12 @@
 
 mod arrays;
 mod bench;
+mod bench_step;
 mod classify;
 mod compare;
 mod compare_page;
 mod compare_words;
+mod convert;
 mod convolutions;
 mod detect;
 mod devices;
@@ -56,6 +58,8 @@ enum Command {
     Run(run::Run),
     /// Show a model's layers, shapes and costs, or what it is compiled to
     Inspect(inspect::Inspect),
+    /// Save a model as .sextant, or its weights as .safetensors or .caffemodel
+    Convert(convert::Convert),
     /// Time a model, with its data already on the device
     Bench(bench::Bench),
     /// Time each step's kernels, and keep the fastest that is right
@@ -99,6 +103,7 @@ fn execute(command: &Command, globals: &Globals) -> Result<()> {
         Command::Detect(detect) => detect.execute(globals),
         Command::Run(run) => run.execute(globals),
         Command::Inspect(inspect) => inspect.execute(globals),
+        Command::Convert(convert) => convert.execute(globals),
         Command::Bench(bench) => bench.execute(globals),
         Command::Tune(tune) => tune.execute(globals),
         Command::Doctor(doctor) => doctor.execute(globals),
