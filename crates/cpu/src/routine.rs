@@ -6,7 +6,7 @@ use sextant_plan::{Core, Packing, Step, Term};
 
 use crate::conv::{Direct, Spread, Winograd, spread, winograd};
 use crate::crew::Team;
-use crate::elementwise::{Map, Rows};
+use crate::elementwise::{Columns, Map, Rows};
 use crate::gradient::{DenseGradient, DepthwiseGradient, Unpool};
 use crate::indexing::Indexed;
 use crate::sliding::Sliding;
@@ -109,7 +109,10 @@ pub fn build<V: Vector>(step: &Step, method: Method, threads: usize) -> Option<B
     let fused = matched.unwrap_or_default();
     let main: Box<dyn Routine> = match (method, &step.core) {
         (Method::Map, Core::Map) => Box::new(Map::<V>::new(step, threads)),
-        (Method::Rows, Core::Rows { axes, reduced }) => Box::new(Rows::<V>::new(step, axes, *reduced, threads)),
+        (Method::Rows, Core::Rows { axes, reduced }) => match Columns::<V>::new(step, axes, *reduced, threads) {
+            Some(columns) => Box::new(columns),
+            None => Box::new(Rows::<V>::new(step, axes, *reduced, threads)),
+        },
         (Method::Pool, Core::Pool(pool)) => Box::new(Sliding::<V>::pool(step, pool, fused)),
         (Method::Depthwise, Core::Conv(conv)) => Box::new(Sliding::<V>::depthwise(step, conv, fused)),
         (Method::Direct, Core::Conv(conv)) => Box::new(Direct::<V>::new(step, conv, fused, threads)),

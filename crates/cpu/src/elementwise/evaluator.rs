@@ -1,10 +1,12 @@
 //! Evaluating an expression over one block of positions. Each term has a register of one block.
 
+use sextant_graph::primitive::Function;
 use sextant_plan::{Step, Term};
 
 use super::functions;
 use super::walk::Walk;
 use crate::routine::Memory;
+use crate::vector::CACHE_LINE;
 
 /// The most positions at once.
 pub const BLOCK: usize = 512;
@@ -16,6 +18,27 @@ pub struct Evaluator {
     terms: Vec<Term>,
     operands: Vec<Walk>,
     output: Walk,
+    /// For each term, whether it is the same in every block of a series.
+    steady: Vec<bool>,
+}
+
+/// The terms to compute for a series of blocks, in order.
+pub struct Needs {
+    first: Vec<usize>,
+    later: Vec<usize>,
+}
+
+impl Needs {
+    #[inline(always)]
+    pub fn at(&self, is_first: bool) -> &[usize] {
+        if is_first { &self.first } else { &self.later }
+    }
+}
+
+/// The longest block that is a multiple of `period`, and of a cache line too if that can be.
+pub fn block_len(period: usize) -> usize {
+    let unit = (period..=BLOCK).step_by(period).find(|len| len.is_multiple_of(CACHE_LINE)).unwrap_or(period);
+    BLOCK / unit * unit
 }
 
 /// One thread's registers.
@@ -28,11 +51,27 @@ pub struct Frame<'a> {
 }
 
 impl Evaluator {
-    /// Positions count through `axes`, outermost first.
-    pub fn new(step: &Step, axes: &[usize]) -> Self {
+    /// Positions count through `axes`, outermost first. The blocks of a series start a multiple of `period` apart, and
+    /// share their reductions, so what repeats that often (a factor for each channel) is computed for the first alone.
+    pub fn new(step: &Step, axes: &[usize], period: usize) -> Self {
         let walk = |view| Walk::new(&step.shape, view, axes);
-        let operands = step.operands.iter().map(walk).collect();
-        Self { terms: step.expression.terms.clone(), operands, output: walk(&step.output) }
+        let operands: Vec<Walk> = step.operands.iter().map(walk).collect();
+        let mut steady = Vec::new();
+        for term in &step.expression.terms {
+            steady.push(match term {
+                Term::Core => false,
+                Term::Number(_) | Term::Reduce(..) => true,
+                Term::Operand(index) => period.is_multiple_of(operands[*index].period()),
+                Term::Apply(_, arguments) => arguments.iter().all(|&argument| steady[argument]),
+            });
+        }
+        Self { terms: step.expression.terms.clone(), operands, output: walk(&step.output), steady }
+    }
+
+    /// What it takes to get `term`.
+    pub fn needs(&self, step: &Step, term: usize) -> Needs {
+        let first = step.expression.needed_for(term);
+        Needs { later: first.iter().copied().filter(|&term| !self.steady[term]).collect(), first }
     }
 
     /// The floats of scratch memory for one thread.
@@ -41,10 +80,16 @@ impl Evaluator {
     }
 
     /// # Safety
-    /// As for [`crate::routine::Routine::run`]. No other frame of this `thread` exists.
+    /// As for [`crate::routine::Routine::run`]. `scratch` has room for every thread, and this one has no other frame.
     #[inline(always)]
-    pub unsafe fn frame<'a>(&'a self, memory: &'a Memory, thread: usize, longest: usize) -> Frame<'a> {
-        let registers = memory.scratch.wrapping_add(thread * self.scratch());
+    pub unsafe fn frame<'a>(
+        &'a self,
+        memory: &'a Memory,
+        scratch: *mut f32,
+        thread: usize,
+        longest: usize,
+    ) -> Frame<'a> {
+        let registers = scratch.wrapping_add(thread * self.scratch());
         let mut frame = Frame { evaluator: self, memory, registers, values: [std::ptr::null(); MAX_TERMS] };
         for (position, term) in self.terms.iter().enumerate() {
             frame.values[position] = frame.address(position);
@@ -80,6 +125,19 @@ impl Frame<'_> {
         (self.register(term), values)
     }
 
+    #[inline(always)]
+    unsafe fn apply(&self, function: Function, arguments: &[usize], to: *mut f32, len: usize) {
+        let mut values: [&[f32]; 3] = [&[]; 3];
+        // SAFETY: the caller vouches that each argument holds `len` values, and that `to` overlaps none.
+        unsafe {
+            for index in 0..3 {
+                let argument = arguments[index.min(arguments.len() - 1)];
+                values[index] = std::slice::from_raw_parts(self.values[argument], len);
+            }
+            functions::apply(function, std::slice::from_raw_parts_mut(to, len), values);
+        }
+    }
+
     /// Computes `terms`, in order, at `len` positions from `start` on.
     ///
     /// # Safety
@@ -93,15 +151,8 @@ impl Frame<'_> {
                 // The core has already stored its results in the output.
                 Term::Core => (&self.evaluator.output, self.memory.output.cast_const()),
                 Term::Apply(function, arguments) => {
-                    let mut values: [&[f32]; 3] = [&[]; 3];
-                    // SAFETY: the arguments are earlier terms, so they hold `len` values and are not this register.
-                    unsafe {
-                        for index in 0..3 {
-                            let argument = arguments[index.min(arguments.len() - 1)];
-                            values[index] = std::slice::from_raw_parts(self.values[argument], len);
-                        }
-                        functions::apply(*function, std::slice::from_raw_parts_mut(register, len), values);
-                    }
+                    // SAFETY: passed on from the caller; the arguments are earlier terms, so not this register.
+                    unsafe { self.apply(*function, arguments, register, len) };
                     continue;
                 }
                 Term::Number(_) | Term::Reduce(..) => continue,
@@ -117,14 +168,33 @@ impl Frame<'_> {
         }
     }
 
-    /// Stores the result that was last evaluated.
+    /// Computes `terms` and stores the result, which goes straight to the output where it can.
     ///
     /// # Safety
-    /// It was evaluated at these positions, which no other thread stores, and it is not the bare core.
+    /// As for [`Self::evaluate`]. No other thread stores these positions, and the result is not the bare core.
     #[inline(always)]
-    pub unsafe fn store(&self, start: usize, len: usize) {
-        let result = self.values[self.evaluator.terms.len() - 1].cast_mut();
-        // SAFETY: passed on from the caller; scattering does not write to the block.
-        unsafe { self.evaluator.output.copy::<false>(self.memory.output, start, len, result) }
+    pub unsafe fn store(&mut self, terms: &[usize], start: usize, len: usize) {
+        let Evaluator { terms: all, output, steady, .. } = self.evaluator;
+        let result = all.len() - 1;
+        let place = output.contiguous(start, len).map(|offset| self.memory.output.wrapping_add(offset));
+        // SAFETY: passed on from the caller. An operand overlaps the output wholly or not at all, and scattering does
+        // not write to the block.
+        unsafe {
+            let mut split = terms.len();
+            if let (Term::Apply(..), Some(_), false) = (&all[result], place, steady[result]) {
+                split -= 1;
+            }
+            self.evaluate(&terms[..split], start, len);
+            if let (Term::Apply(function, arguments), Some(place), true) = (&all[result], place, split < terms.len()) {
+                let is_read = arguments.iter().any(|&argument| self.values[argument] == place.cast_const());
+                self.apply(*function, arguments, if is_read { self.address(result) } else { place }, len);
+                if !is_read {
+                    return;
+                }
+            }
+            if place != Some(self.values[result].cast_mut()) {
+                output.copy::<false>(self.memory.output, start, len, self.values[result].cast_mut());
+            }
+        }
     }
 }

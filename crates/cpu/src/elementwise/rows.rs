@@ -5,11 +5,10 @@
 use std::marker::PhantomData;
 use std::ops::Range;
 
-use sextant_graph::primitive::Reduction;
 use sextant_plan::Step;
 
-use super::evaluator::{BLOCK, Evaluator, Frame};
-use super::functions::accumulate;
+use super::evaluator::{BLOCK, Evaluator, Frame, Needs};
+use super::pass::Pass;
 use crate::crew::Team;
 use crate::routine::{Memory, Routine, share};
 use crate::vector::Vector;
@@ -17,20 +16,10 @@ use crate::vector::Vector;
 /// The elements that are worth a task.
 const TASK: usize = 1 << 13;
 
-/// Running totals are set aside after this many terms, so that the error of a long sum stays small.
-const RUN: usize = 512;
-
-struct Pass {
-    term: usize,
-    reduction: Reduction,
-    argument: usize,
-    needs: Vec<usize>,
-}
-
 pub struct Rows<V> {
     evaluator: Evaluator,
     passes: Vec<Pass>,
-    last_pass: Vec<usize>,
+    result: Needs,
     rows: usize,
     row_len: usize,
     /// The positions in a row that are stored.
@@ -48,50 +37,17 @@ impl<V: Vector> Rows<V> {
         let along = rows < 8 || (row_len >= 32 && order.last() == within.last());
         let order = if along { [between, within] } else { [within, between] }.concat();
 
-        let expression = &step.expression;
-        let pass =
-            |(term, reduction, argument)| Pass { term, reduction, argument, needs: expression.needed_for(argument) };
+        let evaluator = Evaluator::new(step, &order, if along { 1 } else { rows });
         Self {
-            evaluator: Evaluator::new(step, &order),
-            passes: expression.reductions().map(pass).collect(),
-            last_pass: expression.needed_for(expression.result()),
+            passes: Pass::all(step, &evaluator),
+            result: evaluator.needs(step, step.expression.result()),
+            evaluator,
             rows,
             row_len,
             stored: if reduced { 1 } else { row_len },
             along,
             threads,
             vector: PhantomData,
-        }
-    }
-
-    /// Leaves in the pass's register `width` totals over `count` blocks; `block` gives each one's start and length.
-    #[inline(always)]
-    unsafe fn total(
-        frame: &mut Frame<'_>,
-        pass: &Pass,
-        width: usize,
-        count: usize,
-        block: impl Fn(usize) -> (usize, usize),
-    ) {
-        frame.register(pass.term)[..width].fill(pass.reduction.identity());
-        for first in (0..count).step_by(RUN) {
-            let mut earlier = None;
-            if first > 0 {
-                let earlier = earlier.insert([pass.reduction.identity(); BLOCK]);
-                earlier[..width].swap_with_slice(&mut frame.register(pass.term)[..width]);
-            }
-            for index in first..count.min(first + RUN) {
-                let (start, len) = block(index);
-                // SAFETY: passed on from the caller.
-                let (totals, values) = unsafe {
-                    frame.evaluate(&pass.needs, start, len);
-                    frame.totals_and_values(pass.term, pass.argument, len)
-                };
-                accumulate(pass.reduction, totals, values);
-            }
-            if let Some(earlier) = &earlier {
-                accumulate(pass.reduction, frame.register(pass.term), &earlier[..width]);
-            }
         }
     }
 
@@ -102,20 +58,14 @@ impl<V: Vector> Rows<V> {
         // SAFETY: passed on from the caller; the blocks lie in the row.
         unsafe {
             for pass in &self.passes {
-                Self::total(frame, pass, width, self.row_len.div_ceil(BLOCK), |index| block(index, self.row_len));
-                let (totals, mut len) = (frame.register(pass.term), width);
-                while len > 1 {
-                    let (kept, folded) = totals[..len].split_at_mut(len.div_ceil(2));
-                    accumulate(pass.reduction, kept, folded);
-                    len = len.div_ceil(2);
-                }
+                pass.total(frame, width, self.row_len.div_ceil(BLOCK), |index| block(index, self.row_len));
+                let totals = pass.fold(frame, width, 1);
                 let total = totals[0];
                 totals[..width].fill(total);
             }
             for index in 0..self.stored.div_ceil(BLOCK) {
                 let (start, len) = block(index, self.stored);
-                frame.evaluate(&self.last_pass, start, len);
-                frame.store(start, len);
+                frame.store(self.result.at(index == 0), start, len);
             }
         }
     }
@@ -126,11 +76,11 @@ impl<V: Vector> Rows<V> {
         // SAFETY: passed on from the caller; the rows fit in a block.
         unsafe {
             for pass in &self.passes {
-                Self::total(frame, pass, rows.len(), self.row_len, block);
+                pass.total(frame, rows.len(), self.row_len, block);
             }
-            for (start, len) in (0..self.stored).map(block) {
-                frame.evaluate(&self.last_pass, start, len);
-                frame.store(start, len);
+            for index in 0..self.stored {
+                let (start, len) = block(index);
+                frame.store(self.result.at(index == 0), start, len);
             }
         }
     }
@@ -151,7 +101,7 @@ impl<V: Vector> Routine for Rows<V> {
                 #[inline(always)]
                 || {
                     let (mut frame, rows) =
-                        (self.evaluator.frame(memory, thread, BLOCK), share(self.rows, tasks, task));
+                        (self.evaluator.frame(memory, memory.scratch, thread, BLOCK), share(self.rows, tasks, task));
                     if !self.along {
                         return self.across(&mut frame, rows);
                     }

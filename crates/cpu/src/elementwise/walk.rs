@@ -17,6 +17,11 @@ impl Walk {
         Self { runs }
     }
 
+    /// After how many positions the elements repeat, or else how many there are.
+    pub fn period(&self) -> usize {
+        self.runs.iter().skip_while(|run| run.stride == 0).map(|run| run.extent).product()
+    }
+
     #[inline(always)]
     fn offset(&self, mut position: usize) -> usize {
         let mut offset = 0;
@@ -34,6 +39,9 @@ impl Walk {
     #[inline(always)]
     pub fn contiguous(&self, start: usize, len: usize) -> Option<usize> {
         let inner = self.runs[self.runs.len() - 1];
+        if inner.stride == 1 && start + len <= inner.extent {
+            return Some(start);
+        }
         (inner.stride == 1 && start % inner.extent + len <= inner.extent).then(|| self.offset(start))
     }
 
