@@ -1,5 +1,7 @@
 //! Finding the images in a folder.
 
+use std::fs::DirEntry;
+use std::io;
 use std::path::{Path, PathBuf};
 
 use sextant_graph::{Error, ErrorKind, Result};
@@ -19,22 +21,31 @@ pub fn list_images(folder: &Path) -> Vec<Result<PathBuf>> {
 }
 
 fn visit(folder: &Path, found: &mut Vec<Result<PathBuf>>) {
-    let mut entries = match folder.read_dir().and_then(Iterator::collect::<Result<Vec<_>, _>>) {
+    let mut entries = match visible_entries(folder).and_then(Iterator::collect::<Result<Vec<_>, _>>) {
         Ok(entries) => entries,
-        Err(cause) => {
-            let error = Error::new(ErrorKind::Io, format!("cannot read the folder: {cause}"));
-            return found.push(Err(error.in_file(folder).caused_by(cause)));
-        }
+        Err(cause) => return found.push(Err(unreadable_folder(folder, cause))),
     };
-    entries.retain(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."));
     entries.sort_by_cached_key(|entry| entry.file_name());
     for entry in entries {
         let path = entry.path();
         if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
             visit(&path, found);
-        // A pipe or a device would block whoever opened it; a broken link is kept, to be reported when it is read.
-        } else if path.metadata().ok().is_none_or(|about| about.is_file()) && is_image(&path) {
+        } else if is_sample(&path) {
             found.push(Ok(path));
         }
     }
+}
+
+pub(crate) fn visible_entries(folder: &Path) -> io::Result<impl Iterator<Item = io::Result<DirEntry>>> {
+    let is_hidden = |entry: &DirEntry| entry.file_name().as_encoded_bytes().starts_with(b".");
+    Ok(folder.read_dir()?.filter(move |entry| !entry.as_ref().is_ok_and(is_hidden)))
+}
+
+pub(crate) fn unreadable_folder(folder: &Path, cause: io::Error) -> Error {
+    Error::new(ErrorKind::Io, format!("cannot read the folder: {cause}")).in_file(folder).caused_by(cause)
+}
+
+/// A pipe or a device would block whoever opened it; a broken link is kept, to be reported when it is read.
+pub(crate) fn is_sample(path: &Path) -> bool {
+    path.metadata().ok().is_none_or(|about| about.is_file()) && is_image(path)
 }

@@ -9,6 +9,11 @@ use super::bytes::Bytes;
 use super::element::Element;
 use super::{Contents, Field, Kind, Place, Slot, Store};
 
+/// The size of an array whose elements have `item` bytes, or the largest number.
+pub(super) fn byte_len(shape: &[usize], item: usize) -> u64 {
+    shape.iter().fold(item as u64, |len, &extent| len.saturating_mul(extent as u64))
+}
+
 /// Samples that lie one after another.
 pub(super) enum Rows {
     Stored { bytes: Arc<Bytes>, start: u64, element: Element },
@@ -18,8 +23,7 @@ pub(super) enum Rows {
 impl Rows {
     /// An array of this whole shape at `start`, once it is known to fit.
     pub(super) fn stored(bytes: Arc<Bytes>, start: u64, element: Element, shape: &[usize]) -> Result<Self> {
-        let len = shape.iter().fold(element.bytes as u64, |len, &extent| len.saturating_mul(extent as u64));
-        bytes.require(start, len).map(|()| Self::Stored { bytes, start, element })
+        bytes.require(start, byte_len(shape, element.bytes)).map(|()| Self::Stored { bytes, start, element })
     }
 
     fn read(&self, row: usize, sample: &[usize], slot: &mut Slot) -> Result<()> {
@@ -40,7 +44,7 @@ impl Rows {
 }
 
 /// One file's share of a field. It is unpacked only if the field is used.
-pub(super) struct Part {
+struct Part {
     file: Option<PathBuf>,
     /// The index of its first sample in the field.
     first: usize,
@@ -83,6 +87,40 @@ impl Column {
 
     fn part(&self, index: usize) -> &Part {
         &self.parts[self.parts.partition_point(|part| part.first <= index) - 1]
+    }
+}
+
+/// Columns that span several files.
+#[cfg(feature = "hdf5")]
+impl Column {
+    /// Puts another file's samples after these.
+    pub(super) fn append(&mut self, other: Self) -> Result<()> {
+        if other.field != self.field {
+            let (name, [before, now]) = (&self.field.name, [&*self, &other].map(|it| shape::text(&it.field.shape)));
+            return Err(Error::shape(format!("a sample of `{name}` is {now}, but in the files before it is {before}")));
+        }
+        let first = self.len;
+        self.len = first.checked_add(other.len).ok_or_else(|| Error::invalid("there are too many samples"))?;
+        self.parts.extend(other.parts.into_iter().map(|part| Part { first: first + part.first, ..part }));
+        Ok(())
+    }
+
+    /// Adds the samples of a column of one file to `copy`, and lets go of that file. They are then read from `finished`.
+    pub(super) fn move_into(
+        &mut self,
+        copy: &mut super::bytes::Spill,
+        finished: &Arc<OnceLock<Arc<Bytes>>>,
+    ) -> Result<()> {
+        let Rows::Stored { bytes, start, element } = self.parts[0].rows()? else { return Ok(()) };
+        let (moved, element, finished) = (copy.len(), *element, finished.clone());
+        let len = byte_len(&self.field.shape, element.bytes) * self.len as u64;
+        for at in (0..len).step_by(super::bytes::BLOCK_BYTES) {
+            copy.write(&bytes.read_vec(start + at, (len - at).min(super::bytes::BLOCK_BYTES as u64) as usize)?)?;
+        }
+        self.parts[0].open =
+            Box::new(move || Ok(Rows::Stored { bytes: finished.wait().clone(), start: moved, element }));
+        self.parts[0].rows.take();
+        Ok(())
     }
 }
 

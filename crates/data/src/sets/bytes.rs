@@ -16,7 +16,10 @@ use super::malformed;
 /// Up to this many bytes stay in memory, which saves a system call for each label.
 const SMALL: usize = 64 << 10;
 
-pub(super) const GZIP_MAGIC: &[u8] = &[0x1f, 0x8b, 8];
+/// How much of an array is rearranged at once.
+pub(super) const BLOCK_BYTES: usize = 1 << 20;
+
+const GZIP_MAGIC: &[u8] = &[0x1f, 0x8b, 8];
 
 pub(super) enum Bytes {
     File(File, u64),
@@ -166,6 +169,10 @@ pub(super) struct Spill {
 }
 
 impl Spill {
+    pub(super) fn len(&self) -> u64 {
+        self.len
+    }
+
     pub(super) fn write(&mut self, bytes: &[u8]) -> Result<()> {
         self.len += bytes.len() as u64;
         if self.buffer.len() + bytes.len() > SMALL {

@@ -15,6 +15,9 @@ pub(super) struct Element {
 }
 
 impl Element {
+    /// Little-endian.
+    pub(super) const F32: Self = Self { bytes: 4, decode: |bytes, values| append(bytes, values, f32::from_le_bytes) };
+
     /// None if there is no such number of this many bytes.
     pub(super) fn new(number: Number, bytes: usize, big_endian: bool) -> Option<Self> {
         macro_rules! decoder {

@@ -5,9 +5,20 @@
 
 mod arrays;
 mod bytes;
+mod catalog;
 mod detect;
 mod element;
+mod folders;
+#[cfg(feature = "hdf5")]
+mod hdf5;
 mod idx;
+mod list;
+mod lmdb;
+mod names;
+mod npz;
+mod pictures;
+mod table;
+mod text;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -43,7 +54,7 @@ pub struct Options {
     pub root: Option<PathBuf>,
     /// The training set's classes, by which the names of folders and labels in text are numbered.
     pub classes: Option<Vec<String>>,
-    /// The name of a table's column of labels, or its number from 1.
+    /// The name of a table's column of labels, or its number from 1, or `0` if it has none.
     pub label_column: Option<String>,
     /// Of a file that holds both (`x_train`, `x_test`), takes the test set.
     pub test: bool,
@@ -61,6 +72,17 @@ pub struct Field {
 impl Field {
     fn data_and_label(shape: Vec<usize>) -> Vec<Self> {
         vec![Self { name: "data".into(), shape }, Self { name: "label".into(), shape: Vec::new() }]
+    }
+
+    /// Data and label, for a store whose samples each state their shape.
+    fn of_first_readable(store: &dyn Store) -> Vec<Self> {
+        let mut slot = Slot::default();
+        let found = (0..store.len(0)).any(|index| store.read(index, 0, &mut slot).is_ok());
+        Self::data_and_label(match slot.image {
+            _ if !found => Vec::new(),
+            Some(image) => vec![image.channels, image.size(true).height, image.size(true).width],
+            None => slot.shape,
+        })
     }
 }
 
@@ -105,6 +127,8 @@ pub(crate) struct Slot {
     pub(crate) shape: Vec<usize>,
     pub(crate) values: Vec<f32>,
     window: bytes::Window,
+    /// Over a catalog's entries.
+    entries: bytes::Window,
 }
 
 impl Slot {
@@ -125,6 +149,11 @@ trait Store: Send + Sync {
     /// Does what must be done once before the field is read, such as unpacking it.
     fn ready(&self, _field: usize) -> Result<()> {
         Ok(())
+    }
+
+    /// Above 1 where looking at every label would take too long.
+    fn visit_step(&self) -> usize {
+        1
     }
 
     fn read(&self, index: usize, field: usize, slot: &mut Slot) -> Result<()>;
@@ -250,12 +279,13 @@ impl Dataset {
     }
 
     /// Shows `check` this field of every sample, in order, and gives its first error the sample's place. No picture is
-    /// decoded for a label. What cannot be read is passed over, for the loader to name.
+    /// decoded for a label. What cannot be read is passed over, for the loader to name. Of an LMDB of over a gigabyte, an
+    /// evenly spread part is shown.
     pub fn visit(&self, field: usize, mut check: impl FnMut(&[f32]) -> Result<()>) -> Result<()> {
         self.field(field)?;
         let (stored, mut slot) = (self.stored[field], Slot::default());
         self.store().ready(stored)?;
-        for index in 0..self.store().len(stored) {
+        for index in (0..self.store().len(stored)).step_by(self.store().visit_step()) {
             if self.store().read(index, stored, &mut slot).is_ok() {
                 check(&slot.values).map_err(|error| self.store().place(index, stored).blame(error))?;
             }
@@ -328,4 +358,9 @@ impl fmt::Debug for Dataset {
 
 fn malformed(message: impl Into<String>) -> Error {
     Error::new(ErrorKind::Format, message)
+}
+
+/// The number in up to eight bytes.
+fn little_endian(bytes: &[u8]) -> u64 {
+    bytes.iter().rev().fold(0, |number, &byte| number << 8 | u64::from(byte))
 }
