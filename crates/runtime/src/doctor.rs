@@ -1,4 +1,4 @@
-//! Holding every variant of every kernel against the reference, on the shared cases or on a saved step.
+//! Holding the variants of every kernel against the reference, on the shared cases or on a saved step.
 
 use std::collections::HashSet;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -84,7 +84,9 @@ impl Lab {
         // This starts all the workers too.
         let offered = parallel::map(Some(self.width()), &steps, |(_, step)| self.variants(step))?;
         let test = |step: &Step, variant: &str| self.try_kernel(step, variant, Test::Thorough);
-        let trials = self.examine(&steps, &offered, quick, progress, test)?;
+        let bare: Vec<&Step> = steps.iter().map(|(_, step)| step).collect();
+        let pairs = if quick { cases::trials(&offered, false) } else { cases::thorough_trials(&bare, &offered) };
+        let trials = self.examine(&steps, &offered, &pairs, progress, test)?;
         Ok(Diagnosis { cases: cases.into_iter().map(|case| case.name).collect(), trials })
     }
 
@@ -94,16 +96,17 @@ impl Lab {
         let mut variants = self.variants(&step)?;
         variants.sort_by_key(|variant| *variant != saved);
         let test = |step: &Step, variant: &str| self.replay(step, variant, file);
-        let trials = self.examine(&[(0, step)], &[variants], false, progress, test)?;
+        let offered = [variants];
+        let trials = self.examine(&[(0, step)], &offered, &cases::trials(&offered, true), progress, test)?;
         Ok(Diagnosis { cases: vec![format!("the step that {saved} ran")], trials })
     }
 
-    /// `steps` have the index of their case, and `offered` has the variants of each.
+    /// `steps` have the index of their case, `offered` has the variants of each, and `pairs` are those to try.
     fn examine(
         &self,
         steps: &[(usize, Step)],
         offered: &[Vec<String>],
-        quick: bool,
+        pairs: &[(usize, String)],
         progress: Progress<'_>,
         test: impl Fn(&Step, &str) -> Result<Verdict> + Sync,
     ) -> Result<Vec<Trial>> {
@@ -128,8 +131,7 @@ impl Lab {
             let source = if is_shown { self.source(step, variant)? } else { None };
             Ok(Trial { case: *case, step: step.to_string(), variant: variant.to_owned(), finding, source })
         };
-        let pairs = cases::trials(offered, !quick);
-        let tried = parallel::map(Some(self.width()), &pairs, |(index, variant)| {
+        let tried = parallel::map(Some(self.width()), pairs, |(index, variant)| {
             trial(*index, variant).inspect(|_| progress(done.fetch_add(1, Ordering::Relaxed) + 1, pairs.len()))
         })?;
         let mut by_step: Vec<_> = (0..steps.len()).map(|index| (index, Vec::new())).collect();

@@ -17,7 +17,7 @@ mod trials;
 
 use sextant_graph::{Program, Result, Value};
 
-pub use trials::trials;
+pub use trials::{thorough_trials, trials};
 
 /// A program that tries one use of a kernel.
 #[derive(Clone, Debug)]

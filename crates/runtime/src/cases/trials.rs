@@ -1,6 +1,11 @@
 //! Which variants to try on which cases.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+
+use sextant_plan::{Core, Step};
+
+/// A step with no more variants than this is always tried with all of them.
+const FEW: usize = 6;
 
 /// Pairs of an index into `offered` and one of the variants that it lists. Unless `exhaustive`, there are only enough
 /// for the first variant of each list, and for every name once.
@@ -19,5 +24,24 @@ pub fn trials(offered: &[Vec<String>], exhaustive: bool) -> Vec<(usize, String)>
             }
         }
     }
+    trials
+}
+
+/// As exhaustive [`trials`], but that the convolutions and filter gradients of training take their many tiles in
+/// turns: each gets its first variant and a quarter of the others. Every name is still tried on them.
+pub fn thorough_trials(steps: &[&Step], offered: &[Vec<String>]) -> Vec<(usize, String)> {
+    let takes_turns = |index: usize| match &steps[index].core {
+        Core::Conv(conv) => conv.filter.live().is_some(),
+        core => matches!(core, Core::FilterGradient(_)),
+    };
+    let (mut trials, mut tried) = (trials(offered, true), BTreeMap::<String, usize>::new());
+    trials.retain(|(index, name)| {
+        if !takes_turns(*index) || offered[*index].len() <= FEW || offered[*index][0] == *name {
+            return true;
+        }
+        let count = tried.entry(name.clone()).or_default();
+        *count += 1;
+        *count % 4 == 1
+    });
     trials
 }

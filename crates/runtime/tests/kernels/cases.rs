@@ -6,7 +6,7 @@ use sextant_drivers::{Dialect, Properties};
 use sextant_gpu::Variant;
 use sextant_graph::primitive::Primitive;
 use sextant_plan::{Description, Layout, Step, schedule};
-use sextant_runtime::cases::{self, Case, trials};
+use sextant_runtime::cases::{self, Case, thorough_trials, trials};
 
 use crate::answers::{random_inputs, reference};
 
@@ -86,7 +86,12 @@ fn they_use_all_seventeen_functions() {
 #[test]
 fn an_h100_compiles_under_1400_kernels() {
     let (device, cases) = (cuda_properties(90, 132, 227), cases::all().unwrap());
-    let kernels: usize = cases.iter().flat_map(gpu_steps).map(|step| Variant::all(&step, &device).len()).sum();
+    let steps: Vec<Step> = cases.iter().flat_map(gpu_steps).collect();
+    let names = |step| Variant::all(step, &device).iter().map(Variant::to_string).collect();
+    let offered: Vec<Vec<String>> = steps.iter().map(names).collect();
+    let trials = thorough_trials(&steps.iter().collect::<Vec<_>>(), &offered);
+    let (kernels, tried) = (trials.len(), trials.iter().map(|(_, name)| name).collect::<BTreeSet<_>>());
+    assert_eq!(tried, offered.iter().flatten().collect());
     println!("{kernels} kernels for {} cases", cases.len());
     assert!(kernels < 1400, "{kernels}");
 }

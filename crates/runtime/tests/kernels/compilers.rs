@@ -17,9 +17,10 @@ fn every_variant_compiles_with_nvrtc() {
         let names: Vec<Vec<String>> = variants.iter().map(|all| all.iter().map(Variant::to_string).collect()).collect();
         for (step, name) in few_trials(&names, if sextant_testing::is_full() { 1 } else { devices.len() }) {
             let variant = variants[step].iter().find(|variant| variant.to_string() == name).unwrap();
-            let source = variant.prepare(&steps[step], &device).unwrap().source;
-            if let Err(error) = nvrtc.compile(&source, architecture) {
-                panic!("{name} for `{}` on sm_{architecture}: {error}", steps[step]);
+            for (source, _) in variant.prepare(&steps[step], &device).unwrap().launches() {
+                if let Err(error) = nvrtc.compile(source, architecture) {
+                    panic!("{name} for `{}` on sm_{architecture}: {error}", steps[step]);
+                }
             }
         }
         // The devices take the steps in turns, so that each is compiled for one of them.

@@ -1,7 +1,7 @@
 //! What the scheduler makes of the patterns that speed depends on.
 
 use sextant_graph::primitive::{Reduction, Window};
-use sextant_graph::{ErrorKind, Program, Value};
+use sextant_graph::{ErrorKind, Graph, Program, Value};
 use sextant_plan::{Layout, Plan, schedule};
 use sextant_runtime::cases::building::{self, conv, per_channel, softmax, window};
 
@@ -56,4 +56,65 @@ fn the_arena_is_reused_and_split_where_buffers_are_capped() {
     assert_eq!(plan(&chain, Layout::ChannelsFirst, 1 << 20).unwrap().blocks, [3 * 1024]);
     assert_eq!(plan(&chain, Layout::ChannelsFirst, 2500).unwrap().blocks, [2 * 1024, 1024]);
     assert_eq!(plan(&chain, Layout::ChannelsFirst, 1000).unwrap_err().kind(), ErrorKind::Memory);
+}
+
+/// The plan for the gradients of the input and the filters of `build`, given that of its output.
+fn backward(
+    build: impl for<'g> Fn(Value<'g>, &mut dyn FnMut(Value<'g>, Window) -> Value<'g>) -> sextant_graph::Result<Value<'g>>,
+) -> Vec<String> {
+    let graph = Graph::default();
+    let mut variables = vec![graph.input(&[2, 8, 9, 11]).unwrap()];
+    let y = build(variables[0], &mut |x, window| {
+        variables.push(graph.input(&[8, 8, window.kernel, window.kernel]).unwrap());
+        x.conv(variables[variables.len() - 1], [window; 2], 1).unwrap()
+    })
+    .unwrap();
+    let gradients = y.mul(graph.input(&y.shape()).unwrap()).unwrap().gradients(&variables).unwrap();
+    let program = graph.program(&gradients.into_iter().flatten().collect::<Vec<_>>());
+    let plan = plan(&Program { trusts_indices: true, ..program }, Layout::ChannelsFirst, 1 << 28).unwrap();
+    assert_eq!(plan.tasks.len(), plan.steps().count(), "a step runs on the host");
+    plan.steps().map(ToString::to_string).collect()
+}
+
+#[test]
+fn a_mask_and_a_residual_sum_join_the_gradient_of_the_input() {
+    let steps = backward(|x, conv| {
+        let x = conv(x, Window::POINT).maximum(0.0)?;
+        let inner = conv(x, window(3, 1, 1)).maximum(0.0)?;
+        conv(inner, window(5, 1, 2)).add(x)
+    });
+    let convolutions: Vec<_> = steps.iter().filter(|step| step.starts_with("conv")).collect();
+    let expected = [
+        "conv 1x1/1 2x8x9x11 -> 2x8x9x11: max",
+        "conv 3x3/1 2x8x9x11 -> 2x8x9x11: max",
+        "conv 5x5/1 2x8x9x11 -> 2x8x9x11: greater select",
+        "conv 3x3/1 2x8x9x11 -> 2x8x9x11: add greater select",
+        "conv 1x1/1 2x8x9x11 -> 2x8x9x11",
+    ];
+    assert_eq!(convolutions, expected);
+    // The others are the gradients of the three filters.
+    assert_eq!(steps.len(), expected.len() + 3, "{steps:?}");
+}
+
+#[test]
+fn a_stride_makes_a_convolution_of_each_phase_with_its_own_taps() {
+    let steps = backward(|x, conv| Ok(conv(x.maximum(0.0)?, window(3, 2, 1))));
+    let phases: Vec<_> = steps.iter().filter(|step| step.starts_with("conv")).collect();
+    let expected = [
+        "conv 1x1/1 2x8x5x6 -> 2x8x5x6: greater select",
+        "conv 1x2/1 2x8x5x6 -> 2x8x5x5: greater select",
+        "conv 2x1/1 2x8x5x6 -> 2x8x4x6: greater select",
+        "conv 2x2/1 2x8x5x6 -> 2x8x4x5: greater select",
+    ];
+    assert_eq!(phases, expected);
+}
+
+#[test]
+fn a_mask_joins_the_gradient_of_a_pooling_and_indices_stay_on_the_device() {
+    let steps = backward(|x, conv| {
+        let pooled = conv(x, Window::POINT).maximum(0.0)?.pool(Reduction::Max, [window(3, 2, 0); 2])?;
+        pooled.gather(1, x.graph().input(&[2, 1, 4, 5])?)
+    });
+    assert_eq!(steps[1..3], ["scatter along axis 1 2x8x4x5", "max pool gradient 3x3/2 2x8x9x11: greater select"]);
+    assert_eq!(steps.len(), 5, "{steps:?}");
 }

@@ -7,4 +7,5 @@ mod compilers;
 mod devices;
 mod fusion;
 mod random_graphs;
+mod states;
 mod variants;

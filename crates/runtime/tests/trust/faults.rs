@@ -5,19 +5,33 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
 use sextant_drivers::{Api, Driver, Geometry, Handle, KernelCache, Launch, Properties};
-use sextant_gpu::{Gpu, Prepared, Variant};
+use sextant_gpu::{Gpu, Variant};
 use sextant_graph::{Result, shape};
-use sextant_plan::{Device, Step, schedule};
+use sextant_plan::{Core, Device, Step, schedule};
 use sextant_runtime::cases::{self, Case};
 use sextant_runtime::{Settings, Target};
 use sextant_testing::relative_error;
 
 use crate::answers::{random_inputs, reference};
 use crate::liar::Liar;
-use crate::mutations::{EDITS, KINDS, Kind};
+use crate::mutations::{EDITS, KINDS, Kind, STORE};
 
-const KERNELS: [&str; 6] = ["tiled", "direct", "matvec", "sliding", "rows", "map"];
-const FAULTS: usize = 7 * KERNELS.len() * KINDS.len();
+/// How the names of their variants begin. `live` stands for any convolution whose filter is in a tensor.
+const KERNELS: [&str; 12] = [
+    "tiled",
+    "direct",
+    "matvec",
+    "sliding",
+    "rows",
+    "map",
+    "live",
+    "filter-tiled",
+    "filter-direct",
+    "pool-gradient",
+    "indexing",
+    "long-rows",
+];
+const FAULTS: usize = 5 * KERNELS.len() * KINDS.len();
 
 /// A driver that compiles one text in place of another. It claims fast local memory, which brings in every variant.
 struct Tampered {
@@ -66,12 +80,35 @@ impl Driver for Tampered {
     }
 }
 
-/// A kernel that a fault can be planted in.
+/// A launch that a fault can be planted in.
 struct Host<'a> {
     case: &'a Case,
     step: Step,
     variant: String,
-    kernel: Prepared,
+    source: String,
+    geometry: Geometry,
+    /// Whether it is its variant's last.
+    stores: bool,
+}
+
+impl Host<'_> {
+    fn is_of(&self, kernel: &str) -> bool {
+        let is_live = matches!(&self.step.core, Core::Conv(conv) if conv.filter.live().is_some());
+        kernel.is_empty() || if is_live { kernel == "live" } else { self.variant.starts_with(kernel) }
+    }
+
+    /// Whether an edit to this text can take effect.
+    fn has(&self, text: &str) -> bool {
+        self.step.views().count() > 1 && self.source.contains(text) && (self.stores || !text.ends_with(STORE))
+    }
+
+    fn first_input(&self) -> &'static str {
+        match self.step.core {
+            Core::Map | Core::Rows { .. } => "operand0",
+            Core::PoolGradient(_) => "gradient",
+            _ => "source",
+        }
+    }
 }
 
 struct Fault<'a> {
@@ -88,7 +125,10 @@ fn hosts<'a>(cases: &'a [Case], driver: Tampered) -> Vec<Host<'a>> {
         for step in schedule(&case.program, gpu.describe()).unwrap().steps() {
             for variant in Variant::all(step, &properties).into_iter().filter(|_| step.flops() < 20_000_000) {
                 let kernel = variant.prepare(step, &properties).unwrap();
-                hosts.push(Host { case, step: step.clone(), variant: variant.to_string(), kernel });
+                for (launch, (source, geometry)) in kernel.launches().enumerate() {
+                    let (step, variant, stores) = (step.clone(), variant.to_string(), launch == kernel.earlier.len());
+                    hosts.push(Host { case, step, variant, source: source.to_owned(), geometry, stores });
+                }
             }
         }
     }
@@ -101,20 +141,18 @@ fn plant<'a>(hosts: &'a [Host<'a>], seed: usize) -> Fault<'a> {
     let (kernel, kind) = (KERNELS[seed % KERNELS.len()], KINDS[seed / KERNELS.len() % KINDS.len()]);
     let large = if kind == Kind::LargeLaunch { [255, 1023, 4095, 65_535][random.usize(..4)] } else { 0 };
     let mut fitting = Vec::new();
-    // No case gives `matvec` a large launch, so its turn goes to the others.
+    // Where no case gives a kernel such a large launch, its turn goes to the others.
     for kernel in [kernel, ""] {
-        for host in hosts.iter().filter(|host| host.variant.starts_with(kernel) && host.kernel.geometry.groups > large)
-        {
-            let edits = EDITS.iter().filter(|(its, text, _)| *its == kind && host.kernel.source.contains(text));
-            let has_input = host.step.views().count() > 1;
-            fitting.extend(edits.filter(|_| has_input).map(|edit| (host, edit)));
+        for host in hosts.iter().filter(|host| host.is_of(kernel) && host.geometry.groups > large) {
+            let edits = EDITS.iter().filter(|(its, text, _)| *its == kind && host.has(text));
+            fitting.extend(edits.map(|edit| (host, edit)));
         }
         if !fitting.is_empty() {
             break;
         }
     }
     let (host, (_, text, replacement)) = fitting[random.usize(..fitting.len())];
-    let Geometry { groups, group_size, .. } = host.kernel.geometry;
+    let Geometry { groups, group_size, .. } = host.geometry;
     let (group, item) = (random.usize(..groups), random.usize(..group_size));
     let hit = [1.to_string(), format!("GROUP_ID == {group}"), format!("GROUP_ID == {group} && ITEM == {item}")];
     let words = [
@@ -123,11 +161,11 @@ fn plant<'a>(hosts: &'a [Host<'a>], seed: usize) -> Fault<'a> {
         ("SOME", random.usize(..1 << 20).to_string()),
         ("LARGE", large.to_string()),
         ("OUTPUT_SPAN", host.step.spans().next().unwrap().to_string()),
-        ("FIRST_INPUT", if host.step.source().is_some() { "source" } else { "operand0" }.to_owned()),
+        ("FIRST_INPUT", host.first_input().to_owned()),
         ("@", (*text).to_owned()),
     ];
     let edit = words.iter().fold((*replacement).to_owned(), |edit, (word, value)| edit.replace(word, value));
-    Fault { host, kind, source: host.kernel.source.replace(text, &edit), edit }
+    Fault { host, kind, source: host.source.replace(text, &edit), edit }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -139,7 +177,7 @@ enum Fate {
 }
 
 fn fate(driver: &Arc<dyn Driver>, Fault { host, kind, edit, source }: &Fault<'_>) -> Fate {
-    let driver = tampered(driver, Some((host.kernel.source.clone(), source.clone())));
+    let driver = tampered(driver, Some((host.source.clone(), source.clone())));
     let gpu = Arc::new(Gpu::new(Arc::new(driver), KernelCache::new(None)));
     let target = Target::new(Arc::new(Liar::offering(gpu, &host.variant)), &Settings::default());
     let what = format!("{kind:?} in {} for `{}`, by `{}`", host.variant, host.step, edit.trim());
@@ -187,7 +225,7 @@ fn check(driver: &Arc<dyn Driver>) {
         "of {FAULTS} faults on {}, {caught} were caught and {escaped} escaped: {fates:?}",
         driver.properties().name
     );
-    assert!(caught >= 200 && 100 * caught >= 99 * (caught + escaped));
+    assert!(caught >= 280 && 100 * caught >= 99 * (caught + escaped));
     assert!(KINDS.iter().all(|&kind| fates[&(kind, Fate::Caught)] >= 20));
     assert_eq!(fates.get(&(Kind::LargeLaunch, Fate::Escaped)), None);
 }

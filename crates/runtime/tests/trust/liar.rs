@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use sextant_cpu::Cpu;
 use sextant_graph::{Error, ErrorKind, Result};
-use sextant_plan::{Address, Call, Description, Device, Handle, Kernel, Step};
+use sextant_plan::{Address, Call, Core, Description, Device, Handle, Kernel, Step};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Lie {
@@ -30,18 +30,48 @@ pub enum Lie {
     BreaksTheDevice,
     /// It is right, and takes two milliseconds longer.
     Slow,
+    /// It takes one float of one of its views for a multiple of what it is.
+    Misreads {
+        view: usize,
+        at: usize,
+        factor: f32,
+    },
+    /// It takes every float of a view for this.
+    Overrides(usize, f32),
+    /// Of a pooling's equal maxima, the last gets the gradient.
+    BreaksTiesLate,
+    /// An index that is out of range becomes 0 or this.
+    ClampsIndices(f32),
+    /// That does no harm, unless its output is also its input.
+    RunsTwice,
 }
 
-/// On the CPU, its variants are `first`, `second` and so on, all of them the CPU's direct kernel.
+impl Lie {
+    /// What it takes the float at this position for, in the view that it misreads.
+    fn reads(self, position: usize, x: f32) -> f32 {
+        match self {
+            Self::Tf32 => f32::from_bits((x.to_bits() + (1 << 12)) >> 13 << 13),
+            Self::Misreads { at, factor, .. } if at == position => x * factor,
+            Self::Overrides(_, value) => value,
+            Self::BreaksTiesLate if x.fract() == 0.0 => x + position as f32 / 65_536.0,
+            Self::ClampsIndices(last) => x.clamp(0.0, last),
+            _ => x,
+        }
+    }
+}
+
+/// On the CPU, its variants are `first`, `second` and so on, all of them the CPU's direct kernel or else its first.
 pub struct Liar {
     device: Arc<dyn Device>,
     pub description: Description,
-    /// Of each variant, for convolutions. Other steps are sound.
+    /// Of each variant.
     pub lies: Mutex<Vec<Lie>>,
+    /// The steps that have those: by default, convolutions. Others are sound.
+    is_meant: fn(&Step) -> bool,
     /// For a real GPU: the one variant of any step that has it.
     only: Option<String>,
     is_broken: AtomicBool,
-    /// The variant of each launch of a convolution.
+    /// The variant of each launch of such a step.
     pub launches: Mutex<Vec<&'static str>>,
 }
 
@@ -49,7 +79,7 @@ pub const NAMES: [&str; 4] = ["first", "second", "third", "fourth"];
 
 struct Code {
     inner: Handle,
-    /// An index into [`NAMES`], for a convolution.
+    /// An index into [`NAMES`], for a step that may lie.
     variant: Option<usize>,
     spans: Vec<usize>,
 }
@@ -65,7 +95,13 @@ impl Liar {
 
     pub fn offering(device: Arc<dyn Device>, variant: &str) -> Self {
         let (description, only) = (device.describe().clone(), Some(variant.to_owned()));
-        Self { device, description, lies: Mutex::default(), only, is_broken: false.into(), launches: Mutex::default() }
+        let (lies, launches, is_meant) =
+            (Mutex::default(), Mutex::default(), |step: &Step| matches!(step.core, Core::Conv(_)));
+        Self { device, description, lies, is_meant, only, is_broken: false.into(), launches }
+    }
+
+    pub fn about(self, is_meant: fn(&Step) -> bool) -> Self {
+        Self { is_meant, ..self }
     }
 
     pub fn take_launches(&self) -> Vec<&'static str> {
@@ -98,20 +134,28 @@ impl Liar {
             Lie::FailsToLaunch => return Err(Error::new(ErrorKind::Device, "CL_OUT_OF_RESOURCES (-5)")),
             Lie::BreaksTheDevice => self.is_broken.store(true, Ordering::Relaxed),
             Lie::Slow => std::thread::sleep(Duration::from_millis(2)),
-            Lie::Tf32 => {
-                let rounded = input.iter().map(|x| f32::from_bits((x.to_bits() + (1 << 12)) >> 13 << 13));
-                self.device.write(&call.views[1], &rounded.collect::<Vec<_>>())?;
-            }
+            Lie::RunsTwice => run()?,
             _ => {}
         }
+        let misread = match lie {
+            Lie::Tf32 => Some(1),
+            Lie::BreaksTiesLate | Lie::ClampsIndices(_) => Some(2),
+            Lie::Misreads { view, .. } | Lie::Overrides(view, _) => Some(view),
+            _ => None,
+        };
+        let given = misread.map(|view| read(view).map(|values| (&call.views[view], values))).transpose()?;
+        if let Some((address, values)) = &given {
+            self.device
+                .write(address, &values.iter().enumerate().map(|(at, &x)| lie.reads(at, x)).collect::<Vec<_>>())?;
+        }
         self.alive().and_then(|()| run())?;
+        given.iter().try_for_each(|(address, values)| self.device.write(address, values))?;
         let after = read(0)?;
         match lie {
             Lie::WrongAtTheEdge => write_at(last, after[spans[0] - 1] + 1e-3),
             Lie::WritesPastTheEnd => write_at(last + 1, 0.0),
             Lie::WritesBeforeTheStart => write_at(output.offset - 1, 0.0),
             Lie::ReadsItsOutput => write_at(output.offset, after[0] + 0.0 * before[0]),
-            Lie::Tf32 => self.device.write(&call.views[1], &input),
             Lie::WrongOnLargeValues if input.iter().any(|x| *x > 100.0) => write_at(last, after[spans[0] - 1] + 9.0),
             _ => Ok(()),
         }
@@ -139,9 +183,9 @@ impl Device for Liar {
 
     fn variants(&self, step: &Step) -> Vec<String> {
         let all = self.device.variants(step);
-        match (&self.only, &step.core) {
-            (Some(only), _) if all.contains(only) => vec![only.clone()],
-            (None, sextant_plan::Core::Conv(_)) => {
+        match &self.only {
+            Some(only) if all.contains(only) => vec![only.clone()],
+            None if (self.is_meant)(step) => {
                 NAMES[..self.lies.lock().unwrap().len()].iter().map(|&name| name.into()).collect()
             }
             _ => all[..1].to_vec(),
@@ -150,7 +194,9 @@ impl Device for Liar {
 
     /// Every kernel has a text, and so is checked as a compiled one is.
     fn source(&self, step: &Step, variant: &str) -> Option<String> {
-        self.device.source(step, variant).or_else(|| Some(format!("{variant} {:?}", step.detached())))
+        self.device
+            .source(step, variant)
+            .or_else(|| Some(format!("{variant} {:?} {}", step.detached(), step.operands.contains(&step.output))))
     }
 
     fn build(&self, step: &Step, variant: &str) -> Result<Kernel> {
@@ -159,7 +205,8 @@ impl Device for Liar {
         if index.is_some_and(|index| self.lies.lock().unwrap()[index] == Lie::FailsToBuild) {
             return Err(Error::new(ErrorKind::Device, "CL_BUILD_PROGRAM_FAILURE (-11)\nthe compiler's log"));
         }
-        let direct = index.and_then(|_| self.device.variants(step).into_iter().find(|name| name.ends_with("/direct")));
+        let plain = |_| self.device.variants(step).into_iter().min_by_key(|name| !name.ends_with("/direct"));
+        let direct = index.and_then(plain);
         let kernel = self.device.build(step, direct.as_deref().unwrap_or(variant))?;
         Ok(Kernel {
             code: Arc::new(Code { inner: kernel.code.clone(), variant: index, spans: step.spans().collect() }),

@@ -8,4 +8,5 @@ mod liar;
 mod lies;
 mod limits;
 mod mutations;
+mod training;
 mod tuning;

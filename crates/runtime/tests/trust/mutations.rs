@@ -19,7 +19,7 @@ use Kind::*;
 pub const KINDS: [Kind; 7] = [DroppedTerm, WrongEdge, SkippedGroup, SwappedAxes, IgnoredInput, StrayWrite, LargeLaunch];
 
 /// Where the function that stores a result begins.
-const STORE: &str = "const float* known) {\n";
+pub const STORE: &str = "const float* known) {\n";
 
 /// A kind, a text, and what replaces it, in which `@` stands for that text.
 pub const EDITS: &[(Kind, &str, &str)] = &[
@@ -43,6 +43,27 @@ pub const EDITS: &[(Kind, &str, &str)] = &[
     ),
     (DroppedTerm, "= t0 + t1", "= t0 + (HIT ? 0.0f : t1)"),
     (DroppedTerm, "= t2 + t3", "= (HIT ? 0.0f : t2) + t3"),
+    (DroppedTerm, "sums[i][j] += factors[i] * value;", "if (!(HIT && pixel == SOME % (BATCH * PLANE))) @"),
+    (DroppedTerm, "sums[i][j] += a[i].z * b.z", "@ * (HIT && four == 0 && slab == STAGES - 1 ? 2.0f : 1.0f)"),
+    (DroppedTerm, "sum += from[part * WEIGHTS]", "@ * (HIT && part == SOME % PARTS ? 0.0f : 1.0f)"),
+    (DroppedTerm, "if (is_taken", "@ && !(HIT && above == SOME % WINDOWS_DOWN && before == 0)"),
+    (DroppedTerm, "if (value == value", "@ && !(HIT && r * COLUMNS + s == SOME % (ROWS * COLUMNS))"),
+    (DroppedTerm, "outer, at, first) == own", "@ && !(HIT && at == SOME % EXTENT)"),
+    (DroppedTerm, "#define IS_IN_ROW(at) (", "@ !(HIT && (at) == SOME % ROW_LENGTH / WIDTH * WIDTH)) && ("),
+    (DroppedTerm, "total = COMBINE(pass, total, scratch[", "if (other != SOME % PARTS) @"),
+    (DroppedTerm, "own_output < GROUP_OUTPUTS &&", "@ !(HIT && term == SOME % (GROUP_CHANNELS * TAPS)) &&"),
+    (WrongEdge, "pixel < BATCH * PLANE", "@ - 1"),
+    (WrongEdge, "PIXELS % SLAB == 0 || pixel < PIXELS", "pixel < PIXELS - SOURCE_PIECE"),
+    (WrongEdge, "(left + s * COLUMN_DILATION) < IN_WIDTH", "@ - 1"),
+    (WrongEdge, "channel < GROUP_OUTPUTS && term < TERMS", "@ - 1"),
+    (WrongEdge, "wanted < WEIGHTS", "@ - 1"),
+    (WrongEdge, "+ column] : NOT_A_NUMBER", "+ column] : 0.0f"),
+    (WrongEdge, "!(value <= largest)", "!(value < largest)"),
+    (WrongEdge, "y < OUT_HEIGHT && x < OUT_WIDTH", "@ - 1"),
+    (WrongEdge, "(uint)index < EXTENT", "@ - 1"),
+    (WrongEdge, "at < EXTENT;", "at < EXTENT - 1;"),
+    (WrongEdge, "ROW_LENGTH % (ROUNDS * STRIDE) == 0 || (at) < ROW_LENGTH", "(at) < ROW_LENGTH - WIDTH"),
+    (WrongEdge, "term < GROUP_CHANNELS * TAPS", "@ - 1"),
     (WrongEdge, "row < IN_HEIGHT &&", "row < IN_HEIGHT - 1 &&"),
     (WrongEdge, "column < IN_WIDTH", "@ - 1"),
     (WrongEdge, "+ column] : START", "+ column] : 0.0f"),
@@ -82,6 +103,21 @@ pub const EDITS: &[(Kind, &str, &str)] = &[
         "*(output + (output_at + position))",
         "output[output_at + (POSITIONS % 3 ? position : position % 3 * (POSITIONS / 3) + position / 3)]",
     ),
+    (SwappedAxes, "FLIPPED ? TAPS - 1 - ordinal : ordinal", "FLIPPED ? ordinal : TAPS - 1 - ordinal"),
+    (SwappedAxes, "tap / COLUMNS * LIVE_ROW_STEP + tap % COLUMNS", "tap % ROWS * LIVE_ROW_STEP + tap / ROWS"),
+    (SwappedAxes, "pixel % PLANE / OUT_WIDTH, x = pixel % OUT_WIDTH", "pixel % OUT_HEIGHT, x = pixel % OUT_WIDTH"),
+    (SwappedAxes, "a[i].y * b.y", "a[i].y * b.x"),
+    (SwappedAxes, "wanted / TERMS, wanted % TERMS", "wanted % (WEIGHTS / TERMS), wanted / (WEIGHTS / TERMS)"),
+    (SwappedAxes, "chosen = r * COLUMNS + s", "chosen = s * ROWS + r"),
+    (SwappedAxes, "item / STRIPS % ALONG, first = item % STRIPS", "item % ALONG, first = item % STRIPS"),
+    (SwappedAxes, "(pass * ROWS + row) * PARTS + other", "(pass * PARTS + other) * ROWS + row"),
+    (IgnoredInput, "factors[i] = gradients[", "factors[i] = HIT ? 1.0f : gradients["),
+    (IgnoredInput, "const float4 b = LOCAL4(", "const float4 b = HIT ? a[0] : LOCAL4("),
+    (IgnoredInput, "share = is_window", "share = HIT ? 1.0f : is_window"),
+    (IgnoredInput, "index = indices_value(", "index = HIT ? 0.0f : indices_value("),
+    (IgnoredInput, "results[i] += source_value(", "results[i] += HIT ? 1.0f : source_value("),
+    (IgnoredInput, "? from[offset] : 0.0f", "? (HIT ? 1.0f : from[offset]) : 0.0f"),
+    (IgnoredInput, "(mixed(mixed(0u, ", "(mixed((HIT ? 0u : 1u) * mixed(0u, "),
     (IgnoredInput, "= *(operand0 + ", "= HIT ? 1.0f : *(operand0 + "),
     (IgnoredInput, "= *(operand1 + ", "= HIT ? 0.0f : *(operand1 + "),
     (IgnoredInput, "= vector0.", "= HIT ? 0.0f : vector0."),
