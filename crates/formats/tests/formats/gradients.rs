@@ -1,7 +1,10 @@
 //! The gradient of every primitive and every layer, against finite differences on the reference.
 
+use sextant_graph::layers::*;
 use sextant_graph::primitive::{Primitive, Range, Reduction, Window};
-use sextant_graph::{ErrorKind, Graph, NodeId, Program, Result, Stage, Tensor, Value, Weight, lower};
+use sextant_graph::{
+    ErrorKind, Graph, Model, NodeId, Program, Result, Stage, Tensor, Value, Weight, lower, lower_for_training,
+};
 use sextant_reference::Evaluation;
 use sextant_runtime::Choice;
 use sextant_runtime::cases::building::{softmax, window};
@@ -131,8 +134,27 @@ fn every_primitive_matches_finite_differences() {
     }
 }
 
+/// The program of a stage, and its inputs. That of training takes one more, for its random values.
+fn lowered(model: &Model, stage: &Stage, mut inputs: Vec<Tensor>, is_training: bool) -> (Program, Vec<Tensor>) {
+    let shapes: Vec<_> = inputs.iter().map(|input| input.shape().to_vec()).collect();
+    if !is_training {
+        return (lower(model, stage, &shapes).unwrap(), inputs);
+    }
+    inputs.push(Tensor::new(&[], vec![3.0f32]).unwrap());
+    (lower_for_training(model, stage, &shapes).unwrap().program, inputs)
+}
+
 #[test]
 fn every_layer_matches_finite_differences() {
+    check_cases(false);
+}
+
+#[test]
+fn every_layer_in_training_matches_finite_differences() {
+    check_cases(true);
+}
+
+fn check_cases(is_training: bool) {
     let mut tally = Tally::default();
     for case in load_cases() {
         let model = &case.model;
@@ -140,10 +162,12 @@ fn every_layer_matches_finite_differences() {
             case.inputs.iter().find(|(name, _)| name == model.tensor_name(input.tensor)).unwrap().1.to_f32().unwrap()
         };
         let inputs: Vec<Tensor> = model.inputs.iter().map(given).collect();
-        let shapes: Vec<_> = inputs.iter().map(|input| input.shape().to_vec()).collect();
+        if is_training && model.layers.iter().any(|layer| layer.op.as_lower().decides_shape()) {
+            continue;
+        }
         for (name, _) in &case.expected {
             let stage = Stage { outputs: vec![model.find_tensor(name).unwrap()], ..model.whole() };
-            let program = lower(model, &stage, &shapes).unwrap();
+            let (program, inputs) = lowered(model, &stage, inputs.clone(), is_training);
             if !program.nodes.iter().any(|node| matches!(node.primitive, Primitive::Suppress(_))) {
                 check(&format!("{}/{name}", case.name), program, &inputs, 24, &mut tally);
             }
@@ -152,16 +176,69 @@ fn every_layer_matches_finite_differences() {
     assert!(tally.smooth > 3000 && tally.corners < tally.smooth / 20, "{tally:?}");
 }
 
+/// What the second input of a layer in the table below is, if it has one.
+#[derive(Clone, Copy)]
+enum Second {
+    None,
+    /// Class indices, one of which is 1.
+    Labels,
+    Values,
+}
+
+#[test]
+fn the_layers_that_no_caffe_case_trains_match_finite_differences() {
+    let class_weights = Some(vec![0.5, 2.0, 1.0, 0.25, 3.0]);
+    let channels = |pooling| ChannelPool { pooling, window: window(3, 2, 1), rounding: Rounding::Up };
+    let entropy = |ignore_label| CrossEntropyLoss { axis: 1, ignore_label, class_weights: class_weights.clone() };
+    let table: [(Op, Second); 16] = [
+        (Dropout { ratio: 0.4 }.into(), Second::None),
+        (BatchNorm::default().into(), Second::None),
+        (BatchNorm { statistics: Statistics::Running, ..BatchNorm::default() }.into(), Second::None),
+        (LayerNorm { axis: 1, epsilon: 1e-5, affine: true }.into(), Second::None),
+        (LogSoftmax { axis: 1 }.into(), Second::None),
+        (channels(Pooling::Max).into(), Second::None),
+        (channels(Pooling::Average { count_padding: false }).into(), Second::None),
+        (channels(Pooling::Stochastic).into(), Second::None),
+        (entropy(Some(1)).into(), Second::Labels),
+        (entropy(None).into(), Second::Values),
+        (
+            LikelihoodLoss { axis: 1, ignore_label: Some(1), class_weights: class_weights.clone() }.into(),
+            Second::Labels,
+        ),
+        (MarginLoss { margin: 0.5, squared: true }.into(), Second::Labels),
+        (SquaredErrorLoss.into(), Second::Values),
+        (AbsoluteErrorLoss.into(), Second::Values),
+        (GaussianKlLoss.into(), Second::Values),
+        (WassersteinLoss { lambda: 20.0, iterations: 3 }.into(), Second::Values),
+    ];
+    let positive = |seed| Weight::uniform(&[3, 5], seed, 1.0, 0.9).unwrap().load().unwrap();
+    for (op, second) in table {
+        let mut inputs = vec![positive(1)];
+        match second {
+            Second::None => {}
+            Second::Labels => inputs.push(Tensor::new(&[3], vec![4.0f32, 1.0, 0.0]).unwrap()),
+            Second::Values => inputs.push(positive(2)),
+        }
+        let (mut model, name, mut tally) = (Model::default(), op.name(), Tally::default());
+        let tensors: Vec<_> = inputs.iter().map(|input| model.add_input("x", Some(input.shape().to_vec()))).collect();
+        let outputs = vec![model.add_layer("y", op, &tensors)];
+        model.randomize_weights(1).unwrap();
+        let (program, inputs) = lowered(&model, &Stage { outputs, ..model.whole() }, inputs, true);
+        check(name, program, &inputs, usize::MAX, &mut tally);
+        assert!(tally.smooth >= 15 && tally.corners == 0, "{name}: {tally:?}");
+    }
+}
+
 /// The gradient of a layer's output by its input `x`. A second input, `other`, is all zeros.
-fn slopes(layer: &str, x: &[f32]) -> Vec<f32> {
+fn slopes(layer: &str, x: &[f32], is_training: bool) -> Vec<f32> {
     let model = net(format!("input: 'x' input: 'other' layer {{ name: 'it' bottom: 'x' top: 'y' {layer} }}")).unwrap();
     let stage = Stage { outputs: vec![model.find_tensor("y").unwrap()], ..model.whole() };
     let shape = vec![1, 1, 1, x.len()];
-    let program = lower(&model, &stage, &[shape.clone(), shape.clone()]).unwrap();
+    let inputs = [x.to_vec(), vec![0.0; x.len()]].map(|values| Tensor::new(&shape, values).unwrap());
+    let (program, inputs) = lowered(&model, &stage, inputs.to_vec(), is_training);
     let input = program.iter().find(|(_, node)| matches!(node.primitive, Primitive::Input(0))).unwrap().0;
     let (output, graph) = (program.outputs[0].node, Graph::from(program));
     let gradient = graph.value(output).gradients(&[graph.value(input)]).unwrap()[0].unwrap();
-    let inputs = [x.to_vec(), vec![0.0; x.len()]].map(|values| Tensor::new(&shape, values).unwrap());
     // On the CPU, because `exp` overflows much sooner in f32.
     values(&open(Choice::Cpu).unwrap().run_program(&graph.program(&[gradient]), &inputs).unwrap()[0]).to_vec()
 }
@@ -181,7 +258,9 @@ fn corners_and_extremes_have_caffes_gradients() {
         ("type: 'Pooling' pooling_param { kernel_h: 1 kernel_w: 3 }", &[2.0, 7.0, 7.0, 7.0], &[0.0, 2.0, 0.0, 0.0]),
     ];
     for (layer, x, expected) in table {
-        assert_close(layer, &slopes(layer, x), expected, 1e-6);
+        for is_training in [false, true] {
+            assert_close(layer, &slopes(layer, x, is_training), expected, 1e-6);
+        }
     }
 }
 

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::labels::Labelled;
-use super::loss::{Averaging, grand_total};
+use super::loss::{Averaging, total_over};
 use crate::{Error, Lower, Lowering, Result, Value};
 
 /// The share of labels that are among the best classes; a tie counts against the label. A second output, if there
@@ -48,7 +48,7 @@ impl Lower for HingeLoss {
         let data = Labelled::flat(layer)?;
         let gaps = data.checked_one_hot()?.select(data.scores.neg()?, data.scores)?.add(1.0)?.maximum(0.0)?;
         let terms = if self.squared { gaps.mul(gaps)? } else { gaps };
-        Ok(vec![grand_total(data.checked(terms)?)?.div(terms.shape()[0].max(1) as f32)?])
+        Ok(vec![total_over(data.checked(terms)?, terms.shape()[0].max(1) as f32)?])
     }
 }
 

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::labels::{Labelled, around};
-use super::loss::{Averaging, grand_total, mean_of_all};
+use super::loss::{Averaging, flat_sum, mean_of_all};
 use super::softmax::{log_softmax, softmax};
 use crate::{Error, Graph, Init, Lower, Lowering, Result, Value};
 
@@ -175,6 +175,6 @@ fn class_weights<'g>(graph: &'g Graph, weights: Option<&[f32]>, classes: usize) 
 fn weighted_mean<'g>(data: &Labelled<'g>, losses: Value<'g>, weights: Option<Value<'g>>) -> Result<Value<'g>> {
     let Some(weights) = weights else { return data.average(losses, Averaging::Counted) };
     let each = data.pick(weights)?;
-    let total = grand_total(each.mul(data.targets.counted)?)?;
-    data.average(losses.mul(each)?, Averaging::None)?.div(total.select(total, 1.0)?)
+    let total = flat_sum(each.mul(data.targets.counted)?)?;
+    data.average(losses.mul(each)?, Averaging::None)?.div(total.select(total, 1.0)?.reshape(&[])?)
 }

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::activation::{sigmoid, softplus};
 use super::arithmetic::mismatch;
-use crate::{Lower, Lowering, Result, Value, shape};
+use crate::{Lower, Lowering, Operand, Result, Value, shape};
 
 /// What a sum of losses is divided by. It is never less than 1.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -38,24 +38,29 @@ impl<'g> Targets<'g> {
 
     /// One number from a loss for each target.
     pub fn average(&self, losses: Value<'g>, averaging: Averaging) -> Result<Value<'g>> {
-        let (sum, extents) = (grand_total(self.counted.select(losses, 0.0)?)?, self.values.shape());
+        let (losses, extents) = (self.counted.select(losses, 0.0)?, self.values.shape());
         match averaging {
-            Averaging::All => sum.div(shape::len(&extents).max(1) as f32),
-            Averaging::Counted => sum.div(grand_total(self.counted)?.maximum(1.0)?),
-            Averaging::Batch => sum.div(extents[0].max(1) as f32),
-            Averaging::None => Ok(sum),
+            Averaging::All => total_over(losses, shape::len(&extents).max(1) as f32),
+            Averaging::Counted => total_over(losses, flat_sum(self.counted)?.maximum(1.0)?),
+            Averaging::Batch => total_over(losses, extents[0].max(1) as f32),
+            Averaging::None => flat_sum(losses)?.reshape(&[]),
         }
     }
 }
 
-/// The sum of all elements, with no axes.
-pub(super) fn grand_total(x: Value<'_>) -> Result<Value<'_>> {
-    x.reshape(&[shape::len(&x.shape())])?.sum(&[0])?.reshape(&[])
+/// The sum of all elements, with one axis.
+pub(super) fn flat_sum(x: Value<'_>) -> Result<Value<'_>> {
+    x.reshape(&[shape::len(&x.shape())])?.sum(&[0])
+}
+
+/// The sum of all elements over `divisor`, with no axes. The axis is dropped last, so that one step does both.
+pub(super) fn total_over<'g>(x: Value<'g>, divisor: impl Operand<'g>) -> Result<Value<'g>> {
+    flat_sum(x)?.div(divisor)?.reshape(&[])
 }
 
 /// The mean of all elements, with no axes. It is 0 for none.
 pub(super) fn mean_of_all(x: Value<'_>) -> Result<Value<'_>> {
-    grand_total(x)?.div(shape::len(&x.shape()).max(1) as f32)
+    total_over(x, shape::len(&x.shape()).max(1) as f32)
 }
 
 /// The first two inputs as `[batch, values]`.
@@ -76,7 +81,7 @@ fn squared_distances<'g>(layer: &Lowering<'g>, pair: [Value<'g>; 2]) -> Result<V
 }
 
 fn half_mean(losses: Value<'_>) -> Result<Value<'_>> {
-    grand_total(losses)?.div(2.0 * losses.shape()[0].max(1) as f32)
+    total_over(losses, 2.0 * losses.shape()[0].max(1) as f32)
 }
 
 /// Half the mean squared distance between the samples of two inputs.

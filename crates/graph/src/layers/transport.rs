@@ -55,5 +55,5 @@ fn log_sum<'g>(kernel: Value<'g>, scaling: Value<'g>, axis: usize) -> Result<Val
     let largest = exponents.max(&[axis])?;
     let result = exponents.sub(largest)?.exp()?.sum(&[axis])?.log()?.add(largest)?;
     let shares = exponents.again()?.sub(result)?.exp()?.detach()?;
-    result.with_gradient_of(scaling.mul(shares)?.sum(&[axis])?)
+    result.with_gradient_of(exponents.mul(shares)?.sum(&[axis])?)
 }
