@@ -100,7 +100,7 @@ impl Cpu {
     fn choices(&self, step: &Step) -> impl Iterator<Item = (String, InstructionSet, Method)> {
         let methods = Method::all_for(step);
         let named = |set: InstructionSet, method: Method| (format!("{}/{}", set.name(), method.name()), set, method);
-        self.sets.iter().flat_map(move |&set| methods.iter().map(move |&method| named(set, method)))
+        self.sets.iter().flat_map(move |&set| methods.clone().into_iter().map(move |method| named(set, method)))
     }
 
     fn check(&self, call: &Call) -> Result<Checked> {

@@ -7,7 +7,7 @@ use sextant_plan::{Core, Packing, Step, Term};
 use crate::conv::{Direct, Spread, Winograd, spread, winograd};
 use crate::crew::Team;
 use crate::elementwise::{Columns, Map, Rows};
-use crate::gradient::{DenseGradient, DepthwiseGradient, Unpool};
+use crate::gradient::{self, DenseGradient, DepthwiseGradient, Unpool, WinogradGradient};
 use crate::indexing::Indexed;
 use crate::sliding::Sliding;
 use crate::store::Fused;
@@ -63,6 +63,7 @@ pub enum Method {
     Depthwise,
     Direct,
     Winograd,
+    Overlap,
     Spread,
     Unpool,
     Gather,
@@ -71,8 +72,8 @@ pub enum Method {
 
 impl Method {
     /// Those that can do this step, the best guess first.
-    pub fn all_for(step: &Step) -> &'static [Self] {
-        match &step.core {
+    pub fn all_for(step: &Step) -> Vec<Self> {
+        let methods: &[Self] = match &step.core {
             Core::Map => &[Self::Map],
             Core::Rows { .. } => &[Self::Rows],
             Core::Pool(_) => &[Self::Pool],
@@ -82,19 +83,29 @@ impl Method {
             Core::FilterGradient(core) if core.group_channels() == 1 && core.group_outputs() == 1 => {
                 &[Self::Depthwise, Self::Direct]
             }
-            Core::FilterGradient(_) => &[Self::Direct],
+            Core::FilterGradient(core) => {
+                let applies = gradient::winograd::applies(core);
+                return Self::ranked(&[(Self::Winograd, applies, applies && gradient::winograd::pays(core))]);
+            }
             Core::Conv(conv) if conv.group_channels() == 1 && conv.group_outputs() == 1 => {
                 &[Self::Depthwise, Self::Direct]
             }
-            Core::Conv(conv) => match (winograd::applies(conv), spread::applies(conv)) {
-                (true, _) if winograd::pays(step, conv) => &[Self::Winograd, Self::Direct],
-                (_, true) if spread::pays(step, conv) => &[Self::Spread, Self::Direct],
-                (true, true) => &[Self::Direct, Self::Winograd, Self::Spread],
-                (true, false) => &[Self::Direct, Self::Winograd],
-                (false, true) => &[Self::Direct, Self::Spread],
-                (false, false) => &[Self::Direct],
-            },
-        }
+            Core::Conv(conv) => {
+                let (plain, overlaps) = (winograd::applies(conv), winograd::can_overlap(step, conv));
+                return Self::ranked(&[
+                    (Self::Overlap, overlaps, overlaps && winograd::pays(step, conv, true)),
+                    (Self::Winograd, plain, plain && winograd::pays(step, conv, false)),
+                    (Self::Spread, spread::applies(conv), spread::pays(step, conv)),
+                ]);
+            }
+        };
+        methods.to_vec()
+    }
+
+    /// Each method comes with whether it applies, and whether it is likely to beat the direct one.
+    fn ranked(others: &[(Self, bool, bool)]) -> Vec<Self> {
+        let those = |pays| others.iter().filter(move |other| other.1 && other.2 == pays).map(|other| other.0);
+        those(true).chain([Self::Direct]).chain(those(false)).collect()
     }
 
     pub fn name(self) -> String {
@@ -116,7 +127,15 @@ pub fn build<V: Vector>(step: &Step, method: Method, threads: usize) -> Option<B
         (Method::Pool, Core::Pool(pool)) => Box::new(Sliding::<V>::pool(step, pool, fused)),
         (Method::Depthwise, Core::Conv(conv)) => Box::new(Sliding::<V>::depthwise(step, conv, fused)),
         (Method::Direct, Core::Conv(conv)) => Box::new(Direct::<V>::new(step, conv, fused, threads)),
-        (Method::Winograd, Core::Conv(conv)) => Box::new(Winograd::<V>::new(step, conv, fused, threads)),
+        (Method::Winograd | Method::Overlap, Core::Conv(conv)) => match (conv.source.taps(), method == Method::Overlap)
+        {
+            (9, overlaps) => Box::new(Winograd::<V, 3, 4>::new(step, conv, fused, overlaps, threads)),
+            (_, overlaps) => Box::new(Winograd::<V, 5, 2>::new(step, conv, fused, overlaps, threads)),
+        },
+        (Method::Winograd, Core::FilterGradient(core)) => match core.source.taps() {
+            9 => Box::new(WinogradGradient::<V, 3, 4>::new(step, core, threads)),
+            _ => Box::new(WinogradGradient::<V, 5, 2>::new(step, core, threads)),
+        },
         (Method::Spread, Core::Conv(conv)) => {
             Box::new(Spread::<V>::new(step, &conv.source, conv.filter.live()?, fused, threads))
         }

@@ -165,6 +165,13 @@ impl Store {
         Place { source, output: pixel.offset(self.output), residual: pixel.offset(self.residual) }
     }
 
+    /// The place of the next pixel in a row, whose source is `step` further on.
+    #[inline(always)]
+    pub fn beside(&self, place: Place, step: usize) -> Place {
+        let (output, residual) = (place.output + self.output.width, place.residual + self.residual.width);
+        Place { source: place.source.wrapping_add(step), output, residual }
+    }
+
     /// Asks for the memory that storing these channels of one pixel will touch, so that it arrives during the sums.
     #[inline(always)]
     pub fn prefetch<V: Vector>(&self, memory: &Memory, place: &Place, (first, channels): (usize, usize)) {

@@ -118,9 +118,14 @@ impl<V: Vector> Direct<V> {
         let ((chunk, panel), shape) = (self.split(task), self.store.shape);
         let pixels = share(shape.batch * shape.plane(), self.chunks, chunk);
         let mut places = [const { std::mem::MaybeUninit::<Place>::uninit() }; MAX_CHUNK];
-        let mut pixel = Pixel::at(pixels.start, shape);
-        for place in &mut places[..pixels.len()] {
-            place.write(self.store.place(pixel, pixel.offset(self.steps)));
+        let (mut pixel, mut left) = (Pixel::at(pixels.start, shape), &mut places[..pixels.len()]);
+        while !left.is_empty() {
+            let (row, rest) = left.split_at_mut(left.len().min(shape.width - pixel.x));
+            let mut next = self.store.place(pixel, pixel.offset(self.steps));
+            for place in row {
+                next = self.store.beside(*place.write(next), self.steps.width);
+            }
+            (pixel.x, left) = (shape.width - 1, rest);
             pixel.advance(shape);
         }
         let outputs = self.panels.outputs(panel);
@@ -142,6 +147,7 @@ impl<V: Vector> Direct<V> {
             partial_stride: outputs.len().next_multiple_of(V::LANES),
             resume: false,
             finish: None,
+            unpacked: None,
             upcoming: std::ptr::null(),
         };
         let mut done = 0;
@@ -158,6 +164,8 @@ impl<V: Vector> Direct<V> {
                 // SAFETY: passed on from the caller; with one tap, a block's terms are channels.
                 unsafe { packer.pack(memory, panel, done..done + depth, own, 0) };
                 (product.weights, product.upcoming, done) = (own, own, done + depth);
+                let (next, first) = if done < self.panels.channels { (panel, done) } else { (panel + 1, 0) };
+                product.unpacked = packer.stripes(memory, next, first..first + depth);
             }
             // SAFETY: passed on from the caller. Every window lies inside the input, or inside its padded copy.
             unsafe { product.run::<V>() };

@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use sextant_plan::{Conv, LiveFilter, Packing, Panels};
 
+use super::tile::Stripes;
 use crate::crew::Team;
 use crate::routine::{Memory, share};
 use crate::vector::{MAX_LANES, Vector, transposed};
@@ -84,16 +85,33 @@ impl<V: Vector> Packer<V> {
         });
     }
 
+    /// The first weight of a panel's input channel.
+    fn start(&self, memory: &Memory, panel: usize, channel: usize) -> *const f32 {
+        let (group, within) = (panel / self.panels.group_panels(), panel % self.panels.group_panels());
+        memory
+            .second
+            .wrapping_add(group * self.group + within * self.panels.width * self.output + channel * self.channel)
+    }
+
+    /// What [`Self::pack`] will read of a matrix, if the panel exists.
+    pub fn stripes(&self, memory: &Memory, panel: usize, channels: Range<usize>) -> Option<Stripes> {
+        let outputs = (panel < self.panels.panels()).then(|| self.panels.outputs(panel).len())?;
+        let start = self.start(memory, panel, channels.start);
+        match (self.output, self.channel) {
+            (1, stride) => Some(Stripes { start, count: channels.len(), stride, len: outputs }),
+            (stride, 1) => Some(Stripes { start, count: outputs, stride, len: channels.len() }),
+            _ => None,
+        }
+    }
+
     /// Writes some input channels of a panel as `[tap][channel][output]`, with the outputs filled up to whole vectors
     /// and `tap_stride` floats between taps.
     ///
     /// # Safety
     /// As for [`crate::routine::Routine::run`], and `to` has room.
     pub unsafe fn pack(&self, memory: &Memory, panel: usize, channels: Range<usize>, to: *mut f32, tap_stride: usize) {
-        let (outputs, group) = (self.panels.outputs(panel), panel / self.panels.group_panels());
-        let first = (outputs.start - group * self.panels.group_outputs) * self.output;
-        let from = memory.second.wrapping_add(group * self.group + first + channels.start * self.channel);
-        let (channels, outputs, period) = (channels.len(), outputs.len(), self.taps_at.len());
+        let (from, outputs) = (self.start(memory, panel, channels.start), self.panels.outputs(panel).len());
+        let (channels, period) = (channels.len(), self.taps_at.len());
         let width = outputs.next_multiple_of(V::LANES);
         // SAFETY: passed on from the caller; nothing is read beyond the last tap of the last channel and output.
         unsafe {

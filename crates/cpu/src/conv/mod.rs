@@ -3,10 +3,11 @@
 mod direct;
 mod live;
 mod padding;
+pub mod patches;
 pub mod spread;
 mod tile;
 pub mod winograd;
-mod winograd_transforms;
+pub mod winograd_transforms;
 
 pub use direct::Direct;
 pub use live::Packer;

@@ -49,6 +49,29 @@ pub struct Product<'a> {
     pub finish: Option<(&'a Store, &'a Memory)>,
     /// The weights that will be needed next. The tiles share the work of fetching as many as they use now.
     pub upcoming: *const f32,
+    /// Live weights that will be packed next, which the tiles fetch likewise.
+    pub unpacked: Option<Stripes>,
+}
+
+/// Runs of floats at equal distances.
+#[derive(Clone, Copy)]
+pub struct Stripes {
+    pub start: *const f32,
+    pub count: usize,
+    pub stride: usize,
+    pub len: usize,
+}
+
+impl Stripes {
+    /// Asks for one of `parts` shares.
+    #[inline(always)]
+    fn prefetch<V: Vector>(self, parts: usize, part: usize) {
+        for stripe in share(self.count, parts, part) {
+            for line in (0..self.len + CACHE_LINE - 1).step_by(CACHE_LINE) {
+                V::prefetch(self.start.wrapping_add(stripe * self.stride + line));
+            }
+        }
+    }
 }
 
 impl Product<'_> {
@@ -62,6 +85,9 @@ impl Product<'_> {
         let depth: usize = self.segments.iter().map(|segment| segment.len).sum();
         for tile in 0..tiles {
             let pixels = share(self.places.len(), tiles, tile);
+            if let Some(stripes) = self.unpacked {
+                stripes.prefetch::<V>(tiles, tile);
+            }
             let ahead = (self.upcoming.wrapping_add(tile * depth * pace), pace);
             // SAFETY: passed on from the caller.
             unsafe {

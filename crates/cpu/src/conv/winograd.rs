@@ -1,21 +1,27 @@
-//! Winograd's F(4x4, 3x3): a quarter of the multiplications, for filters four times as large.
+//! Winograd's F(4x4, 3x3) and F(2x2, 5x5): 36 multiplications for 144, or for 100.
 //!
-//! Each 4x4 patch of outputs comes from a 6x6 patch of inputs. Both are transformed to 36 points, and at each point
-//! the channels are mixed by an ordinary matrix product. The transformed inputs of a chunk of patches are
+//! Each patch of outputs comes from a 6x6 patch of inputs. Both are transformed to 36 points, and at each point the
+//! channels are mixed by an ordinary matrix product. The transformed inputs of a chunk of patches are
 //! `[point][patch][channel]`, and so are the products, for one panel of output channels at a time.
+//!
+//! The *overlapping* form is the transpose of that: each small patch of inputs adds to a 6x6 patch of outputs. It
+//! multiplies no padding, so it suits the input gradient of an unpadded convolution. Its chunks are whole images.
 
 use std::ops::Range;
 use std::sync::Arc;
 
-use sextant_plan::{Conv, Nchw, Packing, Panels, Source, Step, TermOrder};
+use sextant_plan::{Conv, Filter, Nchw, Packing, Panels, Step, TermOrder};
 
 use super::live::Packer;
+use super::patches::{self, Patches, Points, spaced};
 use super::tile::{Product, Segment, panel_width, tile_pixels};
-use super::winograd_transforms::{POINTS, Transformed, taps_to_points, to_outputs, to_points};
+use super::winograd_transforms::{
+    ERROR_GROWTH, POINTS, Transformed, both_ways, evaluate, from_points, moments, scaled,
+};
 use crate::crew::Team;
 use crate::routine::{Memory, Routine, share};
 use crate::store::{Fused, Pixel, Place, Store};
-use crate::vector::{MAX_LANES, Vector};
+use crate::vector::{MAX_LANES, Vector, by_columns};
 
 const MAX_CHUNK: usize = 64;
 
@@ -26,28 +32,35 @@ const BLOCK: usize = 8192;
 const NEAR: usize = 160 << 10;
 
 pub fn applies(conv: &Conv) -> bool {
-    let plain = conv.source.windows.iter().all(|window| (window.kernel, window.stride, window.dilation) == (3, 1, 1));
-    plain && conv.groups == 1
+    conv.groups == 1 && patches::fit(&conv.source)
+}
+
+/// The patches in one image: of outputs, or in the overlapping form of inputs.
+fn grid(step: &Step, conv: &Conv, overlaps: bool) -> Nchw {
+    patches::grid(if overlaps { conv.source.shape } else { Nchw::of(&step.shape) }, 7 - conv.source.windows[0].kernel)
+}
+
+pub fn can_overlap(step: &Step, conv: &Conv) -> bool {
+    applies(conv) && conv.filter.live().is_some() && grid(step, conv, true).plane() <= MAX_CHUNK
 }
 
 /// With few channels the transforms cost more than they save, and with few patches so does reading the filter, or
 /// transforming a live one.
-pub fn pays(step: &Step, conv: &Conv) -> bool {
-    let shape = Nchw::of(&step.shape);
-    let patches = shape.height.div_ceil(4) * shape.width.div_ceil(4);
-    let fewest = if conv.filter.live().is_some() { 24 } else { 9 };
-    conv.group_channels() >= 16
-        && conv.outputs() >= 16
-        && shape.batch * patches >= fewest
-        && shape.plane() >= 8 * patches
+pub fn pays(step: &Step, conv: &Conv, overlaps: bool) -> bool {
+    let (shape, patches) = (Nchw::of(&step.shape), grid(step, conv, overlaps).plane());
+    let fewest = if conv.filter.live().is_some() || conv.source.taps() > 9 { 24 } else { 9 };
+    let is_wide = conv.group_channels() >= 16 && conv.outputs() >= 16;
+    let is_fewer = !overlaps || (shape.batch >= 4 && 5 * patches < 4 * grid(step, conv, false).plane());
+    is_wide && is_fewer && shape.batch * patches >= fewest && shape.plane() * conv.source.taps() >= 2 * POINTS * patches
 }
 
-pub struct Winograd<V> {
-    source: Source,
+/// For a filter of `K` by `K` taps, and patches `M` apart.
+pub struct Winograd<V, const K: usize, const M: usize> {
+    input: Patches,
     store: Store,
-    filter: Transformed,
-    /// The number of patches, as if they were pixels.
-    grid: Nchw,
+    filter: Transformed<K>,
+    /// In the overlapping form, the padding above and to the left.
+    overlap: Option<[usize; 2]>,
     chunks: usize,
     /// Whether all inputs are transformed first and the threads then share out the panels, so that each part of the
     /// filter is read by one thread. Otherwise a thread takes a chunk through every stage on its own.
@@ -61,32 +74,36 @@ pub struct Winograd<V> {
     packer: Option<Packer<V>>,
 }
 
-impl<V: Vector> Winograd<V> {
-    pub fn new(step: &Step, conv: &Conv, fused: Fused, threads: usize) -> Self {
+impl<V: Vector, const K: usize, const M: usize> Winograd<V, K, M> {
+    pub fn new(step: &Step, conv: &Conv, fused: Fused, overlaps: bool, threads: usize) -> Self {
         let (store, width) = (Store::new(step, fused), panel_width::<V>(conv.outputs()));
         let filter = Transformed(Panels { granule: V::LANES, ..Panels::new(conv, width, TermOrder::ByTap) });
-        let grid = Nchw { height: store.shape.height.div_ceil(4), width: store.shape.width.div_ceil(4), ..store.shape };
+        let (grid, padding) = (grid(step, conv, overlaps), conv.source.windows.map(|window| window.pad_before));
         let (patches, tile) = (grid.batch * grid.plane(), tile_pixels::<V>(width));
         let is_near = filter.panels().saturating_mul(filter.panel_len()) <= NEAR;
         let longest = if is_near { 2 * tile } else { MAX_CHUNK };
-        let shared = patches < threads * if is_near { tile } else { MAX_CHUNK / 2 };
+        let shared = !overlaps && patches < threads * if is_near { tile } else { MAX_CHUNK / 2 };
         let mut chunks = patches.div_ceil(longest);
         if !shared {
             chunks = chunks.next_multiple_of(threads);
         } else if filter.panels() < 4 * threads {
             chunks = (chunks..).find(|chunks| (chunks * filter.panels()).is_multiple_of(threads)).unwrap_or(chunks);
         }
-        let chunks = chunks.min(patches.div_ceil(tile));
-        let (chunk, patch_stride) = (patches.div_ceil(chunks), conv.group_channels().next_multiple_of(V::LANES));
-        // An odd number of cache lines between points keeps the 36 of them out of each other's cache sets.
-        let spaced = |len: usize| (len.div_ceil(16) | 1).saturating_mul(16);
+        let mut chunks = chunks.min(patches.div_ceil(tile));
+        let (mut chunk, mut conv) = (patches.div_ceil(chunks), conv.clone());
+        if let (true, Filter::Live(live)) = (overlaps, &mut conv.filter) {
+            let images = (longest / grid.plane()).clamp(1, grid.batch.div_ceil(threads));
+            (chunks, chunk) = (grid.batch.div_ceil(images), images * grid.plane());
+            live.flipped = !live.flipped;
+        }
+        let patch_stride = conv.group_channels().next_multiple_of(V::LANES);
         let (input_stride, product_stride) = (spaced(chunk.saturating_mul(patch_stride)), spaced(chunk * width));
-        let (source, packer) = (conv.source.clone(), Packer::new(conv, &filter.0));
+        let (before, packer) = (if overlaps { [0, 0] } else { padding }, Packer::new(&conv, &filter.0));
         Self {
-            source,
+            input: Patches { shape: conv.source.shape, strides: conv.source.strides(), grid, step: M, before },
             store,
             filter,
-            grid,
+            overlap: overlaps.then_some(padding),
             chunks,
             shared,
             patch_stride,
@@ -98,7 +115,10 @@ impl<V: Vector> Winograd<V> {
     }
 
     fn patches(&self, chunk: usize) -> Range<usize> {
-        share(self.grid.batch * self.grid.plane(), self.chunks, chunk)
+        let grid = self.input.grid;
+        let unit = if self.overlap.is_some() { grid.plane() } else { 1 };
+        let units = share(grid.batch * grid.plane() / unit, self.chunks, chunk);
+        units.start * unit..units.end * unit
     }
 
     /// The transformed inputs of a chunk if they are shared, else of a thread.
@@ -115,132 +135,151 @@ impl<V: Vector> Winograd<V> {
     /// Transforms some input channels of a panel of a live filter.
     #[inline(always)]
     unsafe fn transform_filter(&self, memory: &Memory, packer: &Packer<V>, panel: usize, channels: Range<usize>) {
-        const TAP: usize = MAX_LANES * 4 * MAX_LANES;
+        const CHANNELS: usize = 4;
+        const TAP: usize = (4 * CHANNELS + 1) * MAX_LANES;
         let width = self.filter.outputs(panel).len().next_multiple_of(V::LANES);
-        let point_stride = self.source.shape.channels * width;
-        let mut taps = std::mem::MaybeUninit::<[[f32; TAP]; 9]>::uninit();
+        let point_stride = self.input.shape.channels * width;
+        let mut taps = std::mem::MaybeUninit::<[[[f32; TAP]; K]; K]>::uninit();
         let taps = taps.as_mut_ptr().cast::<f32>();
-        for first in channels.clone().step_by(MAX_LANES) {
-            let some = first..channels.end.min(first + MAX_LANES);
+        for first in channels.clone().step_by(CHANNELS) {
+            let some = first..channels.end.min(first + CHANNELS);
             // SAFETY: passed on from the caller; only what was just packed is read from `taps`.
             unsafe {
                 packer.pack(memory, panel, some.clone(), taps, TAP);
                 let to = memory.scratch.add(self.filter_offset() + panel * self.filter.panel_len() + first * width);
                 for at in (0..some.len() * width).step_by(V::LANES) {
-                    let mut half = [[V::splat(0.0); 6]; 3];
-                    for row in 0..3 {
-                        let from = taps.add(3 * row * TAP + at);
-                        half[row] = taps_to_points([V::load(from), V::load(from.add(TAP)), V::load(from.add(2 * TAP))]);
-                    }
-                    for column in 0..6 {
-                        let points = taps_to_points([half[0][column], half[1][column], half[2][column]]);
-                        for row in 0..6 {
-                            points[row].store(to.add((row * 6 + column) * point_stride + at));
-                        }
-                    }
+                    both_ways!(
+                        K => 6,
+                        |row, column| V::load(taps.add((row * K + column) * TAP + at)),
+                        |line| scaled(evaluate::<V, K>(line)),
+                        |row, column, point| point.store(to.add((row * 6 + column) * point_stride + at))
+                    );
                 }
             }
         }
     }
 
-    /// Transforms one patch of the input, with zeros beyond the image, to `to`.
+    /// Transforms one patch of products, at `from`, and stores those of its `P` outputs that lie in the image.
     #[inline(always)]
-    unsafe fn transform_input(&self, memory: &Memory, patch: usize, to: *mut f32) {
-        let (input, strides, [down, across]) = (self.source.shape, self.source.strides(), self.source.windows);
-        let patch = Pixel::at(patch, self.grid);
-        let mut pixels = [[std::ptr::null::<f32>(); 6]; 6];
-        for row in 0..6 {
-            for column in 0..6 {
-                let y = (4 * patch.y + row).wrapping_sub(down.pad_before);
-                let x = (4 * patch.x + column).wrapping_sub(across.pad_before);
-                if y < input.height && x < input.width {
-                    pixels[column][row] = memory.source.wrapping_add(Pixel { y, x, ..patch }.offset(strides));
-                }
-            }
-        }
-        for channel in (0..input.channels).step_by(V::LANES) {
-            // SAFETY: only pixels of the image are read, and `to` has room for whole vectors at every point.
-            unsafe {
-                let mut half = [[V::splat(0.0); 6]; 6];
-                for column in 0..6 {
-                    let mut values = [V::splat(0.0); 6];
-                    for row in 0..6 {
-                        if !pixels[column][row].is_null() {
-                            values[row] = V::load_up_to(pixels[column][row].add(channel), input.channels - channel);
-                        }
-                    }
-                    let points = to_points(values);
-                    for row in 0..6 {
-                        half[row][column] = points[row];
-                    }
-                }
-                for row in 0..6 {
-                    let points = to_points(half[row]);
-                    for column in 0..6 {
-                        points[column].store(to.add((row * 6 + column) * self.input_stride + channel));
-                    }
-                }
-            }
-        }
-    }
-
-    /// Transforms one patch of products, at `from`, and stores those of its outputs that lie in the image.
-    #[inline(always)]
-    unsafe fn transform_output(&self, memory: &Memory, patch: usize, from: *const f32, outputs: Range<usize>) {
-        let (shape, patch) = (self.store.shape, Pixel::at(patch, self.grid));
-        let mut places = [Place::default(); 16];
-        for index in 0..16 {
+    unsafe fn transform_output<const P: usize>(
+        &self,
+        memory: &Memory,
+        patch: Pixel,
+        from: *const f32,
+        outputs: Range<usize>,
+    ) {
+        let (shape, stride, mut places) = (self.store.shape, self.product_stride, [Place::default(); P]);
+        for index in 0..P {
             // Pixels beyond the image repeat the last row or column. They are stored first, so the real ones win.
-            let y = (4 * patch.y + index / 4).min(shape.height - 1);
-            let x = (4 * patch.x + index % 4).min(shape.width - 1);
-            places[15 - index] = self.store.place(Pixel { y, x, ..patch }, 0);
+            let y = (M * patch.y + index / M).min(shape.height - 1);
+            let x = (M * patch.x + index % M).min(shape.width - 1);
+            places[P - 1 - index] = self.store.place(Pixel { y, x, ..patch }, 0);
         }
         for channel in outputs.clone().step_by(V::LANES) {
             // SAFETY: `from` holds whole vectors at every point, and the places are of real pixels.
             unsafe {
-                let mut half = [[V::splat(0.0); 6]; 4];
-                for column in 0..6 {
-                    let mut points = [V::splat(0.0); 6];
-                    for row in 0..6 {
-                        points[row] =
-                            V::load(from.add((row * 6 + column) * self.product_stride + channel - outputs.start));
-                    }
-                    let values = to_outputs(points);
-                    for row in 0..4 {
-                        half[row][column] = values[row];
-                    }
-                }
-                let mut sums = [[V::splat(0.0)]; 16];
-                for row in 0..4 {
-                    let values = to_outputs(half[row]);
-                    for column in 0..4 {
-                        sums[15 - 4 * row - column] = [values[column]];
-                    }
-                }
+                let (from, mut sums) = (from.add(channel - outputs.start), [[V::splat(0.0)]; P]);
+                both_ways!(
+                    6 => M,
+                    |row, column| V::load(from.add((row * 6 + column) * stride)),
+                    |line| moments::<V, M>(line),
+                    |row, column, value| sums[P - 1 - M * row - column] = [value]
+                );
                 let channels = (channel, V::LANES.min(outputs.end - channel));
-                self.store.write::<V, 16, 1>(memory, sums, places.as_ptr(), channels);
+                self.store.write::<V, P, 1>(memory, sums, places.as_ptr(), channels);
             }
         }
     }
 
-    unsafe fn transform_inputs(&self, memory: &Memory, patches: Range<usize>, to: *mut f32) {
+    /// Sums for each output of an image the patches that reach it. Its first patch is at `from`.
+    #[inline(always)]
+    unsafe fn overlap<const N: usize>(
+        &self,
+        memory: &Memory,
+        (image, [top, left]): (usize, [usize; 2]),
+        from: *const f32,
+        channels: (usize, usize),
+    ) {
+        let (shape, grid, stride) = (self.store.shape, self.input.grid, self.product_stride);
+        // An output's place counted from the first patch's corner, and the patches that hold that place.
+        let reach = |output: usize, padding: usize, patches: usize| match (output + K - 1).checked_sub(padding) {
+            Some(place) => (place, place.saturating_sub(5).div_ceil(M)..patches.min(place / M + 1)),
+            None => (0, 0..0),
+        };
+        for y in 0..shape.height {
+            let (down, rows) = reach(y, top, grid.height);
+            for x in 0..shape.width {
+                let (across, columns) = reach(x, left, grid.width);
+                // SAFETY: passed on from the caller; a patch is `N` vectors at each point.
+                unsafe {
+                    let mut sums = [V::splat(0.0); N];
+                    for row in rows.clone() {
+                        for column in columns.clone() {
+                            let point = (down - M * row) * 6 + across - M * column;
+                            let from = from.add(point * stride + (row * grid.width + column) * N * V::LANES);
+                            for vector in 0..N {
+                                sums[vector] = sums[vector].add(V::load(from.add(vector * V::LANES)));
+                            }
+                        }
+                    }
+                    self.store.write::<V, 1, N>(memory, [sums], &self.store.place(Pixel { image, y, x }, 0), channels);
+                }
+            }
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn transform_outputs(
+        &self,
+        memory: &Memory,
+        patches: Range<usize>,
+        products: *mut f32,
+        outputs: Range<usize>,
+    ) {
+        let (grid, width, stride) = (self.input.grid, outputs.len().next_multiple_of(V::LANES), self.product_stride);
+        let mut patch = Pixel::at(patches.start, grid);
         // SAFETY: passed on from the caller.
         unsafe {
-            V::enter(
-                #[inline(always)]
-                || {
-                    for (index, patch) in patches.enumerate() {
-                        self.transform_input(memory, patch, to.add(index * self.patch_stride));
+            let Some(padding) = self.overlap else {
+                for from in (0..patches.len()).map(|index| products.add(index * width)) {
+                    match M {
+                        4 => self.transform_output::<16>(memory, patch, from, outputs.clone()),
+                        _ => self.transform_output::<4>(memory, patch, from, outputs.clone()),
                     }
-                },
-            )
+                    patch.advance(grid);
+                }
+                return;
+            };
+            for index in 0..patches.len() / grid.plane() {
+                let (image, products) = ((patch.image + index, padding), products.add(index * grid.plane() * width));
+                for at in (0..grid.plane() * width).step_by(V::LANES) {
+                    both_ways!(
+                        6 => 6,
+                        |row, column| V::load(products.add((row * 6 + column) * stride + at)),
+                        |line| from_points(line),
+                        |row, column, value| value.store(products.add((row * 6 + column) * stride + at))
+                    );
+                }
+                by_columns!(outputs.len(), |N, all| self.overlap::<N>(memory, image, products, (outputs.start, all.1)));
+            }
+        }
+    }
+
+    unsafe fn transform_inputs(&self, memory: &Memory, patches: Range<usize>, start: *mut f32) {
+        let to = Points { start, point_stride: self.input_stride, patch_stride: self.patch_stride };
+        let channels = 0..self.input.shape.channels;
+        // SAFETY: passed on from the caller.
+        unsafe {
+            match self.overlap {
+                Some(_) => self.input.transform::<V, M>(memory.source, patches, channels, to),
+                None => self.input.transform::<V, 6>(memory.source, patches, channels, to),
+            }
         }
     }
 
     /// The outputs of one panel for a chunk whose transformed inputs are at `inputs`.
     unsafe fn finish(&self, memory: &Memory, chunk: usize, panel: usize, inputs: *const f32, thread: usize) {
-        let (patches, outputs, channels) =
-            (self.patches(chunk), self.filter.outputs(panel), self.source.shape.channels);
+        let (patches, outputs, channels) = (self.patches(chunk), self.filter.outputs(panel), self.input.shape.channels);
         let width = outputs.len().next_multiple_of(V::LANES);
         let places: [Place; MAX_CHUNK] =
             std::array::from_fn(|index| Place { source: index * self.patch_stride, ..Place::default() });
@@ -261,6 +300,7 @@ impl<V: Vector> Winograd<V> {
                     partial_stride: width,
                     resume: terms.start > 0,
                     finish: None,
+                    unpacked: None,
                     upcoming: weights.wrapping_add(terms.len() * width),
                 };
                 // SAFETY: passed on from the caller; the strides leave room for the longest chunk.
@@ -272,17 +312,13 @@ impl<V: Vector> Winograd<V> {
         unsafe {
             V::enter(
                 #[inline(always)]
-                || {
-                    for (index, patch) in patches.enumerate() {
-                        self.transform_output(memory, patch, products.add(index * width), outputs.clone());
-                    }
-                },
+                || self.transform_outputs(memory, patches, products, outputs),
             )
         }
     }
 }
 
-impl<V: Vector> Routine for Winograd<V> {
+impl<V: Vector, const K: usize, const M: usize> Routine for Winograd<V, K, M> {
     fn scratch(&self) -> usize {
         let live = self.packer.as_ref().map_or(0, |_| self.filter.panels().saturating_mul(self.filter.panel_len()));
         self.filter_offset().saturating_add(live)
@@ -292,9 +328,8 @@ impl<V: Vector> Routine for Winograd<V> {
         self.packer.is_none().then(|| Arc::new(self.filter.clone()) as _)
     }
 
-    /// Along each dimension, the three transforms multiply independent roundings by at most 4.5 in the 2-norm.
     fn error_growth(&self) -> f64 {
-        4.5 * 4.5
+        ERROR_GROWTH
     }
 
     unsafe fn run(&self, memory: &Memory, team: &mut Team<'_>) {

@@ -108,12 +108,12 @@ impl<V: Vector> Columns<V> {
                 let (blocks, lines) = if self.reduced { (0..1, 1) } else { (blocks, self.lines) };
                 for block in blocks.clone() {
                     let (start, len) = self.block(block, lines, &columns);
-                    frame.store(self.result.at(block == blocks.start), start, len);
+                    frame.store::<V>(self.result.at(block == blocks.start), start, len);
                 }
                 return;
             };
             let block = |block: usize| self.block(blocks.start + block, self.lines, &columns);
-            pass.total(&mut frame, self.height * columns.len(), blocks.len(), block);
+            pass.total::<V>(&mut frame, self.height * columns.len(), blocks.len(), block);
             let totals = pass.fold(&mut frame, self.height, columns.len());
             let to = self.totals(memory, self.passes.len() + piece).add(columns.start);
             to.copy_from_nonoverlapping(totals.as_ptr(), columns.len());

@@ -6,7 +6,7 @@ use sextant_plan::{Step, Term};
 use super::functions;
 use super::walk::Walk;
 use crate::routine::Memory;
-use crate::vector::CACHE_LINE;
+use crate::vector::{CACHE_LINE, Vector};
 
 /// The most positions at once.
 pub const BLOCK: usize = 512;
@@ -48,6 +48,14 @@ pub struct Frame<'a> {
     registers: *mut f32,
     /// Where each term's values are: in its register, or still in a tensor.
     values: [*const f32; MAX_TERMS],
+}
+
+/// Asks for a later block of a tensor. Each term reads in a burst, which the processor does not see coming.
+#[inline(always)]
+fn fetch_ahead<V: Vector>(block: *const f32, len: usize) {
+    for line in (0..len).step_by(CACHE_LINE) {
+        V::prefetch(block.wrapping_add(2 * BLOCK + line));
+    }
 }
 
 impl Evaluator {
@@ -126,7 +134,7 @@ impl Frame<'_> {
     }
 
     #[inline(always)]
-    unsafe fn apply(&self, function: Function, arguments: &[usize], to: *mut f32, len: usize) {
+    unsafe fn apply<V: Vector>(&self, function: Function, arguments: &[usize], to: *mut f32, len: usize) {
         let mut values: [&[f32]; 3] = [&[]; 3];
         // SAFETY: the caller vouches that each argument holds `len` values, and that `to` overlaps none.
         unsafe {
@@ -134,7 +142,7 @@ impl Frame<'_> {
                 let argument = arguments[index.min(arguments.len() - 1)];
                 values[index] = std::slice::from_raw_parts(self.values[argument], len);
             }
-            functions::apply(function, std::slice::from_raw_parts_mut(to, len), values);
+            functions::apply::<V>(function, std::slice::from_raw_parts_mut(to, len), values);
         }
     }
 
@@ -143,7 +151,7 @@ impl Frame<'_> {
     /// # Safety
     /// The positions exist and fit in a block, and `terms` holds all that they need but the reductions.
     #[inline(always)]
-    pub unsafe fn evaluate(&mut self, terms: &[usize], start: usize, len: usize) {
+    pub unsafe fn evaluate<V: Vector>(&mut self, terms: &[usize], start: usize, len: usize) {
         for &term in terms {
             let register = self.address(term);
             let (walk, tensor) = match &self.evaluator.terms[term] {
@@ -152,13 +160,16 @@ impl Frame<'_> {
                 Term::Core => (&self.evaluator.output, self.memory.output.cast_const()),
                 Term::Apply(function, arguments) => {
                     // SAFETY: passed on from the caller; the arguments are earlier terms, so not this register.
-                    unsafe { self.apply(*function, arguments, register, len) };
+                    unsafe { self.apply::<V>(*function, arguments, register, len) };
                     continue;
                 }
                 Term::Number(_) | Term::Reduce(..) => continue,
             };
             self.values[term] = match walk.contiguous(start, len) {
-                Some(offset) => tensor.wrapping_add(offset),
+                Some(offset) => {
+                    fetch_ahead::<V>(tensor.wrapping_add(offset), len);
+                    tensor.wrapping_add(offset)
+                }
                 None => {
                     // SAFETY: passed on from the caller; gathering does not write to the tensor.
                     unsafe { walk.copy::<true>(tensor.cast_mut(), start, len, register) };
@@ -173,21 +184,24 @@ impl Frame<'_> {
     /// # Safety
     /// As for [`Self::evaluate`]. No other thread stores these positions, and the result is not the bare core.
     #[inline(always)]
-    pub unsafe fn store(&mut self, terms: &[usize], start: usize, len: usize) {
+    pub unsafe fn store<V: Vector>(&mut self, terms: &[usize], start: usize, len: usize) {
         let Evaluator { terms: all, output, steady, .. } = self.evaluator;
         let result = all.len() - 1;
         let place = output.contiguous(start, len).map(|offset| self.memory.output.wrapping_add(offset));
         // SAFETY: passed on from the caller. An operand overlaps the output wholly or not at all, and scattering does
         // not write to the block.
         unsafe {
+            if let Some(place) = place {
+                fetch_ahead::<V>(place, len);
+            }
             let mut split = terms.len();
             if let (Term::Apply(..), Some(_), false) = (&all[result], place, steady[result]) {
                 split -= 1;
             }
-            self.evaluate(&terms[..split], start, len);
+            self.evaluate::<V>(&terms[..split], start, len);
             if let (Term::Apply(function, arguments), Some(place), true) = (&all[result], place, split < terms.len()) {
                 let is_read = arguments.iter().any(|&argument| self.values[argument] == place.cast_const());
-                self.apply(*function, arguments, if is_read { self.address(result) } else { place }, len);
+                self.apply::<V>(*function, arguments, if is_read { self.address(result) } else { place }, len);
                 if !is_read {
                     return;
                 }

@@ -5,9 +5,14 @@ use std::f32::consts::{LN_2, LOG2_E, SQRT_2};
 
 use sextant_graph::primitive::{Function, Reduction};
 
+use crate::vector::Vector;
+
 /// Fills `out`. A function ignores the arguments that it does not have.
+///
+/// # Safety
+/// The processor has the instruction set.
 #[inline(always)]
-pub fn apply(function: Function, out: &mut [f32], [a, b, c]: [&[f32]; 3]) {
+pub unsafe fn apply<V: Vector>(function: Function, out: &mut [f32], [a, b, c]: [&[f32]; 3]) {
     let (a, b, c) = (&a[..out.len()], &b[..out.len()], &c[..out.len()]);
     macro_rules! each {
         (|$($name:ident),*| $value:expr) => {
@@ -33,7 +38,18 @@ pub fn apply(function: Function, out: &mut [f32], [a, b, c]: [&[f32]; 3]) {
         Function::Pow => each!(|a, b| a.powf(b)),
         Function::Greater => each!(|a, b| if a > b { 1.0 } else { 0.0 }),
         Function::Equal => each!(|a, b| if a == b { 1.0 } else { 0.0 }),
-        Function::Select => each!(|a, b, c| if a != 0.0 { b } else { c }),
+        // From a plain loop, the compiler would choose between addresses, and gather.
+        Function::Select => {
+            for at in (0..out.len()).step_by(V::LANES) {
+                let (left, [a, b, c]) = (out.len() - at, [a.as_ptr(), b.as_ptr(), c.as_ptr()]);
+                // SAFETY: passed on from the caller; each slice has that many floats left.
+                unsafe {
+                    let (then, otherwise) = (V::load_up_to(b.add(at), left), V::load_up_to(c.add(at), left));
+                    let chosen = V::load_up_to(a.add(at), left).if_equal(V::splat(0.0), otherwise, then);
+                    chosen.store_up_to(out.as_mut_ptr().add(at), left);
+                }
+            }
+        }
         Function::Random => each!(|a, b| (mix(mix(0, a), b) >> 8) as i32 as f32 / 16_777_216.0),
     }
 }

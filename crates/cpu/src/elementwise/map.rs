@@ -49,7 +49,7 @@ impl<V: Vector> Routine for Map<V> {
                 || {
                     let mut frame = self.evaluator.frame(memory, memory.scratch, thread, self.len);
                     for (index, start) in share(blocks, tasks, task).map(|block| block * self.block).enumerate() {
-                        frame.store(self.result.at(index == 0), start, self.block.min(self.len - start));
+                        frame.store::<V>(self.result.at(index == 0), start, self.block.min(self.len - start));
                     }
                 },
             )

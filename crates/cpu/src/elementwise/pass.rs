@@ -5,6 +5,7 @@ use sextant_plan::Step;
 
 use super::evaluator::{BLOCK, Evaluator, Frame, Needs};
 use super::functions::accumulate;
+use crate::vector::Vector;
 
 /// Running totals are set aside after this many terms, so that the error of a long sum stays small.
 const RUN: usize = 512;
@@ -29,7 +30,7 @@ impl Pass {
     /// # Safety
     /// As for [`Frame::evaluate`]. The earlier reductions are in their registers, and the first block is the longest.
     #[inline(always)]
-    pub unsafe fn total(
+    pub unsafe fn total<V: Vector>(
         &self,
         frame: &mut Frame<'_>,
         width: usize,
@@ -47,7 +48,7 @@ impl Pass {
                 let (start, len) = block(index);
                 // SAFETY: passed on from the caller.
                 let (totals, values) = unsafe {
-                    frame.evaluate(self.needs.at(index == 0), start, len);
+                    frame.evaluate::<V>(self.needs.at(index == 0), start, len);
                     frame.totals_and_values(self.term, self.argument, len)
                 };
                 accumulate(self.reduction, totals, values);

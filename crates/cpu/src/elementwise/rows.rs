@@ -58,14 +58,14 @@ impl<V: Vector> Rows<V> {
         // SAFETY: passed on from the caller; the blocks lie in the row.
         unsafe {
             for pass in &self.passes {
-                pass.total(frame, width, self.row_len.div_ceil(BLOCK), |index| block(index, self.row_len));
+                pass.total::<V>(frame, width, self.row_len.div_ceil(BLOCK), |index| block(index, self.row_len));
                 let totals = pass.fold(frame, width, 1);
                 let total = totals[0];
                 totals[..width].fill(total);
             }
             for index in 0..self.stored.div_ceil(BLOCK) {
                 let (start, len) = block(index, self.stored);
-                frame.store(self.result.at(index == 0), start, len);
+                frame.store::<V>(self.result.at(index == 0), start, len);
             }
         }
     }
@@ -76,11 +76,11 @@ impl<V: Vector> Rows<V> {
         // SAFETY: passed on from the caller; the rows fit in a block.
         unsafe {
             for pass in &self.passes {
-                pass.total(frame, rows.len(), self.row_len, block);
+                pass.total::<V>(frame, rows.len(), self.row_len, block);
             }
             for index in 0..self.stored {
                 let (start, len) = block(index);
-                frame.store(self.result.at(index == 0), start, len);
+                frame.store::<V>(self.result.at(index == 0), start, len);
             }
         }
     }

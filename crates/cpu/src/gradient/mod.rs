@@ -5,7 +5,9 @@ mod depthwise;
 mod outer;
 mod partials;
 mod pool;
+pub mod winograd;
 
 pub use dense::DenseGradient;
 pub use depthwise::DepthwiseGradient;
 pub use pool::Unpool;
+pub use winograd::WinogradGradient;

@@ -27,6 +27,12 @@ impl Partials {
         Self { parts, rows, stride, shape: Nchw::of(&step.shape), output: Nchw::of(&step.output.strides) }
     }
 
+    /// With the parts of outputs and input channels exchanged.
+    pub fn transposed(self) -> Self {
+        let swap = |axes: Nchw| Nchw { batch: axes.channels, channels: axes.batch, ..axes };
+        Self { shape: swap(self.shape), output: swap(self.output), ..self }
+    }
+
     pub fn len(&self) -> usize {
         self.parts.saturating_mul(self.rows).saturating_mul(self.stride).min(usize::MAX / 2).next_multiple_of(16)
     }

@@ -13,7 +13,7 @@ use crate::crew::Team;
 use crate::routine::{Memory, Routine};
 use crate::sliding::taps_inside;
 use crate::store::{Fused, Pixel, Place, Store};
-use crate::vector::{Vector, by_columns, lanes_in};
+use crate::vector::{CACHE_LINE, Vector, by_columns, lanes_in};
 
 /// The inputs, or the windows, that go at once.
 const ABREAST: usize = 4;
@@ -203,6 +203,18 @@ impl<V: Vector> Unpool<V> {
             let mut places = [Place::default(); P];
             for index in 0..P {
                 places[index] = self.store.place(Pixel { x: pixel.x + index * across.stride, ..pixel }, 0);
+            }
+            for index in 0..P {
+                // The rows that come next are asked for here, where nothing waits for memory.
+                let x = pixel.x + index * across.stride;
+                let below = self.store.place(Pixel { x, y: pixel.y + 2, ..pixel }, 0);
+                self.store.prefetch::<V>(memory, &below, (first, N * V::LANES));
+                if let (true, Some(strides)) = (MAX, self.input) {
+                    let below = Pixel { x, y: pixel.y + self.band.min(self.store.shape.height), ..pixel };
+                    for line in (0..N * V::LANES).step_by(CACHE_LINE) {
+                        V::prefetch(memory.second.wrapping_add(below.offset(strides) + first + line));
+                    }
+                }
             }
             self.store.write::<V, P, N>(memory, sums, places.as_ptr(), (first, channels));
         }
