@@ -36,6 +36,10 @@ impl Encoding {
         let (mut blob, extents) = (Self::default(), weight.shape());
         let values = Self { pieces: vec![Piece::Values(weight.clone())], len: 4 * shape::len(extents) as u64 };
         blob.message(5, values);
+        // As Caffe does; OpenCV cannot read an empty `shape`.
+        if extents.is_empty() {
+            return blob;
+        }
         let mut stated = Self::default();
         stated.bytes(1, extents.iter().flat_map(|&extent| varint(extent as u64)).collect::<Vec<_>>());
         blob.message(7, stated);

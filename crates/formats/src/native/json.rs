@@ -3,10 +3,13 @@
 //! Values pass through CBOR's tree, which unlike JSON's holds infinities and NaN. In the text those are
 //! `{"$float": "inf"}`, `"-inf"` and `"NaN"`.
 
+use std::io::{self, Write};
+
 use ciborium::Value;
 use ciborium::value::Error::Custom;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde_json::ser::{Formatter, Serializer};
 use sextant_graph::{Error, ErrorKind, Result};
 
 use super::UPGRADE;
@@ -20,7 +23,18 @@ pub fn encode(value: &impl Serialize) -> Result<String> {
         let number = node.as_float().filter(|number| !number.is_finite())?;
         Some(Value::Map(vec![(FLOAT.into(), number.to_string().into())]))
     });
-    serde_json::to_string(&tree).map_err(unwritable)
+    let mut text = Vec::new();
+    tree.serialize(&mut Serializer::with_formatter(&mut text, Doubles)).map_err(unwritable)?;
+    String::from_utf8(text).map_err(unwritable)
+}
+
+/// The tree passes on an `f64` as an `f32` where that is equal, and the shortest digits of an `f32` are another `f64`.
+struct Doubles;
+
+impl Formatter for Doubles {
+    fn write_f32<W: ?Sized + Write>(&mut self, writer: &mut W, value: f32) -> io::Result<()> {
+        self.write_f64(writer, value.into())
+    }
 }
 
 pub fn decode<T: Serialize + DeserializeOwned>(text: &str) -> Result<T> {

@@ -7,11 +7,12 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use proptest::test_runner::{Config, RngSeed};
-use sextant_formats::{caffe, npy, safetensors};
+use sextant_formats::{caffe, native, npy, safetensors};
 use sextant_graph::{Model, Result, Tensor, Weight, lower, shape};
 use sextant_runtime::Choice;
 
 use crate::evaluation::open;
+use crate::native::{definition, with_definition};
 use crate::scratch::{Scratch, fixture, gzipped};
 
 fn cases(extension: &str) -> Vec<PathBuf> {
@@ -40,21 +41,31 @@ fn edited(mut bytes: Vec<u8>, edits: &[Edit]) -> Vec<u8> {
 
 /// Lowers each layer with those that it needs, so that one error hides no other, and runs those that are small.
 fn exercise(model: &Model) {
-    for layer in &model.layers {
-        let run = || -> Result<()> {
-            let Some(stage) = model.stages(&layer.outputs).into_iter().next() else { return Ok(()) };
-            let stated = |tensor| model.inputs.iter().find(|input| input.tensor == tensor).unwrap().shape.clone();
-            let shapes: Vec<_> = stage.inputs.iter().map(|&tensor| stated(tensor).unwrap_or_default()).collect();
-            let program = lower(model, &stage, &shapes)?;
-            if program.nodes.iter().map(|node| program.flops(node) + shape::len(&node.shape) as u64).sum::<u64>()
-                < 100_000
-            {
-                let inputs = shapes.iter().map(|extents| Weight::uniform(extents, 0, 1.0, 0.0)?.load());
-                open(Choice::Cpu)?.run_program(&program, &inputs.collect::<Result<Vec<_>>>()?)?;
-            }
-            Ok(())
-        };
-        run().ok();
+    model.layers.iter().for_each(|layer| exercise_layer(model, layer));
+}
+
+fn exercise_layer(model: &Model, layer: &sextant_graph::Layer) {
+    let run = || -> Result<()> {
+        let Some(stage) = model.stages(&layer.outputs).into_iter().next() else { return Ok(()) };
+        let stated = |tensor| model.inputs.iter().find(|input| input.tensor == tensor).unwrap().shape.clone();
+        let shapes: Vec<_> = stage.inputs.iter().map(|&tensor| stated(tensor).unwrap_or_default()).collect();
+        let program = lower(model, &stage, &shapes)?;
+        if program.nodes.iter().map(|node| program.flops(node) + shape::len(&node.shape) as u64).sum::<u64>() < 100_000
+        {
+            let inputs = shapes.iter().map(|extents| Weight::uniform(extents, 0, 1.0, 0.0)?.load());
+            open(Choice::Cpu)?.run_program(&program, &inputs.collect::<Result<Vec<_>>>()?)?;
+        }
+        Ok(())
+    };
+    run().ok();
+}
+
+fn numbers_in(value: &mut serde_json::Value) -> Vec<&mut serde_json::Value> {
+    match value {
+        serde_json::Value::Array(items) => items.iter_mut().flat_map(numbers_in).collect(),
+        serde_json::Value::Object(fields) => fields.values_mut().flat_map(numbers_in).collect(),
+        number if number.is_number() => vec![number],
+        _ => Vec::new(),
     }
 }
 
@@ -109,6 +120,33 @@ proptest! {
         let file = folder.file("w.caffemodel", edited(if packed { gzipped(&bytes) } else { bytes }, &edits));
         caffe::read_mean(&file).ok();
         exercise_files(&path.with_extension("prototxt"), Some(file));
+    }
+
+    #[test]
+    fn saved_models_with_other_numbers(changes in vec((any::<Index>(), select(NUMBERS)), 1..4)) {
+        let bytes = fs::read(fixture("kept/version1.sextant")).unwrap();
+        let mut model = definition(&bytes);
+        // Only a few layers are lowered, so that a case is quick.
+        let mut changed = Vec::new();
+        for (place, number) in changes {
+            let layers = model["layers"].as_array_mut().unwrap();
+            changed.push(place.index(layers.len()));
+            let mut numbers = numbers_in(&mut layers[changed[changed.len() - 1]]);
+            let position = place.index(usize::MAX >> 8) % numbers.len();
+            *numbers[position] = number.parse().unwrap();
+        }
+        if let Ok(contents) = native::read(&Scratch::new().file("m.sextant", with_definition(&bytes, &model))) {
+            changed.iter().for_each(|&layer| exercise_layer(&contents.model, &contents.model.layers[layer]));
+        }
+    }
+
+    #[test]
+    fn solver_states(edits in vec(any::<Edit>(), 1..4)) {
+        let (folder, model) = (Scratch::new(), caffe::read_net(&fixture("snapshot/net.prototxt")).unwrap());
+        let file = folder.file("s.solverstate", edited(fs::read(fixture("snapshot/net.solverstate")).unwrap(), &edits));
+        for slot in caffe::read_state(&file, &model).unwrap_or_default().slots {
+            prop_assert!(slot.values().all(|tensor| tensor.load().is_ok()));
+        }
     }
 
     #[test]

@@ -143,7 +143,7 @@ fn a_fault_in_the_file_is_named() {
         (format!("input: [{}]", (0..70_000).map(|n| format!("x{n},")).collect::<String>()), [":1:", "65536 tensors"]),
         (format!("input: '{}'", "x".repeat(1025)), [":1:", "1024 bytes at most"]),
         (String::new(), ["net.prototxt", "no layers"]),
-        ("\n\u{5}LeNet\u{2}".into(), ["net.prototxt", "not a network definition"]),
+        ("\n\u{5}LeNet\u{2}".into(), ["net.prototxt", "not a definition"]),
         ("\n<!DOCTYPE html>".into(), ["net.prototxt", "HTML page"]),
     ] {
         assert_refused(net(text), &parts);

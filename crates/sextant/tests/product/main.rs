@@ -5,6 +5,7 @@ mod classify;
 mod command;
 mod compare;
 mod conventions;
+mod convert;
 mod detect;
 mod doctor;
 mod download;

@@ -121,9 +121,12 @@ fn solver(mut text: Message<'_>, path: &Path) -> Result<Solver> {
 /// As in Caffe, a prefix that is a folder gets the solver's name.
 fn snapshot_prefix(text: &Message<'_>, solver: &Path) -> Result<PathBuf> {
     let own = solver.with_extension("");
-    let Some(stated) = NamedPath::optional(text, "snapshot_prefix", None)? else { return Ok(own) };
-    let prefix = stated.for_writing();
-    Ok(if prefix.is_dir() { prefix.join(own.file_name().unwrap_or_default()) } else { prefix })
+    let name = own.file_name().unwrap_or_default();
+    let Some(mut stated) = NamedPath::optional(text, "snapshot_prefix", None)? else { return Ok(own) };
+    if stated.written.to_string_lossy().ends_with(std::path::is_separator) || stated.for_writing().is_dir() {
+        stated.written.push(name);
+    }
+    Ok(stated.for_writing())
 }
 
 /// Each field may name several files, with commas between them.

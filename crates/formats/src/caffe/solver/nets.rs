@@ -20,7 +20,7 @@ const MAX_TESTS: usize = 64;
 pub struct TestNet {
     /// The layers and their data.
     pub net: Net,
-    /// Its `test_iter`: the batches of one test.
+    /// Its `test_iter`: the batches of one test, at least 1.
     pub batches: u64,
 }
 
@@ -42,8 +42,8 @@ pub fn read(text: &mut Message<'_>) -> Result<(Net, Vec<TestNet>)> {
 
     let mut tests: Vec<&Field<'_>> = text.each("test_net_param").chain(text.each("test_net")).collect();
     let batches: Vec<u64> = text.list("test_iter")?;
-    if batches.len() > MAX_TESTS || batches.contains(&0) {
-        return Err(text.reject("test_iter", &format!("must be at least 1, and be given {MAX_TESTS} times at most")));
+    if batches.len() > MAX_TESTS {
+        return Err(text.reject("test_iter", &format!("may be given {MAX_TESTS} times at most")));
     }
     // `net` and `net_param` are tested too, once for each `test_iter` that is left over.
     if train.name.starts_with("net") && batches.len() > tests.len() {
@@ -66,7 +66,9 @@ pub fn read(text: &mut Message<'_>) -> Result<(Net, Vec<TestNet>)> {
         share_weights(&mut net.model, &train.model);
         Ok(TestNet { net, batches })
     };
-    let tests = tests.into_iter().zip(batches).enumerate().map(test).collect::<Result<_>>()?;
+    // `test_iter: 0` is a common way to turn a test off.
+    let wanted = tests.into_iter().zip(batches).enumerate().filter(|(_, (_, batches))| *batches > 0);
+    let tests = wanted.map(test).collect::<Result<_>>()?;
     Ok((train, tests))
 }
 
