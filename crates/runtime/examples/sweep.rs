@@ -1,14 +1,16 @@
-//! Times every variant of every step of Caffe networks on one device, to see how good the first guess is.
+//! Times every variant of every step of some networks on one device, to see how good the first guess is.
 //!
-//! `sweep DEVICE BATCH[,BATCH…] NET.prototxt…` prints a tab-separated row for each distinct step and variant: the
+//! `sweep DEVICE BATCH[,BATCH…] NET…` prints a tab-separated row for each distinct step and variant: the
 //! step, how often it occurs, the variant's rank and name, and its microseconds. The steps run on random data.
-//! `SWEEP_VARIANTS=N` keeps to each step's first N variants.
+//! `SWEEP_VARIANTS=N` keeps to each step's first N variants, and `SWEEP_TRAIN=1` takes the steps of training. A net is a
+//! `.prototxt` or a `.sextant` file.
 
 use std::collections::BTreeMap;
 use std::error::Error;
 use std::sync::Mutex;
 
-use sextant_graph::{Stage, Weight, lower};
+use sextant_graph::primitive::Primitive;
+use sextant_graph::{Graph, NodeId, Program, Stage, Weight, lower, lower_for_training};
 use sextant_plan::{Address, Call, Core, Device, Handle, Kernel, Step, schedule};
 use sextant_runtime::{Settings, Target};
 
@@ -22,11 +24,18 @@ fn main() -> Result<(), Box<dyn Error>> {
 
     let mut steps: BTreeMap<String, (Step, usize)> = BTreeMap::new();
     for net in nets {
-        let model = sextant_formats::caffe::read_net(net.as_ref())?;
+        let model = match sextant_formats::native::is_native(net.as_ref()) {
+            true => sextant_formats::native::read(net.as_ref())?.model,
+            false => sextant_formats::caffe::read_net(net.as_ref())?,
+        };
         for batch in batches.split(',') {
             let mut shapes = model.default_shapes()?;
             shapes[0][0] = batch.parse()?;
-            let program = lower(&model, &Stage { outputs: model.outputs.clone(), ..model.whole() }, &shapes)?;
+            let stage = Stage { outputs: model.outputs.clone(), ..model.whole() };
+            let program = match std::env::var_os("SWEEP_TRAIN") {
+                Some(_) => with_gradients(lower_for_training(&model, &stage, &shapes)?.program)?,
+                None => lower(&model, &stage, &shapes)?,
+            };
             for step in schedule(&program, device.describe())?.steps() {
                 steps.entry(step.to_string()).or_insert_with(|| (step.clone(), 0)).1 += 1;
             }
@@ -39,7 +48,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         let buffer = device.allocate(values.len())?;
         device.write(&Address { buffer: buffer.clone(), offset: 0 }, values.values()?).map(|()| buffer)
     };
-    let (input, filter, output, scratch) = (buffer()?, buffer()?, buffer()?, buffer()?);
+    let (input, filter, output) = (buffer()?, buffer()?, buffer()?);
     for (name, (step, count)) in &steps {
         for (rank, variant, kernel) in build_all(device, step) {
             let buffers = std::iter::once(&output).chain(std::iter::repeat(&input));
@@ -47,12 +56,29 @@ fn main() -> Result<(), Box<dyn Error>> {
                 .views()
                 .zip(buffers)
                 .map(|(view, buffer)| Address { buffer: buffer.clone(), offset: view.offset % 16 });
-            let filter = matches!(step.core, Core::Conv(_)).then(|| filter.clone());
-            let call = Call { code: kernel.code, views: views.collect(), filter, scratch: scratch.clone() };
+            let filter = step.fixed_filter().map(|_| filter.clone());
+            let call =
+                Call { code: kernel.code, views: views.collect(), filter, scratch: device.allocate(kernel.scratch)? };
             println!("{name}\t{count}\t{rank}\t{variant}\t{:.2}", device.time(&[call])?[0].as_secs_f64() * 1e6);
         }
     }
     Ok(())
+}
+
+/// The gradients of the first output's squares with respect to the weights, which become inputs.
+fn with_gradients(mut program: Program) -> sextant_graph::Result<Program> {
+    let mut weights = Vec::new();
+    for (index, node) in program.nodes.iter_mut().enumerate() {
+        if let Primitive::Parameter(_) = node.primitive {
+            node.primitive = Primitive::Input(program.inputs.len());
+            program.inputs.push(node.shape.clone());
+            weights.push(NodeId(index));
+        }
+    }
+    let (output, graph) = (program.outputs[0].node, Graph::from(program));
+    let weights: Vec<_> = weights.into_iter().map(|id| graph.value(id)).collect();
+    let gradients = graph.value(output).mul(graph.value(output))?.gradients(&weights)?;
+    Ok(graph.program(&gradients.into_iter().flatten().collect::<Vec<_>>()))
 }
 
 /// More than any packing of the step's filter needs.
