@@ -43,7 +43,7 @@ pub fn save(path: &Path, model: &Model) -> Result<()> {
 }
 
 /// The model's weights without those of layers that it does not have, which a weights file may have brought.
-pub(crate) fn own_weights(model: &Model) -> BTreeMap<String, Weight> {
+pub fn own_weights(model: &Model) -> BTreeMap<String, Weight> {
     let layers: HashSet<&str> = model.layers.iter().map(|layer| &*layer.name).collect();
     let renamed: HashSet<&String> = model.layers.iter().flat_map(|layer| layer.weight_names.values()).collect();
     let is_own =

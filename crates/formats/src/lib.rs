@@ -11,7 +11,7 @@ pub mod safetensors;
 mod source;
 mod whole;
 
-pub use export::{Format, save};
+pub use export::{Format, own_weights, save};
 pub use source::{cut_short, read_at};
 pub use whole::write_whole;
 

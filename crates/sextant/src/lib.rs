@@ -1,4 +1,4 @@
-//! Runs neural networks on a CPU, through CUDA or through OpenCL.
+//! Trains and runs neural networks on a CPU, through CUDA or through OpenCL.
 //!
 //! Load a [`Model`] or make one with a [`Builder`], open a [`Device`], and put the two together as an [`Instance`],
 //! which any number of threads may run at once.
@@ -22,7 +22,8 @@
 //!
 //! - `images`: `Image`, and `Instance::classify` and `Instance::detect`.
 //! - `download`: trained weights for the built-in `resnet18` and `resnet50`.
-//! - `cli` (default): both, and the `sextant` binary.
+//! - `train`: `Trainer`, `Evaluator` and `Dataset`, and with them `images`.
+//! - `cli` (default): all of those, and the `sextant` binary.
 
 mod builder;
 mod compare;
@@ -44,6 +45,8 @@ mod networks;
 #[cfg(feature = "images")]
 mod preprocessing;
 mod sharing;
+#[cfg(feature = "train")]
+mod training;
 mod tuner;
 #[cfg(feature = "images")]
 mod vision;
@@ -63,6 +66,11 @@ pub use model::{Download, Model};
 pub use preprocessing::Preprocessing;
 pub use sextant_graph::{DType, Element, ErrorKind, Fan, Tensor};
 pub use sextant_runtime::compare::{ComparedTensor, Comparison, Verdict, WorstElement};
+#[cfg(feature = "train")]
+pub use training::{
+    Dataset, DatasetOptions, Ending, Evaluation, Evaluator, Event, History, Metric, Outcome, Progress, Schedule, Solver,
+    Trainer, TrainingRun,
+};
 pub use tuner::{Tuner, Tuning};
 #[cfg(feature = "images")]
 pub use vision::{Detection, Prediction};
@@ -75,6 +83,20 @@ pub mod internal {
 
     pub fn graph(model: &Model) -> &sextant_graph::Model {
         &model.graph
+    }
+
+    /// With the weights of these files, of which later ones prevail.
+    pub fn model(graph: &sextant_graph::Model, weights: &[std::path::PathBuf]) -> crate::Result<Model> {
+        Ok(Model { graph: crate::training::with_weights(graph, weights)?.into() })
+    }
+
+    pub fn trainer(solver: sextant_formats::caffe::solver::Solver) -> crate::Trainer {
+        crate::Trainer::from_solver_file(solver)
+    }
+
+    /// For a net with its data layers, and the weights of `model`.
+    pub fn evaluator(model: &Model, net: sextant_formats::caffe::Net) -> crate::Evaluator {
+        crate::Evaluator(sextant_train::jobs::Scoring { net: Some(net), ..crate::Evaluator::new(model).0 })
     }
 
     pub fn target(device: &Device) -> &sextant_runtime::Target {

@@ -225,7 +225,8 @@ impl Learner {
         Ok(layers.into_iter().zip(flaws).find(|(_, flaw)| *flaw != 0.0).map(|(layer, _)| layer))
     }
 
-    fn latest_losses(&self) -> Result<Vec<f32>> {
+    /// The losses of the latest batches, the oldest first.
+    pub fn latest_losses(&self) -> Result<Vec<f32>> {
         let mut losses = self.session.read(LOSSES)?.values::<f32>()?.to_vec();
         match self.losses < losses.len() {
             true => losses.truncate(self.losses),

@@ -1,14 +1,34 @@
-//! Internal to Sextant: solvers and their schedules.
+//! Internal to Sextant: solvers, schedules, the training loop and its checkpoints.
 //!
-//! A [`Solver`] adds the primitives of one update to a graph. A [`Schedule`] gives the rate or the momentum that is fed
-//! to it at each iteration. This crate knows no particular device.
+//! A [`Learner`] takes steps on a device. A [`Run`] is the loop around it, the same for every kind of [`Job`]: it takes
+//! batches from a [`Source`], and is tested by [`Exam`]s. `jobs` makes a job of a model with losses, of any
+//! classifier, or of a Caffe solver. This crate knows no particular device.
 
 mod buckets;
+mod exam;
+mod feed;
+pub mod jobs;
+mod keeping;
 mod learner;
+mod measures;
+mod product;
 mod programs;
+mod record;
+mod rules;
+mod run;
+mod samples;
 mod schedule;
 mod solver;
+mod source;
 
+pub use exam::{Exam, Infer, NetExam};
+pub use feed::{Feed, Supply};
+pub use keeping::{Snapshots, Storage};
 pub use learner::{Figures, Learner, Memory, Setup, Tick};
+pub use record::{Ending, Evaluation, Event, History, Metric, Progress};
+pub use rules::{Rules, Slowing};
+pub use run::{Course, Job, Run, Summary};
+pub use samples::Samples;
 pub use schedule::{Plateau, Policy, Schedule};
 pub use solver::{Clock, Decay, Learned, Method, Solver, State};
+pub use source::{Batch, Fault, Position, Source, Start};

@@ -2,6 +2,8 @@
 
 use std::f64::consts::PI;
 
+use serde::{Deserialize, Serialize};
+
 /// What multiplies a schedule's base. Up to `Sigmoid`, these are Caffe's `lr_policy`, with its names.
 #[derive(Clone, Debug, PartialEq)]
 #[allow(missing_docs)]
@@ -22,6 +24,8 @@ pub enum Policy {
     Sigmoid { gamma: f64, middle: u64 },
     /// Half a cosine, from 1 to `floor` at the end, where it stays.
     Cosine { floor: f64, end: u64 },
+    /// `from + (to - from) * (iteration / end) ^ power`, and `to` beyond the end.
+    Ramp { from: f64, to: f64, power: f64, end: u64 },
     /// Each schedule for its number of iterations, counting its own from 0. The last goes on for ever.
     Staged(Vec<(u64, Schedule)>),
 }
@@ -35,13 +39,36 @@ pub struct Schedule {
     pub policy: Policy,
     /// Over this many first iterations, the value also rises in equal steps to its whole.
     pub warm_up: u64,
+    /// What it rises from.
+    pub warm_from: f64,
 }
 
 impl Schedule {
+    /// With no warm-up.
+    pub fn new(base: f64, policy: Policy) -> Self {
+        Self { base, policy, warm_up: 0, warm_from: 0.0 }
+    }
+
+    /// The same shape, with another value where this one has its base, or its first stage has.
+    pub fn rebased(self, base: f64) -> Self {
+        match self.height() {
+            0.0 => Self { base, ..self },
+            height => Self { base: self.base / height * base, ..self },
+        }
+    }
+
+    fn height(&self) -> f64 {
+        match &self.policy {
+            Policy::Ramp { from, to, .. } => self.base * from.max(*to),
+            Policy::Staged(stages) => self.base * stages.first().map_or(1.0, |(_, first)| first.height()),
+            _ => self.base,
+        }
+    }
+
     /// The value at an iteration.
     pub fn at(&self, iteration: u64) -> f64 {
         let warmth = if iteration < self.warm_up { (iteration + 1) as f64 / self.warm_up as f64 } else { 1.0 };
-        self.base * self.policy.at(iteration) * warmth
+        self.base * self.policy.at(iteration) * warmth + self.warm_from * (1.0 - warmth)
     }
 }
 
@@ -59,6 +86,7 @@ impl Policy {
             Self::Poly { power, end } => (1.0 - share(end)).powf(power),
             Self::Sigmoid { gamma, middle } => (1.0 + (gamma * (middle as f64 - time)).exp()).recip(),
             Self::Cosine { floor, end } => floor + (1.0 - floor) * (1.0 + (PI * share(end)).cos()) / 2.0,
+            Self::Ramp { from, to, power, end } => from + (to - from) * share(end).powf(power),
             Self::Staged(ref stages) => {
                 let Some(((_, last), earlier)) = stages.split_last() else { return 1.0 };
                 let mut left = iteration;
@@ -73,7 +101,7 @@ impl Policy {
 }
 
 /// Watches a validation loss, to lower the rate or to stop when that no longer falls.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Plateau {
     patience: u64,
     threshold: f64,
@@ -88,10 +116,15 @@ impl Plateau {
         Self { patience, threshold, best: None, waited: 0 }
     }
 
+    /// With what an earlier run's watcher had seen.
+    pub fn after(self, earlier: &Self) -> Self {
+        Self { best: earlier.best, waited: earlier.waited, ..self }
+    }
+
     /// Takes one loss. It has stalled if more than `patience` in a row were no better; the count then starts again.
     pub fn has_stalled(&mut self, loss: f64) -> bool {
         let is_better = loss.is_finite() && self.best.is_none_or(|best| loss < best - self.threshold * best.abs());
-        (self.best, self.waited) = if is_better { (Some(loss), 0) } else { (self.best, self.waited + 1) };
+        (self.best, self.waited) = if is_better { (Some(loss), 0) } else { (self.best, self.waited.saturating_add(1)) };
         let has_stalled = self.waited > self.patience;
         if has_stalled {
             self.waited = 0;

@@ -10,10 +10,6 @@ fn expected(key: &str) -> Vec<f32> {
     serde_json::from_value(all[key].clone()).unwrap()
 }
 
-fn schedule(base: f64, policy: Policy) -> Schedule {
-    Schedule { base, policy, warm_up: 0 }
-}
-
 /// From the rate, the count, and each weight followed by its slots, to the weights and slots after one update.
 fn step(solver: &Solver, max_norm: Option<f32>) -> Result<Program> {
     let graph = Graph::default();
@@ -59,7 +55,7 @@ fn ten_steps_of_each_solver_match_pytorch_or_caffes_formula() {
     {
         let target = Target::open(choice, &Settings::default()).unwrap();
         let program = step(&solver, (name == "max norm").then_some(2.0)).unwrap();
-        let rates = schedule(
+        let rates = Schedule::new(
             0.05,
             if name.starts_with("caffe") { Policy::Step { gamma: 0.5, size: 3 } } else { Policy::Fixed },
         );
@@ -81,19 +77,19 @@ fn ten_steps_of_each_solver_match_pytorch_or_caffes_formula() {
 
 #[test]
 fn schedules_match_pytorch_or_caffes_formula() {
-    let warming = Schedule { warm_up: 4, ..schedule(1.0, Policy::Fixed) };
+    let warming = Schedule { warm_up: 4, ..Schedule::new(1.0, Policy::Fixed) };
     let table = [
         ("step", Policy::Step { gamma: 0.1, size: 5 }),
         ("multistep", Policy::MultiStep { gamma: 0.1, steps: vec![2, 9] }),
         ("exp", Policy::Exp { gamma: 0.9 }),
         ("poly", Policy::Poly { power: 0.5, end: 9 }),
         ("cosine", Policy::Cosine { floor: 0.1, end: 11 }),
-        ("staged", Policy::Staged(vec![(4, warming), (1, schedule(1.0, Policy::Cosine { floor: 0.0, end: 7 }))])),
+        ("staged", Policy::Staged(vec![(4, warming), (1, Schedule::new(1.0, Policy::Cosine { floor: 0.0, end: 7 }))])),
         ("inv", Policy::Inv { gamma: 0.1, power: 0.75 }),
         ("sigmoid", Policy::Sigmoid { gamma: -0.8, middle: 6 }),
     ];
     for (name, policy) in table {
-        let rates = schedule(0.5, policy);
+        let rates = Schedule::new(0.5, policy);
         let rates: Vec<f32> = (0..12).map(|iteration| rates.at(iteration) as f32).collect();
         assert_close(name, &rates, &expected(&format!("schedules/{name}")), 1e-6);
     }
