@@ -1,12 +1,47 @@
 //! Giving each temporary an address, shared with those that live before and after it.
+//!
+//! Taking the first gap, in the order of time, reuses memory that is still in a cache. Where that leaves many holes, as
+//! it does when a backward pass needs the forward one's tensors, the largest are placed first instead.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::RangeInclusive;
 
 use sextant_graph::{Error, ErrorKind, Result};
 
 use super::emit::Draft;
 use super::placement::Storage;
 use crate::{ALIGNMENT, Description, Plan, Slot, SlotId, Task};
+
+/// Placing by size takes quadratic time.
+const MAX_BY_SIZE: usize = 1 << 12;
+
+/// A temporary.
+struct Life {
+    slot: usize,
+    len: usize,
+    times: RangeInclusive<usize>,
+}
+
+/// The offset of each in one buffer, and that buffer's length.
+fn by_size(lives: &[Life]) -> (Vec<usize>, usize) {
+    let mut order: Vec<usize> = (0..lives.len()).collect();
+    order.sort_by_key(|&index| (std::cmp::Reverse(lives[index].len), *lives[index].times.start()));
+    let (mut offsets, mut len) = (vec![0; lives.len()], 0);
+    // Those that are placed, by offset.
+    let mut placed: Vec<usize> = Vec::new();
+    for index in order {
+        let (life, mut offset) = (&lives[index], 0usize);
+        let meets = |other: &Life| other.times.start() <= life.times.end() && life.times.start() <= other.times.end();
+        for &other in placed.iter().filter(|&&other| meets(&lives[other])) {
+            if offset.saturating_add(life.len) > offsets[other] {
+                offset = offset.max(lives[other].len.next_multiple_of(ALIGNMENT).saturating_add(offsets[other]));
+            }
+        }
+        placed.insert(placed.partition_point(|&other| offsets[other] <= offset), index);
+        (offsets[index], len) = (offset, len.max(offset.saturating_add(life.len)));
+    }
+    (offsets, len)
+}
 
 /// One buffer of the arena. It lists its gaps, which stay few however many tensors are alive.
 #[derive(Default)]
@@ -68,10 +103,12 @@ pub fn pack(Draft { tasks, stores, slots: storage, inputs, outputs }: Draft, dev
 
     let mut blocks = vec![Block::default()];
     let mut addresses: Vec<Option<(usize, usize)>> = vec![None; storage.len()];
+    let mut lives = Vec::new();
     for (time, slots) in uses.iter().enumerate() {
         for slot in slots {
             if let (&Storage::Temporary(len @ 1..), None) = (&storage[slot.0], addresses[slot.0]) {
                 addresses[slot.0] = Some(take(&mut blocks, len, device)?);
+                lives.push(Life { slot: slot.0, len, times: time..=last_use[slot.0] });
             }
         }
         // A task may name a slot several times.
@@ -82,13 +119,22 @@ pub fn pack(Draft { tasks, stores, slots: storage, inputs, outputs }: Draft, dev
         }
     }
 
+    let mut blocks: Vec<usize> = blocks.iter().map(|block| block.len).collect();
+    if lives.len() <= MAX_BY_SIZE {
+        let ((offsets, len), so_far) = (by_size(&lives), blocks.iter().map(|&len| len as u64).sum::<u64>());
+        if len <= device.max_buffer_len && (len as u64) < so_far - so_far / 32 {
+            lives.iter().zip(offsets).for_each(|(life, offset)| addresses[life.slot] = Some((0, offset)));
+            blocks = vec![len];
+        }
+    }
+
     let slot = |(storage, address): (Storage, Option<(usize, usize)>)| match (storage, address.unwrap_or((0, 0))) {
         (Storage::Constant(weight), _) => Slot::Constant(weight),
         (Storage::State { name, len }, _) => Slot::State { name, len },
         (Storage::Temporary(_), (block, offset)) => Slot::Arena { block, offset },
     };
     let slots = storage.into_iter().zip(addresses).map(slot).collect();
-    Ok(Plan { tasks, stores, slots, blocks: blocks.iter().map(|block| block.len).collect(), inputs, outputs })
+    Ok(Plan { tasks, stores, slots, blocks, inputs, outputs })
 }
 
 fn take(blocks: &mut Vec<Block>, len: usize, device: &Description) -> Result<(usize, usize)> {
@@ -110,6 +156,14 @@ fn take(blocks: &mut Vec<Block>, len: usize, device: &Description) -> Result<(us
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn placing_by_size_fills_holes_and_keeps_apart_what_lives_at_once() {
+        let life = |slot, len, times| Life { slot, len, times };
+        // In the order of time, the first would leave a hole that is too small for the last.
+        let lives = [life(0, 20, 0..=1), life(1, 64, 1..=3), life(2, 33, 2..=3), life(3, 1, 3..=4)];
+        assert_eq!(by_size(&lives), (vec![64, 0, 64, 112], 113));
+    }
 
     #[test]
     fn a_block_gives_the_first_free_stretch_that_is_long_enough() {
