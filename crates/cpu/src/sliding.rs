@@ -13,7 +13,7 @@ use crate::conv::Packer;
 use crate::crew::Team;
 use crate::routine::{Memory, Routine, share};
 use crate::store::{Fused, Pixel, Place, Store};
-use crate::vector::{Vector, by_columns, lanes_in};
+use crate::vector::{CACHE_LINE, FAR, Vector, by_columns, lanes_in};
 
 const MAX: u8 = 0;
 const SUM: u8 = 1;
@@ -29,6 +29,7 @@ pub struct Sliding<V> {
     source: Source,
     store: Store,
     operation: u8,
+    is_far: bool,
     filter: Option<Panels>,
     packer: Option<Packer<V>>,
 }
@@ -52,17 +53,22 @@ pub fn taps_inside(window: Window, output: usize, extent: usize) -> Range<usize>
 }
 
 impl<V: Vector> Sliding<V> {
+    fn new(step: &Step, source: &Source, fused: Fused, operation: u8) -> Self {
+        let (store, is_far) = (Store::new(step, fused), source.view.span(&source.shape.array()) > FAR);
+        Self { source: source.clone(), store, operation, is_far, filter: None, packer: None }
+    }
+
     pub fn pool(step: &Step, pool: &Pool, fused: Fused) -> Self {
         let operation = if pool.reduction == Reduction::Max { MAX } else { SUM };
-        Self { source: pool.source.clone(), store: Store::new(step, fused), operation, filter: None, packer: None }
+        Self::new(step, &pool.source, fused, operation)
     }
 
     pub fn depthwise(step: &Step, conv: &Conv, fused: Fused) -> Self {
         let panels = Panels::new(conv, V::COLUMNS * V::LANES, TermOrder::ByTap);
         let panels = Panels { groups: 1, group_outputs: conv.outputs(), granule: V::LANES, ..panels };
-        let (store, packer) = (Store::new(step, fused), Packer::new(conv, &panels));
+        let packer = Packer::new(conv, &panels);
         let filter = packer.is_none().then_some(panels);
-        Self { source: conv.source.clone(), store, operation: WEIGHTED, filter, packer }
+        Self { filter, packer, ..Self::new(step, &conv.source, fused, WEIGHTED) }
     }
 
     #[inline(always)]
@@ -98,8 +104,27 @@ impl<V: Vector> Sliding<V> {
             places[index] = self.store.place(pixel, corner.offset(strides).wrapping_sub(padding));
         }
         let all = self.store.shape.channels;
+        if self.is_far {
+            self.fetch_below(memory, first, &places);
+        }
         // SAFETY: passed on from the caller; the channels reach into the last vector.
         unsafe { by_columns!(all, |N, channels| self.tile::<OPERATION, P, N>(memory, &places, inside, channels)) }
+    }
+
+    /// Asks for what the windows below these will be the first to touch.
+    #[inline(always)]
+    fn fetch_below(&self, memory: &Memory, first: Pixel, places: &[Place]) {
+        let (strides, [down, across], all) = (self.source.strides(), self.source.windows, self.store.shape.channels);
+        for (x, place) in (first.x..).zip(places) {
+            self.store.prefetch::<V>(memory, &[self.store.place(Pixel { x, y: first.y + 1, ..first }, 0)], (0, all));
+            for row in down.span()..down.span() + down.stride.min(down.kernel) {
+                for column in 0..across.stride.min(across.kernel) {
+                    let offset = row.wrapping_mul(strides.height).wrapping_add(column.wrapping_mul(strides.width));
+                    let pixel = memory.source.wrapping_add(place.source).wrapping_add(offset);
+                    (0..all).step_by(CACHE_LINE).for_each(|line| V::prefetch(pixel.wrapping_add(line)));
+                }
+            }
+        }
     }
 
     #[inline(always)]

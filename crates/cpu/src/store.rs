@@ -38,8 +38,8 @@ struct Gate {
 
 impl Gate {
     #[inline(always)]
-    fn pixel(self, memory: &Memory, place: &Place) -> *const f32 {
-        memory.operands[self.operand].wrapping_add(if self.like_output { place.output } else { place.residual })
+    fn offset(self, place: &Place) -> usize {
+        if self.like_output { place.output } else { place.residual }
     }
 }
 
@@ -112,6 +112,17 @@ pub struct Place {
     pub residual: usize,
 }
 
+impl Place {
+    #[inline(always)]
+    pub fn plus(self, distance: Self) -> Self {
+        Self {
+            source: self.source.wrapping_add(distance.source),
+            output: self.output.wrapping_add(distance.output),
+            residual: self.residual.wrapping_add(distance.residual),
+        }
+    }
+}
+
 /// One of a step's pixels.
 #[derive(Clone, Copy)]
 pub struct Pixel {
@@ -165,24 +176,25 @@ impl Store {
         Place { source, output: pixel.offset(self.output), residual: pixel.offset(self.residual) }
     }
 
-    /// The place of the next pixel in a row, whose source is `step` further on.
+    /// Asks for the memory that storing these channels of some pixels will touch, so that it arrives during the sums.
     #[inline(always)]
-    pub fn beside(&self, place: Place, step: usize) -> Place {
-        let (output, residual) = (place.output + self.output.width, place.residual + self.residual.width);
-        Place { source: place.source.wrapping_add(step), output, residual }
-    }
-
-    /// Asks for the memory that storing these channels of one pixel will touch, so that it arrives during the sums.
-    #[inline(always)]
-    pub fn prefetch<V: Vector>(&self, memory: &Memory, place: &Place, (first, channels): (usize, usize)) {
-        for channel in (first..first + channels).step_by(CACHE_LINE) {
-            V::prefetch(memory.output.wrapping_add(place.output + channel));
-            if let Some(residual) = self.fused.residual.and_then(|index| memory.operands.get(index)) {
-                V::prefetch(residual.wrapping_add(place.residual + channel));
-            }
-            if let Some(gate) = self.fused.gate {
-                V::prefetch(gate.pixel(memory, place).wrapping_add(channel));
-            }
+    pub fn prefetch<V: Vector>(&self, memory: &Memory, places: &[Place], (first, channels): (usize, usize)) {
+        macro_rules! fetch {
+            ($tensor:expr, |$place:ident| $offset:expr) => {
+                let start = $tensor.wrapping_add(first);
+                for $place in places {
+                    for line in 0..channels.div_ceil(CACHE_LINE) {
+                        V::prefetch(start.wrapping_add($offset).wrapping_add(line * CACHE_LINE));
+                    }
+                }
+            };
+        }
+        fetch!(memory.output, |place| place.output);
+        if let Some(index) = self.fused.residual {
+            fetch!(memory.operands[index], |place| place.residual);
+        }
+        if let Some(gate) = self.fused.gate {
+            fetch!(memory.operands[gate.operand], |place| gate.offset(place));
         }
     }
 
@@ -247,9 +259,9 @@ impl Store {
                 update!(|sum, value| value.less_or(sum), Coefficient::Number(ceiling));
             }
             if let Some(gate) = *gate {
-                let zero = V::splat(0.0);
+                let (zero, start) = (V::splat(0.0), memory.operands.get_unchecked(gate.operand).add(first));
                 for row in 0..P {
-                    let from = gate.pixel(memory, &*places.add(row)).add(first);
+                    let from = start.add(gate.offset(&*places.add(row)));
                     for column in 0..N {
                         let value = V::load_up_to(from.add(column * V::LANES), lanes_in::<V, N>(column, channels));
                         sums[row][column] = value.if_greater(zero, sums[row][column], zero);

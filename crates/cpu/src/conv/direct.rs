@@ -1,8 +1,8 @@
 //! Direct convolution: a matrix product that reads its windows in place.
 //!
 //! A task is one panel of output channels over a chunk of pixels. The terms go in blocks whose weights stay in the
-//! first-level cache while every tile of the chunk uses them, and while the next block is fetched. A live filter is packed
-//! first, or a block at a time where there are too few pixels for anything else to use that block.
+//! first-level cache while every tile of the chunk uses them, and while the next block is fetched. A live filter is
+//! packed first, or a block at a time where there are too few pixels for another task to use that block.
 
 use std::sync::Arc;
 
@@ -10,11 +10,11 @@ use sextant_plan::{Conv, Nchw, Packing, Panels, Step, TermOrder};
 
 use super::live::Packer;
 use super::padding::Padding;
-use super::tile::{Product, Segment, panel_width, tile_pixels};
+use super::tile::{Product, Segment, Stripes, panel_width, tile_pixels};
 use crate::crew::Team;
 use crate::routine::{Memory, Routine, share};
 use crate::store::{Fused, Pixel, Place, Store};
-use crate::vector::Vector;
+use crate::vector::{CACHE_LINE, FAR, Vector};
 
 const MAX_CHUNK: usize = 256;
 
@@ -40,6 +40,8 @@ pub struct Direct<V> {
     /// The floats of unfinished sums that each thread keeps.
     partial: usize,
     threads: usize,
+    /// For an input that is far, the floats in one of its pixels, and between two.
+    far: Option<[usize; 2]>,
     packer: Option<Packer<V>>,
     /// Whether each task packs its own blocks.
     packs_blocks: bool,
@@ -97,8 +99,11 @@ impl<V: Vector> Direct<V> {
         let packs_blocks = packer.is_some() && panels.taps == 1 && pixels <= MAX_CHUNK && panels.panels() >= threads;
         let chunks = if packs_blocks { 1 } else { chunks.min(pixels.div_ceil(tile)) };
         let partial = if blocks.len() > 1 { pixels.div_ceil(chunks) * width } else { 0 }.next_multiple_of(16);
+        let is_far = !by_panel && conv.source.view.span(&conv.source.shape.array()) > FAR;
+        let reads_all = [down, across].iter().all(|window| window.kernel >= window.stride) && strides.width > 0;
+        let far = (is_far && reads_all).then_some([conv.source.shape.channels, strides.width]);
         let steps = Nchw { height, width: across_step, ..strides };
-        Self { store, panels, padding, steps, blocks, chunks, by_panel, partial, threads, packer, packs_blocks }
+        Self { store, panels, padding, steps, blocks, chunks, by_panel, partial, threads, far, packer, packs_blocks }
     }
 
     /// The scratch memory holds each thread's unfinished sums, then live weights, then the padded input.
@@ -114,16 +119,26 @@ impl<V: Vector> Direct<V> {
         if self.by_panel { (task % self.chunks, task / self.chunks) } else { (task / panels, task % panels) }
     }
 
+    /// The inputs that the next chunk will be the first to read, if it is like this one.
+    fn upcoming(&self, input: *const f32, places: &[Place]) -> Option<Stripes> {
+        let ([channels, stride], last) = (self.far?, self.blocks.last()?.last()?);
+        let (first, end) = (places.first()?.source, places.last()?.source.wrapping_add(self.steps.width));
+        let start = input.wrapping_add(end).wrapping_add(last.offset).wrapping_add(last.len).wrapping_sub(channels);
+        let (stride, len) = if stride == channels { (4 * CACHE_LINE, 4 * CACHE_LINE) } else { (stride, channels) };
+        Some(Stripes { start, count: end.checked_sub(first)?.min(NEAR).div_ceil(stride), stride, len })
+    }
+
     unsafe fn task(&self, memory: &Memory, task: usize, thread: usize) {
         let ((chunk, panel), shape) = (self.split(task), self.store.shape);
         let pixels = share(shape.batch * shape.plane(), self.chunks, chunk);
         let mut places = [const { std::mem::MaybeUninit::<Place>::uninit() }; MAX_CHUNK];
         let (mut pixel, mut left) = (Pixel::at(pixels.start, shape), &mut places[..pixels.len()]);
+        let beside = self.store.place(Pixel { image: 0, y: 0, x: 1 }, self.steps.width);
         while !left.is_empty() {
             let (row, rest) = left.split_at_mut(left.len().min(shape.width - pixel.x));
             let mut next = self.store.place(pixel, pixel.offset(self.steps));
             for place in row {
-                next = self.store.beside(*place.write(next), self.steps.width);
+                next = place.write(next).plus(beside);
             }
             (pixel.x, left) = (shape.width - 1, rest);
             pixel.advance(shape);
@@ -147,13 +162,14 @@ impl<V: Vector> Direct<V> {
             partial_stride: outputs.len().next_multiple_of(V::LANES),
             resume: false,
             finish: None,
-            unpacked: None,
+            wanted: None,
             upcoming: std::ptr::null(),
         };
-        let mut done = 0;
+        let (mut done, upcoming) = (0, self.upcoming(input, product.places));
         for (index, block) in self.blocks.iter().enumerate() {
             let depth: usize = block.iter().map(|segment| segment.len).sum();
             product.segments = block;
+            product.wanted = upcoming.map(|all| all.part(self.panels.panels(), panel).part(self.blocks.len(), index));
             product.upcoming = product.weights.wrapping_add(depth * product.partial_stride);
             if index + 1 == self.blocks.len() {
                 product.finish = Some((&self.store, memory));
@@ -165,7 +181,7 @@ impl<V: Vector> Direct<V> {
                 unsafe { packer.pack(memory, panel, done..done + depth, own, 0) };
                 (product.weights, product.upcoming, done) = (own, own, done + depth);
                 let (next, first) = if done < self.panels.channels { (panel, done) } else { (panel + 1, 0) };
-                product.unpacked = packer.stripes(memory, next, first..first + depth);
+                product.wanted = packer.stripes(memory, next, first..first + depth);
             }
             // SAFETY: passed on from the caller. Every window lies inside the input, or inside its padded copy.
             unsafe { product.run::<V>() };

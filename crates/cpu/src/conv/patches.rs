@@ -103,13 +103,14 @@ impl Patches {
             }
             // SAFETY: only pixels of the image are read, and `to` has room for whole vectors at every point.
             unsafe {
+                let first = to.start.add(channel);
                 macro_rules! with {
                     (|$row:ident, $column:ident| $value:expr) => {
                         both_ways!(
                             SIDE => 6,
                             |$row, $column| $value,
                             |line| if SIDE == 6 { to_points(line) } else { evaluate::<V, SIDE>(line) },
-                            |row, column, point| point.store(to.start.add((row * 6 + column) * to.point_stride + channel))
+                            |row, column, point| point.store(first.add((row * 6 + column) * to.point_stride))
                         )
                     };
                 }

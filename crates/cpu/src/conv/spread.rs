@@ -111,7 +111,7 @@ impl<V: Vector> Spread<V> {
                     partial_stride: self.stride,
                     resume: terms.start > 0,
                     finish: None,
-                    unpacked: None,
+                    wanted: None,
                     upcoming: at(terms.end),
                 };
                 // SAFETY: passed on from the caller.

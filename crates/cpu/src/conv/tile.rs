@@ -49,8 +49,8 @@ pub struct Product<'a> {
     pub finish: Option<(&'a Store, &'a Memory)>,
     /// The weights that will be needed next. The tiles share the work of fetching as many as they use now.
     pub upcoming: *const f32,
-    /// Live weights that will be packed next, which the tiles fetch likewise.
-    pub unpacked: Option<Stripes>,
+    /// What else the tiles fetch for later: live weights to pack, or inputs.
+    pub wanted: Option<Stripes>,
 }
 
 /// Runs of floats at equal distances.
@@ -63,12 +63,18 @@ pub struct Stripes {
 }
 
 impl Stripes {
-    /// Asks for one of `parts` shares.
+    /// One of `parts` shares.
     #[inline(always)]
-    fn prefetch<V: Vector>(self, parts: usize, part: usize) {
-        for stripe in share(self.count, parts, part) {
-            for line in (0..self.len + CACHE_LINE - 1).step_by(CACHE_LINE) {
-                V::prefetch(self.start.wrapping_add(stripe * self.stride + line));
+    pub fn part(self, parts: usize, part: usize) -> Self {
+        let stripes = share(self.count, parts, part);
+        Self { start: self.start.wrapping_add(stripes.start * self.stride), count: stripes.len(), ..self }
+    }
+
+    #[inline(always)]
+    fn prefetch<V: Vector>(self) {
+        for start in (0..self.count).map(|stripe| self.start.wrapping_add(stripe * self.stride)) {
+            for line in (0..self.len + start.addr() / 4 % CACHE_LINE).step_by(CACHE_LINE) {
+                V::prefetch(start.wrapping_add(line));
             }
         }
     }
@@ -85,8 +91,8 @@ impl Product<'_> {
         let depth: usize = self.segments.iter().map(|segment| segment.len).sum();
         for tile in 0..tiles {
             let pixels = share(self.places.len(), tiles, tile);
-            if let Some(stripes) = self.unpacked {
-                stripes.prefetch::<V>(tiles, tile);
+            if let Some(stripes) = self.wanted {
+                stripes.part(tiles, tile).prefetch::<V>();
             }
             let ahead = (self.upcoming.wrapping_add(tile * depth * pace), pace);
             // SAFETY: passed on from the caller.
@@ -110,9 +116,7 @@ impl Product<'_> {
             let (places, partial) =
                 (self.places.as_ptr().add(first), self.partial.wrapping_add(first * self.partial_stride));
             if let Some((store, memory)) = self.finish {
-                for row in 0..P {
-                    store.prefetch::<V>(memory, &*places.add(row), (self.channels.0, N * V::LANES));
-                }
+                store.prefetch::<V>(memory, std::slice::from_raw_parts(places, P), (self.channels.0, N * V::LANES));
             }
             let mut sums = [[V::splat(0.0); N]; P];
             if self.resume {

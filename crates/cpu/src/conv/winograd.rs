@@ -300,7 +300,7 @@ impl<V: Vector, const K: usize, const M: usize> Winograd<V, K, M> {
                     partial_stride: width,
                     resume: terms.start > 0,
                     finish: None,
-                    unpacked: None,
+                    wanted: None,
                     upcoming: weights.wrapping_add(terms.len() * width),
                 };
                 // SAFETY: passed on from the caller; the strides leave room for the longest chunk.

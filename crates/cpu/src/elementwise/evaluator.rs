@@ -172,7 +172,7 @@ impl Frame<'_> {
                 }
                 None => {
                     // SAFETY: passed on from the caller; gathering does not write to the tensor.
-                    unsafe { walk.copy::<true>(tensor.cast_mut(), start, len, register) };
+                    unsafe { walk.copy::<V, true>(tensor.cast_mut(), start, len, register) };
                     register
                 }
             };
@@ -207,7 +207,7 @@ impl Frame<'_> {
                 }
             }
             if place != Some(self.values[result].cast_mut()) {
-                output.copy::<false>(self.memory.output, start, len, self.values[result].cast_mut());
+                output.copy::<V, false>(self.memory.output, start, len, self.values[result].cast_mut());
             }
         }
     }

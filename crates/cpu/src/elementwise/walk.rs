@@ -2,6 +2,8 @@
 
 use sextant_plan::{Run, View, runs};
 
+use crate::vector::{CACHE_LINE, Vector};
+
 /// A tensor's elements in the order that a step visits them.
 pub struct Walk {
     /// At least two, outermost first.
@@ -48,9 +50,16 @@ impl Walk {
     /// Copies `len` elements from `start` on: from the tensor to the block if `GATHER`, else the other way.
     ///
     /// # Safety
-    /// `tensor` covers the view, the elements exist, and `block` holds `len` floats that are not part of the tensor.
+    /// The processor has the instruction set, `tensor` covers the view, the elements exist, and `block` holds `len`
+    /// floats that are not part of the tensor.
     #[inline(always)]
-    pub unsafe fn copy<const GATHER: bool>(&self, tensor: *mut f32, start: usize, len: usize, block: *mut f32) {
+    pub unsafe fn copy<V: Vector, const GATHER: bool>(
+        &self,
+        tensor: *mut f32,
+        start: usize,
+        len: usize,
+        block: *mut f32,
+    ) {
         let (middle, inner) = (self.runs[self.runs.len() - 2], self.runs[self.runs.len() - 1]);
         let mut done = 0;
         while done < len {
@@ -69,6 +78,17 @@ impl Walk {
                     for column in 0..columns {
                         let strided = (tensor.add(column * inner.stride), middle.stride);
                         copy_line::<GATHER>(strided, (block.add(column), columns), lines);
+                    }
+                } else if inner.stride == 1 && lines > 1 {
+                    for line in 0..lines {
+                        let (tensor, block) = (tensor.add(line * middle.stride), block.add(line * columns));
+                        let (from, to) = if GATHER { (tensor, block) } else { (block, tensor) };
+                        for at in (0..columns).step_by(V::LANES) {
+                            if at.is_multiple_of(CACHE_LINE) {
+                                V::prefetch(tensor.wrapping_add(2 * lines * middle.stride + at));
+                            }
+                            V::load_up_to(from.add(at), columns - at).store_up_to(to.add(at), columns - at);
+                        }
                     }
                 } else {
                     for line in 0..lines {

@@ -15,7 +15,7 @@ use crate::conv::{Padding, panel_width};
 use crate::crew::Team;
 use crate::routine::{Memory, Routine, share};
 use crate::store::Pixel;
-use crate::vector::{MAX_LANES, Vector};
+use crate::vector::{CACHE_LINE, FAR, MAX_LANES, Vector};
 
 /// The most pixels in a block.
 const BLOCK: usize = 96;
@@ -34,6 +34,7 @@ pub struct DenseGradient<V> {
     strides: Nchw,
     /// Whether windows reach beyond what the strides describe.
     clips: bool,
+    is_far: bool,
     /// How many columns lie side by side in the input.
     run: usize,
     width: usize,
@@ -53,6 +54,8 @@ struct Block {
     /// The offset and the coordinates of its window's corner, which wrap where that is before the image.
     corner: [usize; BLOCK],
     coordinates: [[usize; 2]; BLOCK],
+    /// The distances to the next block, in the gradient and in the input.
+    ahead: [usize; 2],
 }
 
 impl<V: Vector> DenseGradient<V> {
@@ -78,6 +81,7 @@ impl<V: Vector> DenseGradient<V> {
             padding,
             strides,
             clips,
+            is_far: source.view.span(&source.shape.array()) > FAR,
             run: if is_run { channels * across.kernel } else { channels },
             width,
             partials: (!in_place).then(|| Partials::new(step, parts, step.shape[0], depth.next_multiple_of(V::LANES))),
@@ -119,6 +123,9 @@ impl<V: Vector> DenseGradient<V> {
             (pixel.x, done) = (shape.width - 1, end);
             pixel.advance(shape);
         }
+        let corner = Pixel { y: pixel.y * down.stride, x: pixel.x * across.stride, ..pixel }.offset(self.strides);
+        let input = corner.wrapping_sub(before).wrapping_sub(block.corner[0]);
+        block.ahead = [pixel.offset(strides).wrapping_sub(block.gradient[0]), input];
     }
 
     /// Copies the inputs under these columns to the panel, a vector or less of each pixel at a time.
@@ -142,6 +149,10 @@ impl<V: Vector> DenseGradient<V> {
                             to = to.wrapping_add(stride);
                         }
                     }};
+                }
+                if self.is_far && channels >= CACHE_LINE && column.is_multiple_of(CACHE_LINE) {
+                    let upcoming = from.wrapping_add(block.ahead[1]);
+                    block.corner[..block.len].iter().for_each(|&corner| V::prefetch(upcoming.wrapping_add(corner)));
                 }
                 if self.clips {
                     each!(|corner, [top, left]| {
@@ -178,13 +189,15 @@ impl<V: Vector> DenseGradient<V> {
 
         let pixels = share(core.pixels(), parts, part);
         let blocks = pixels.len().div_ceil(BLOCK);
-        let mut block = Block { len: 0, gradient: [0; BLOCK], corner: [0; BLOCK], coordinates: [[0; 2]; BLOCK] };
+        let mut block =
+            Block { len: 0, gradient: [0; BLOCK], corner: [0; BLOCK], coordinates: [[0; 2]; BLOCK], ahead: [0; 2] };
         for within in (0..blocks).map(|index| share(pixels.len(), blocks, index)) {
             self.locate(pixels.start + within.start..pixels.start + within.end, &mut block);
             for first in panels.clone().map(|panel| panel * self.width) {
                 let outer = Outer {
                     factors: memory.second.wrapping_add(first_row),
                     offsets: &block.gradient[..block.len],
+                    ahead: if first == panels.start * self.width { block.ahead[0] } else { 0 },
                     rows: rows.len(),
                     panel,
                     panel_stride: self.panel_stride(),

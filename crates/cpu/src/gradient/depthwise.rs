@@ -11,7 +11,7 @@ use crate::crew::Team;
 use crate::routine::{Memory, Routine, share};
 use crate::sliding::taps_inside;
 use crate::store::Pixel;
-use crate::vector::{Vector, by_columns, lanes_in};
+use crate::vector::{CACHE_LINE, Vector, by_columns, lanes_in};
 
 pub struct DepthwiseGradient<V> {
     core: FilterGradient,
@@ -53,6 +53,12 @@ impl<V: Vector> DepthwiseGradient<V> {
                     // Two sums take turns, so that neither waits for its last addition.
                     let (mut sums, mut others) = ([V::splat(0.0); N], [V::splat(0.0); N]);
                     for _ in reach.clone() {
+                        if s == 0 {
+                            for line in (0..N * V::LANES).step_by(CACHE_LINE) {
+                                V::prefetch(input.wrapping_add(down.stride * strides.height + line));
+                                V::prefetch(gradient.wrapping_add(gradient_strides.height + line));
+                            }
+                        }
                         for column in 0..N {
                             let (at, lanes) = (column * V::LANES, lanes_in::<V, N>(column, channels));
                             let factor = V::load_up_to(gradient.add(at), lanes);

@@ -13,6 +13,8 @@ pub struct Outer<'a> {
     /// The first row's factor for a pixel is at that pixel's offset from here.
     pub factors: *const f32,
     pub offsets: &'a [usize],
+    /// The distance to the factors that will be needed next, which the tiles fetch.
+    pub ahead: usize,
     pub rows: usize,
     /// `[pixel][column]`, in whole vectors.
     pub panel: *const f32,
@@ -53,7 +55,9 @@ impl Outer<'_> {
                 }
             }
             let (mut sums, mut panel) = ([[V::splat(0.0); N]; P], self.panel);
+            let upcoming = factors.wrapping_add(self.ahead);
             for &offset in self.offsets {
+                V::prefetch(upcoming.wrapping_add(offset));
                 let mut vectors = [V::splat(0.0); N];
                 for column in 0..N {
                     vectors[column] = V::load(panel.add(column * V::LANES));

@@ -31,6 +31,9 @@ pub struct Unpool<V> {
     input: Option<Nchw>,
     stretches: Vec<Stretch>,
     band: usize,
+    /// The distances to the next input of a stretch, and to the rows that are fetched ahead.
+    next: Place,
+    below: Place,
     /// The floats of marks for one window, and for one thread.
     mark_stride: usize,
     marks: usize,
@@ -87,13 +90,20 @@ impl<V: Vector> Unpool<V> {
         let band = BAND.div_ceil(store.shape.width * shape.channels).max(8 * overlap).next_multiple_of(down.stride);
         let mark_stride = shape.channels.next_multiple_of(V::LANES);
         let rows = ((band + down.span()).div_ceil(down.stride)).min(shape.height);
+        let input = core.input.as_ref().map(|view| Nchw::of(&view.strides));
+        let distance = |y: usize, x: usize| {
+            let pixel = Pixel { image: 0, y: y.min(store.shape.height), x: x.min(store.shape.width) };
+            store.place(pixel, input.map_or(0, |strides| pixel.offset(strides)))
+        };
         Self {
             windows: core.windows,
             shape,
             strides: core.gradient.strides(),
-            input: core.input.as_ref().map(|view| Nchw::of(&view.strides)),
+            input,
             stretches: stretches(across, store.shape.width, shape.width),
             band,
+            next: distance(0, across.stride),
+            below: Place { source: distance(band, 0).source, ..distance(2, 0) },
             mark_stride,
             marks: if core.input.is_some() { (rows * shape.width).saturating_mul(mark_stride) } else { 0 },
             store,
@@ -200,20 +210,16 @@ impl<V: Vector> Unpool<V> {
                     }
                 }
             }
-            let mut places = [Place::default(); P];
-            for index in 0..P {
-                places[index] = self.store.place(Pixel { x: pixel.x + index * across.stride, ..pixel }, 0);
+            let mut places = [self.store.place(pixel, self.input.map_or(0, |strides| pixel.offset(strides))); P];
+            for index in 1..P {
+                places[index] = places[index - 1].plus(self.next);
             }
-            for index in 0..P {
-                // The rows that come next are asked for here, where nothing waits for memory.
-                let x = pixel.x + index * across.stride;
-                let below = self.store.place(Pixel { x, y: pixel.y + 2, ..pixel }, 0);
-                self.store.prefetch::<V>(memory, &below, (first, N * V::LANES));
-                if let (true, Some(strides)) = (MAX, self.input) {
-                    let below = Pixel { x, y: pixel.y + self.band.min(self.store.shape.height), ..pixel };
-                    for line in (0..N * V::LANES).step_by(CACHE_LINE) {
-                        V::prefetch(memory.second.wrapping_add(below.offset(strides) + first + line));
-                    }
+            // Later rows are asked for here, where nothing waits for memory.
+            let below = places.map(|place| place.plus(self.below));
+            self.store.prefetch::<V>(memory, &below, (first, N * V::LANES));
+            for below in below {
+                for line in (0..if MAX { N * V::LANES } else { 0 }).step_by(CACHE_LINE) {
+                    V::prefetch(memory.second.wrapping_add(below.source).wrapping_add(first + line));
                 }
             }
             self.store.write::<V, P, N>(memory, sums, places.as_ptr(), (first, channels));

@@ -127,6 +127,7 @@ impl<V: Vector, const K: usize, const M: usize> WinogradGradient<V, K, M> {
                         let outer = Outer {
                             factors: factors.start.add(point * factors.point_stride),
                             offsets: &offsets[..block.len()],
+                            ahead: factors.point_stride,
                             rows: rows.len(),
                             panel: panels.start.add(point * panels.point_stride + first),
                             panel_stride: panels.patch_stride,

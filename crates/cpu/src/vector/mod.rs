@@ -18,6 +18,9 @@ pub const MAX_LANES: usize = 16;
 /// In floats.
 pub const CACHE_LINE: usize = 16;
 
+/// The floats beyond which a tensor is taken to come from main memory, so that kernels ask for it ahead of time.
+pub const FAR: usize = 1 << 20;
+
 /// A register of floats.
 ///
 /// Only the unsafe functions make one, and their callers vouch that the processor has the instruction set. Holding a

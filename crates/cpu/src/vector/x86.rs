@@ -15,11 +15,22 @@ macro_rules! choices {
 
 macro_rules! x86_vector {
     (
-        $name:ident($register:ty), $features:literal, lanes $lanes:literal, columns $columns:literal, sums $sums:literal,
-        $splat:ident $load:ident $store:ident $fma:ident, $($method:ident $intrinsic:ident),*; $($partial:item)*
+        $name:ident($register:ty), $features:literal,
+        lanes $lanes:literal, columns $columns:literal, sums $sums:literal,
+        $splat:ident $load:ident $store:ident $fma:ident, $($method:ident $intrinsic:ident),*;
+        |$a:ident, $b:ident, $then:ident, $otherwise:ident| $choice:expr; $($partial:item)*
     ) => {
         #[derive(Clone, Copy)]
         pub struct $name($register);
+
+        impl $name {
+            #[inline(always)]
+            fn choose<const PREDICATE: i32>(self, other: Self, then: Self, otherwise: Self) -> Self {
+                let ($a, $b, $then, $otherwise) = (self.0, other.0, then.0, otherwise.0);
+                // SAFETY: `self` proves the instruction set.
+                Self(unsafe { $choice })
+            }
+        }
 
         impl Vector for $name {
             const LANES: usize = $lanes;
@@ -84,6 +95,7 @@ x86_vector! {
     Avx2(__m256), "avx2,fma", lanes 8, columns 2, sums 12,
     _mm256_set1_ps _mm256_loadu_ps _mm256_storeu_ps _mm256_fmadd_ps,
     add _mm256_add_ps, sub _mm256_sub_ps, mul _mm256_mul_ps, greater_or _mm256_max_ps, less_or _mm256_min_ps;
+    |a, b, then, otherwise| _mm256_blendv_ps(otherwise, then, _mm256_cmp_ps::<PREDICATE>(a, b));
 
     #[inline(always)]
     unsafe fn load_first(from: *const f32, count: usize) -> Self {
@@ -93,8 +105,22 @@ x86_vector! {
 
     #[inline(always)]
     unsafe fn store_first(self, to: *mut f32, count: usize) {
-        // SAFETY: `count` is under 8, and masked lanes are not written.
-        unsafe { _mm256_maskstore_ps(to, _mm256_loadu_si256(AVX2_MASKS.as_ptr().add(8 - count).cast()), self.0) }
+        // In halves, because a masked store takes many cycles on AMD's processors.
+        // SAFETY: `count` is under 8, and that many floats are written.
+        unsafe {
+            let (mut rest, mut to) = (_mm256_castps256_ps128(self.0), to);
+            if count & 4 != 0 {
+                _mm_storeu_ps(to, rest);
+                (rest, to) = (_mm256_extractf128_ps::<1>(self.0), to.add(4));
+            }
+            if count & 2 != 0 {
+                _mm_storeu_si64(to.cast(), _mm_castps_si128(rest));
+                (rest, to) = (_mm_movehl_ps(rest, rest), to.add(2));
+            }
+            if count & 1 != 0 {
+                _mm_store_ss(to, rest);
+            }
+        }
     }
 
     #[inline(always)]
@@ -107,18 +133,11 @@ x86_vector! {
     }
 }
 
-impl Avx2 {
-    #[inline(always)]
-    fn choose<const PREDICATE: i32>(self, other: Self, then: Self, otherwise: Self) -> Self {
-        // SAFETY: `self` proves the instruction set.
-        Self(unsafe { _mm256_blendv_ps(otherwise.0, then.0, _mm256_cmp_ps::<PREDICATE>(self.0, other.0)) })
-    }
-}
-
 x86_vector! {
     Avx512(__m512), "avx512f,avx2,fma", lanes 16, columns 4, sums 24,
     _mm512_set1_ps _mm512_loadu_ps _mm512_storeu_ps _mm512_fmadd_ps,
     add _mm512_add_ps, sub _mm512_sub_ps, mul _mm512_mul_ps, greater_or _mm512_max_ps, less_or _mm512_min_ps;
+    |a, b, then, otherwise| _mm512_mask_blend_ps(_mm512_cmp_ps_mask::<PREDICATE>(a, b), otherwise, then);
 
     #[inline(always)]
     unsafe fn load_first(from: *const f32, count: usize) -> Self {
@@ -140,13 +159,5 @@ x86_vector! {
             let high = _mm512_add_epi32(low, _mm512_set1_epi32(8));
             [Self(_mm512_permutex2var_ps(self.0, low, other.0)), Self(_mm512_permutex2var_ps(self.0, high, other.0))]
         }
-    }
-}
-
-impl Avx512 {
-    #[inline(always)]
-    fn choose<const PREDICATE: i32>(self, other: Self, then: Self, otherwise: Self) -> Self {
-        // SAFETY: `self` proves the instruction set.
-        Self(unsafe { _mm512_mask_blend_ps(_mm512_cmp_ps_mask::<PREDICATE>(self.0, other.0), otherwise.0, then.0) })
     }
 }
