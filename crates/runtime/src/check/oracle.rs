@@ -2,7 +2,7 @@
 
 use sextant_graph::primitive::Function;
 use sextant_graph::{Result, limits, shape};
-use sextant_plan::{Core, Positions, Step, Term, positions};
+use sextant_plan::{Core, Positions, Run, Step, Term, positions, runs};
 
 use super::bounds::{Bound, Total};
 use super::filter::Filter;
@@ -76,40 +76,76 @@ impl<'a> Oracle<'a> {
         mut visit: impl FnMut(usize, Bound),
     ) {
         let terms = &self.step.expression.terms;
-        let walk = |strides: &[usize]| positions(shape, strides, order);
-        let mut needed = self.step.expression.needed_for(result);
-        needed.extend(self.step.expression.reductions().map(|(term, ..)| term).filter(|&term| term <= result));
+        let walk = |strides: &[usize]| Walk::new(shape, strides, order);
+        let expression = &self.step.expression;
+        let mut needed = expression.needed_for(result);
+        needed.extend(expression.reductions().map(|(term, ..)| term).filter(|&term| term <= result));
         needed.retain(|&term| !matches!(terms[term], Term::Reduce(..)) || !self.totals[term].is_empty());
         needed.sort_unstable();
         let reader = |term: &Term| match term {
             Term::Operand(index) => walk(&self.step.operands[*index].strides),
             _ => walk(&broadcast_strides(&self.row_shape)),
         };
-        let mut readers: Vec<Positions> = terms.iter().map(reader).collect();
+        let mut readers: Vec<Walk> = terms.iter().map(reader).collect();
         let mut core = self.core.as_ref().map(|core| (core, walk(&broadcast_strides(&core.error_shape))));
-        let mut blocks = vec![[Bound::default(); BLOCK]; terms.len()];
-        let mut targets = walk(strides);
-        while targets.len() > 0 {
-            let len = targets.len().min(BLOCK);
+        let start = |term: &Term| [if let Term::Number(number) = term { Bound::of(*number) } else { ZEROS[0] }; BLOCK];
+        let mut blocks: Vec<_> = terms.iter().map(start).collect();
+        let (mut targets, count) = (walk(strides), shape::len(shape));
+        for len in (0..count).step_by(BLOCK).map(|done| BLOCK.min(count - done)) {
             for &term in &needed {
                 let (earlier, block) = blocks.split_at_mut(term);
-                let block = &mut block[0][..len];
-                let places = block.iter_mut().zip(&mut readers[term]);
+                let (block, reader) = (&mut block[0][..len], &mut readers[term]);
                 match (&terms[term], &mut core) {
-                    (Term::Number(number), _) => block.fill(Bound::of(*number)),
-                    (Term::Operand(index), _) => places.for_each(|(to, at)| *to = Bound::of(self.operands[*index][at])),
-                    (Term::Reduce(..), _) => places.for_each(|(to, row)| *to = self.totals[term][row]),
-                    (Term::Core, Some((core, errors))) => {
-                        places.zip(errors).for_each(|((to, at), error)| *to = core.at(at, error));
+                    (Term::Operand(index), _) => {
+                        let values = &self.operands[*index][..];
+                        reader.zip(block, |to, at| *to = Bound::of(values[at]));
                     }
-                    (Term::Core, None) => {}
+                    (Term::Reduce(..), _) => reader.zip(block, |to, row| *to = self.totals[term][row]),
+                    (Term::Core, Some((core, errors))) => {
+                        errors.zip(block, |to, at| to.error = core.errors[at]);
+                        reader.zip(block, |to, at| *to = core.at(at, to.error));
+                    }
+                    (Term::Number(_) | Term::Core, _) => {}
                     (Term::Apply(function, arguments), _) => {
                         let argument = |index| arguments.get(index).map_or(&ZEROS, |&term: &usize| &earlier[term]);
                         apply(*function, block, [0, 1, 2].map(argument));
                     }
                 }
             }
-            blocks[result][..len].iter().zip(&mut targets).for_each(|(&bound, at)| visit(at, bound));
+            targets.zip(&mut blocks[result][..len], |bound, at| visit(at, *bound));
+        }
+    }
+}
+
+/// The positions of a strided tensor, a run at a time.
+struct Walk {
+    starts: Positions,
+    inner: Run,
+    /// The next position, and how many are left in its run.
+    at: usize,
+    left: usize,
+}
+
+impl Walk {
+    fn new(shape: &[usize], strides: &[usize], order: &[usize]) -> Self {
+        let mut runs = runs(shape, strides, order);
+        let inner = runs.pop().unwrap_or(Run { extent: 1, stride: 0 });
+        let (extents, strides): (Vec<_>, Vec<_>) = runs.iter().map(|run| (run.extent, run.stride)).unzip();
+        let starts = positions(&extents, &strides, &(0..runs.len()).collect::<Vec<_>>());
+        Self { starts, inner, at: 0, left: 0 }
+    }
+
+    /// Shows `visit` each bound with the next position.
+    #[inline]
+    fn zip(&mut self, mut bounds: &mut [Bound], mut visit: impl FnMut(&mut Bound, usize)) {
+        while !bounds.is_empty() {
+            if self.left == 0 {
+                (self.at, self.left) = (self.starts.next().unwrap_or_default(), self.inner.extent);
+            }
+            let (run, rest) = bounds.split_at_mut(self.left.min(bounds.len()));
+            let (start, stride) = (self.at, self.inner.stride);
+            run.iter_mut().enumerate().for_each(|(index, bound)| visit(bound, start + index * stride));
+            (self.at, self.left, bounds) = (start + run.len() * stride, self.left - run.len(), rest);
         }
     }
 }

@@ -119,9 +119,12 @@ impl Probe {
             let draws = || uniform(shape::len(&shape), seed);
             let values = match content {
                 Content::Numbers(role, most) => {
-                    let mut values = mapped(draws()?, |draw| self.number(draw, role, most));
+                    let mut values = self.numbers(draws()?, role, most);
                     if self == Self::Opposites && !role.is_positive && !role.is_condition {
                         balance(step, view, &shape, &mut values)?;
+                    }
+                    if let Some(length) = averaged_length(step).filter(|_| role.averages) {
+                        values = mapped(values, |value| value / length.next_power_of_two() as f32);
                     }
                     values
                 }
@@ -140,6 +143,15 @@ impl Probe {
             memory.push(spaced(values, view, &shape)?);
         }
         Ok(Inputs { memory, filter })
+    }
+
+    fn numbers(self, draws: Vec<f32>, role: Role, most: f32) -> Vec<f32> {
+        if matches!(self, Self::Fractions | Self::Unrestricted) {
+            return mapped(draws, |draw| self.number(draw, role, most));
+        }
+        // There are few integers, and to look one up is far quicker than to work it out.
+        let table: [f32; 256] = std::array::from_fn(|at| self.number((at as f32 - 127.5) / 128.0, role, most));
+        mapped(draws, |draw| table[usize::from((draw * 128.0 + 128.0) as u8)])
     }
 
     #[inline]
@@ -184,6 +196,12 @@ impl Probe {
         }
         indices
     }
+}
+
+/// The length of the rows, if a mean of them may meet their elements again. A whole sum in its place would swamp those.
+fn averaged_length(step: &Step) -> Option<usize> {
+    let Core::Rows { axes, reduced } = &step.core else { return None };
+    (!reduced || step.expression.reductions().count() > 1).then(|| step.extent(axes))
 }
 
 fn mapped(mut draws: Vec<f32>, value: impl Fn(f32) -> f32) -> Vec<f32> {

@@ -45,10 +45,10 @@ impl Results {
         .map(Some)
     }
 
-    /// The result at a row-major `position`, whose error is at the position `error`.
+    /// The result at a row-major `position`, which has this one of the errors.
     #[inline]
-    pub fn at(&self, position: usize, error: usize) -> Bound {
-        match (self.values[position], self.errors[error]) {
+    pub fn at(&self, position: usize, error: f64) -> Bound {
+        match (self.values[position], error) {
             (value, 0.0) => Bound::of(value),
             (value, error) => Bound::new(value.into(), error + self.relative * f64::from(value.abs())),
         }

@@ -14,6 +14,8 @@ pub struct Role {
     pub is_condition: bool,
     /// It is tested for equality with another input or a number, as a label is.
     pub is_label: bool,
+    /// It multiplies a sum, as one over the count does to make a mean.
+    pub averages: bool,
 }
 
 /// The role of the core's result, and that of each operand.
@@ -43,6 +45,9 @@ pub fn roles(step: &Step) -> (Role, Vec<Role>) {
         }
         let is_given = |&argument: &usize| matches!(terms[argument], Term::Operand(_) | Term::Number(_));
         match function {
+            Mul if arguments.iter().any(|&one| matches!(terms[one], Term::Reduce(Reduction::Sum, _))) => {
+                arguments.iter().for_each(|&one| roles[one].averages = true);
+            }
             Select => roles[arguments[0]].is_condition = true,
             Equal if arguments.iter().all(is_given) => arguments.iter().for_each(|&one| roles[one].is_label = true),
             _ => {}

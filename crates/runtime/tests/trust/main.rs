@@ -7,6 +7,7 @@ mod faults;
 mod liar;
 mod lies;
 mod limits;
+mod moving;
 mod mutations;
 mod training;
 mod tuning;

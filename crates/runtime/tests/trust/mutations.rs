@@ -101,7 +101,7 @@ pub const EDITS: &[(Kind, &str, &str)] = &[
     (
         SwappedAxes,
         "*(output + (output_at + position))",
-        "output[output_at + (POSITIONS % 3 ? position : position % 3 * (POSITIONS / 3) + position / 3)]",
+        "output[output_at + (OUTPUT_SPAN % 3 ? position : position % 3 * (OUTPUT_SPAN / 3) + position / 3)]",
     ),
     (SwappedAxes, "FLIPPED ? TAPS - 1 - ordinal : ordinal", "FLIPPED ? ordinal : TAPS - 1 - ordinal"),
     (SwappedAxes, "tap / COLUMNS * LIVE_ROW_STEP + tap % COLUMNS", "tap % ROWS * LIVE_ROW_STEP + tap / ROWS"),

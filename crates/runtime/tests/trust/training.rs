@@ -6,7 +6,7 @@ use sextant_graph::primitive::{Primitive, Reduction};
 use sextant_graph::{ErrorKind, Graph, Program, Result, Tensor, Value, shape};
 use sextant_plan::{Core, Step};
 use sextant_runtime::cases::building::{per_channel, program, window};
-use sextant_runtime::{Session, Settings, Target};
+use sextant_runtime::{Session, Settings, Target, cases};
 
 use crate::answers::{random_inputs, stateful};
 use crate::liar::{Liar, Lie};
@@ -89,6 +89,14 @@ fn each_new_core_is_held_to_its_precision_and_to_each_of_its_inputs() {
         let lies = [Lie::Misreads { view: 2, at: 18, factor: 0.0 }, Lie::ClampsIndices(18.0), Lie::Tf32];
         assert_caught(&Program { trusts_indices: true, ..indexed.unwrap() }, |step| step.core.computes(), &lies);
     }
+}
+
+#[test]
+fn a_long_sum_hides_nothing_that_follows_it() {
+    let case = cases::all().unwrap().into_iter().find(|case| case.name == "train batch norm in one step").unwrap();
+    // The views after the input's are the factors of the two means, and the bias of each channel.
+    let lies = [(2, 0), (3, 0), (4, 0), (4, 1)].map(|(view, at)| Lie::Misreads { view, at, factor: 0.0 });
+    assert_caught(&case.program, |step| matches!(step.core, Core::Rows { .. }), &lies);
 }
 
 #[test]
