@@ -1,27 +1,32 @@
-//! Builds LeNet, gives it random weights, and looks at one of its inner tensors.
+//! Writes LeNet, trains it on MNIST, and saves it for `sextant classify`. Without a folder, it draws its own digits.
 //!
-//!     cargo run --release --example lenet
+//!     cargo run --release --example lenet -- [MNIST_FOLDER]
 
-use sextant::layers::{Conv, Linear, Pool, Relu};
-use sextant::{Builder, Device, Tensor};
+mod digits;
+
+use sextant::layers::{Conv, CrossEntropyLoss, Linear, Pool, Relu};
+use sextant::{Builder, Device, Preprocessing, Schedule, Solver, Trainer};
 
 fn main() -> sextant::Result<()> {
     let mut net = Builder::new("lenet");
-    let image = net.input("image", &[1, 1, 28, 28]);
+    let (image, label) = (net.input("image", &[64, 1, 28, 28]), net.input("label", &[64]));
     let x = net.add("conv1", Conv::new(20, 5), image);
     let x = net.add("pool1", Pool::max(2), x);
     let x = net.add("conv2", Conv::new(50, 5), x);
     let x = net.add("pool2", Pool::max(2), x);
-    let x = net.add("hidden", Linear::new(500), x);
-    let x = net.add("relu", Relu::new(), x);
-    let x = net.add("classes", Linear::new(10), x);
-    net.output("logits", x);
+    let x = net.add("ip1", Linear::new(500), x);
+    let x = net.add("relu1", Relu::new(), x);
+    let scores = net.add("ip2", Linear::new(10), x);
+    let loss = net.add("loss", CrossEntropyLoss::new(), [scores, label]);
+    net.output("scores", scores);
+    net.loss(loss, 1.0);
     let mut model = net.build()?;
-    model.randomize_weights(1)?;
+    model.set_preprocessing(Preprocessing::new().scale(1.0 / 255.0));
 
-    let digits = Tensor::new(&[4, 1, 28, 28], vec![0.5f32; 4 * 28 * 28])?;
-    let tensors = model.on(&Device::open_default()?).run_for(&[("image", digits)], &["pool2", "logits"])?;
-    println!("pool2 is {:?}", tensors["pool2"].shape());
-    println!("the first logits are {:?}", &tensors["logits"].values::<f32>()?[..10]);
+    let (train, test) = digits::load()?;
+    let solver = Solver::sgd(Schedule::inverse(0.01, 1e-4, 0.75)).momentum(0.9).weight_decay(5e-4);
+    let trainer = Trainer::new(&model).data(&train).test_data(&test).solver(solver).epochs(5);
+    let outcome = trainer.output("lenet.sextant").fit(&Device::open_default()?)?;
+    println!("accuracy {:.4}, saved as lenet.sextant", outcome.accuracy().unwrap_or(f64::NAN));
     Ok(())
 }

@@ -31,7 +31,11 @@ pub trait Exam: Send {
 enum Basis {
     Samples,
     /// The labels in this tensor that are not ignored, each with its class's weight.
-    Labels { labels: TensorId, ignored: Option<i32>, weights: Option<Vec<f32>> },
+    Labels {
+        labels: TensorId,
+        ignored: Option<i32>,
+        weights: Option<Vec<f32>>,
+    },
     /// It is a sum, and the result is that of a whole batch.
     Sum,
 }
@@ -113,13 +117,15 @@ impl NetExam {
             _ => None,
         };
         let by_class: Vec<_> = model.layers.iter().filter_map(by_class).collect();
-        let labels = bases.iter().filter_map(|it| if let Basis::Labels { labels, .. } = it { Some(*labels) } else { None });
+        let labels =
+            bases.iter().filter_map(|it| if let Basis::Labels { labels, .. } = it { Some(*labels) } else { None });
         let mut wanted: Vec<_> = measures.iter().map(|measure| measure.tensor).chain(labels).collect();
         wanted.extend(by_class.iter().flat_map(|one| [one.shares, one.labels]));
         wanted.retain(|&tensor| model.inputs.iter().all(|input| input.tensor != tensor));
         wanted.sort_unstable();
         wanted.dedup();
-        let (readings, batches) = (model.class_inputs(feed.shapes())?, batches.or(feed.samples().is_none().then_some(1)));
+        let (readings, batches) =
+            (model.class_inputs(feed.shapes())?, batches.or(feed.samples().is_none().then_some(1)));
         Ok(Self { model: Arc::new(model), feed, batches, measures, bases, by_class, readings, wanted })
     }
 
@@ -146,7 +152,8 @@ impl NetExam {
         let (means, mut of_classes) = means.split_at_mut(self.measures.len());
         for ((measure, basis), mean) in self.measures.iter().zip(&self.bases).zip(means) {
             let found = values(measure.tensor)?;
-            let (sum, share) = (found.iter().copied().map(f64::from).sum(), samples as f64 / self.feed.batch_size() as f64);
+            let (sum, share) =
+                (found.iter().copied().map(f64::from).sum(), samples as f64 / self.feed.batch_size() as f64);
             match basis {
                 Basis::Samples => mean.add(sum / found.len().max(1) as f64, samples as f64),
                 Basis::Sum => *mean = Mean { sum: mean.sum + sum, weight: mean.weight + share },
@@ -174,10 +181,12 @@ impl NetExam {
                 *value = mean.sum.round() / mean.weight;
             }
         }
-        let mut metrics: Vec<Metric> = self.measures.iter().zip(&values).map(|(one, &value)| one.metric(value)).collect();
-        let names = self.by_class.iter().flat_map(|one| {
-            (0..one.classes).map(|class| format!("{}[{class}]", self.model.tensor_name(one.shares)))
-        });
+        let mut metrics: Vec<Metric> =
+            self.measures.iter().zip(&values).map(|(one, &value)| one.metric(value)).collect();
+        let names = self
+            .by_class
+            .iter()
+            .flat_map(|one| (0..one.classes).map(|class| format!("{}[{class}]", self.model.tensor_name(one.shares))));
         let of_classes = names.zip(&values[self.measures.len()..]);
         metrics.extend(of_classes.map(|(name, &value)| Metric { name, value, loss_weight: 0.0 }));
         let losses = metrics.iter().filter(|metric| metric.loss_weight != 0.0);
@@ -229,7 +238,9 @@ impl Exam for NetExam {
             let mut known: Vec<_> = self.model.inputs.iter().map(|input| input.tensor).zip(batch.tensors).collect();
             match infer(&self.model, &known, &self.wanted) {
                 Err(error) if error.kind() == ErrorKind::Shape && samples < full && count > 0 => {
-                    tracing::warn!("the last {samples} samples are not scored, since the net takes only batches of {full}");
+                    tracing::warn!(
+                        "the last {samples} samples are not scored, since the net takes only batches of {full}"
+                    );
                     break;
                 }
                 outputs => known.extend(self.wanted.iter().copied().zip(outputs?)),

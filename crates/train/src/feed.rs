@@ -56,7 +56,8 @@ impl Feed {
                 return Err(Error::invalid("the batch size must be at least 1"));
             }
             for (&input, sample) in supply.inputs.iter().zip(supply.transform.shapes(&supply.data)?) {
-                let fits = |stated: &&[usize]| stated.len() != sample.len() && shape::len(stated) == shape::len(&sample);
+                let fits =
+                    |stated: &&[usize]| stated.len() != sample.len() && shape::len(stated) == shape::len(&sample);
                 let stated = model.inputs[input].shape.as_ref().and_then(|stated| stated.get(1..)).filter(fits);
                 shapes[input] = Some([&[supply.batch_size], stated.unwrap_or(&sample)].concat());
             }
@@ -182,7 +183,8 @@ impl Source for Feed {
     }
 
     fn fetch(&self, start: &[u64]) -> Result<Batch> {
-        let parts = self.loaders.iter().zip(&start[1..]).map(|(one, &draws)| one.fetch(sextant_data::Position { draws }));
+        let parts =
+            self.loaders.iter().zip(&start[1..]).map(|(one, &draws)| one.fetch(sextant_data::Position { draws }));
         self.assemble(start[0], parts.collect::<Result<_>>()?)
     }
 

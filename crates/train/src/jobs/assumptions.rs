@@ -26,7 +26,8 @@ pub fn adopt_data_layer(model: &mut Model, set: &Dataset) -> Result<Option<Drawi
     let Some(mut net) = behind.transpose()? else { return Ok(None) };
     let Some(mirror) = data_layers::reading_layer(&net).map(|layer| layer.transform.mirror) else { return Ok(None) };
     net.model.weights = model.weights.clone();
-    let feed = data_layers::feed(&net, Overrides { data: Some(set), training_data: Some(set), ..Overrides::default() })?;
+    let feed =
+        data_layers::feed(&net, Overrides { data: Some(set), training_data: Some(set), ..Overrides::default() })?;
     let drawing = Drawing { mirror, ..Drawing::plain(feed.batch_size()) };
     // The model was read for testing, where a net may have an accuracy and no loss.
     if crate::measures::has_loss(&net.model) && !product::is_plain_classifier(&net.model) {
@@ -69,7 +70,8 @@ pub fn assume_preprocessing(model: &mut Model, set: &Dataset, is_pretrained: boo
         }
         [_, 3, height, width] if height.min(width) >= IMAGENET_SIDE => {
             let side = if (224..=256).contains(&width) { 256 } else { width + width / 7 };
-            let (resize, crop) = (height == width).then_some((Resize::Exact { width: side, height: side }, width)).unzip();
+            let (resize, crop) =
+                (height == width).then_some((Resize::Exact { width: side, height: side }, width)).unzip();
             Preprocessing { resize, crop, bgr: true, mean: Mean::Channels(IMAGENET_MEAN.into()), ..plain }
         }
         [_, _, _, _] => Preprocessing { scale: 1.0 / 255.0, ..plain },

@@ -49,7 +49,8 @@ impl Survey {
         let most = main.classes.saturating_mul(PER_CLASS).clamp(FEWEST, MOST).min(feed.samples().unwrap_or(0));
         let instance = Instance::new(Arc::new(model.clone()), target.clone());
         let empty = || Features { rows: Vec::new(), labels: Vec::new() };
-        let mut survey = Self { features: heads.iter().map(|_| empty()).collect(), mirrored: with_mirrored.then(empty) };
+        let mut survey =
+            Self { features: heads.iter().map(|_| empty()).collect(), mirrored: with_mirrored.then(empty) };
         feed.seek(0, Start::After(0))?;
         for _ in 0..most.div_ceil(feed.batch_size()) {
             let mut tensors = feed.next()?.tensors;
@@ -128,7 +129,8 @@ impl Features {
         let (values, labels) = (read.values::<f32>()?, labels.values::<f32>()?);
         let area = if let Op::Conv(_) = head { read.shape().iter().skip(2).product() } else { 1 };
         for (sample, &label) in values.chunks((values.len() / labels.len()).max(1)).zip(labels) {
-            let row: Vec<f32> = sample.chunks(area.max(1)).map(|plane| plane.iter().sum::<f32>() / area as f32).collect();
+            let row: Vec<f32> =
+                sample.chunks(area.max(1)).map(|plane| plane.iter().sum::<f32>() / area as f32).collect();
             if row.iter().all(|value| value.is_finite()) {
                 self.rows.push(row);
                 self.labels.push(label as usize);
@@ -183,7 +185,12 @@ impl Features {
         let is_transposed = matches!(&layer.op, Op::Linear(linear) if linear.transposed);
         let is_sound = nearest.weights.iter().chain(&nearest.biases).all(|value| value.is_finite());
         let has_learned = nearest.weights.iter().any(|&value| value != 0.0);
-        if !fits(&weight, nearest.weights.len()) || !fits(&bias, head.classes) || is_transposed || !is_sound || !has_learned {
+        if !fits(&weight, nearest.weights.len())
+            || !fits(&bias, head.classes)
+            || is_transposed
+            || !is_sound
+            || !has_learned
+        {
             return Ok(());
         }
         if head.is_rectified(model) {

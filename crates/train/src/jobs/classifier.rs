@@ -62,7 +62,8 @@ pub fn fine_tune(mut model: Model, request: &Request, target: &Target) -> Result
     plain.check(&model)?;
     let shapes = plain.shapes().to_vec();
     for (input, shape) in product.inputs.iter_mut().zip(&shapes) {
-        input.shape = Some([&[input.shape.as_ref().and_then(|it| it.first()).copied().unwrap_or(1)], &shape[1..]].concat());
+        input.shape =
+            Some([&[input.shape.as_ref().and_then(|it| it.first()).copied().unwrap_or(1)], &shape[1..]].concat());
     }
 
     let mut mirror = request.mirror.or(stated.map(|it| it.mirror));
@@ -117,7 +118,8 @@ fn bare(mut model: Model, is_judged: bool) -> Result<(Model, Vec<Head>)> {
     let weights = if weights.len() == logits.len() { weights } else { Vec::new() };
     let main = logits.pop().map(|logits| Head::find(&model, logits, 1.0)).transpose()?;
     let weight = |index: usize| weights.get(index).copied().filter(|&weight| weight > 0.0).unwrap_or(AUXILIARY);
-    let others = logits.iter().enumerate().filter_map(|(index, &logits)| Head::find(&model, logits, weight(index)).ok());
+    let others =
+        logits.iter().enumerate().filter_map(|(index, &logits)| Head::find(&model, logits, weight(index)).ok());
     let is_auxiliary = |head: &Head| main.iter().any(|main| main.classes == head.classes && main.layer != head.layer);
     let heads = others.filter(is_auxiliary).chain(main.clone()).collect();
     Ok((model, heads))
@@ -182,7 +184,8 @@ fn start_heads(model: &mut Model, heads: &[Head], shapes: &[Vec<usize>], seed: u
     let own = (0..model.layers.len()).filter(|&it| heads.iter().any(|head| head.layer == it || head.precedes(it)));
     for layer in own.map(|index| &whole.layers[index]) {
         let prefix = format!("{}.", layer.name);
-        let weights = whole.weights.iter().filter(|(name, _)| name.strip_prefix(&prefix).is_some_and(|it| !it.contains('.')));
+        let weights =
+            whole.weights.iter().filter(|(name, _)| name.strip_prefix(&prefix).is_some_and(|it| !it.contains('.')));
         model.weights.extend(weights.map(|(name, weight)| (name.clone(), weight.clone())));
     }
     Ok(())
@@ -212,16 +215,27 @@ fn held_out(data: Samples, classes: usize) -> Result<(Samples, Option<Samples>)>
         return Ok((data, None));
     }
     let [rest, held] = data.hold_out((samples / 100).clamp(6, 20))?;
-    tracing::info!("{} of the {samples} samples are held out for tests; give test data to train on all", held.set.len());
+    tracing::info!(
+        "{} of the {samples} samples are held out for tests; give test data to train on all",
+        held.set.len()
+    );
     Ok((rest, Some(held)))
 }
 
 /// AdamW, warmed up and then lowered along a cosine. A small set gets more epochs.
-fn planned(model: Model, product: Model, request: &Request, samples: usize, drawing: Drawing, is_pretrained: bool) -> Job {
+fn planned(
+    model: Model,
+    product: Model,
+    request: &Request,
+    samples: usize,
+    drawing: Drawing,
+    is_pretrained: bool,
+) -> Job {
     let method = Method::AdamW { second_momentum: 0.999, delta: 1e-8 };
     let mut rules = Rules::new(method, Schedule::new(0.0, Policy::Fixed), 0.9);
     let per_epoch = request.per_epoch(samples, drawing.batch_size, &rules);
-    let (rate, enough, epochs) = if is_pretrained { (BODY_RATE, 60.0, [3, 20]) } else { (SCRATCH_RATE, 1500.0, [5, 100]) };
+    let (rate, enough, epochs) =
+        if is_pretrained { (BODY_RATE, 60.0, [3, 20]) } else { (SCRATCH_RATE, 1500.0, [5, 100]) };
     let epochs = request.epochs.unwrap_or(((enough / per_epoch).ceil() as u64).clamp(epochs[0], epochs[1]));
     let end = updates(epochs, per_epoch);
     let warm_up = (end / 10).min(200);

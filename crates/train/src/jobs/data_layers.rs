@@ -36,9 +36,10 @@ pub fn reading_layer(net: &Net) -> Option<&DataLayer> {
 
 /// Whether the net can be fed with no data set from outside.
 pub fn check_sources(net: &Net) -> Result<()> {
-    net.data.iter().filter(|layer| !matches!(layer.source, DataSource::Dummy { .. })).try_for_each(|layer| {
-        own_source(layer).map(drop)
-    })
+    net.data
+        .iter()
+        .filter(|layer| !matches!(layer.source, DataSource::Dummy { .. }))
+        .try_for_each(|layer| own_source(layer).map(drop))
 }
 
 fn own_source(layer: &DataLayer) -> Result<(std::path::PathBuf, Options)> {
@@ -87,7 +88,13 @@ pub fn feed(net: &Net, overrides: Overrides<'_>) -> Result<Feed> {
             let open = |layer: &DataLayer| {
                 let (path, options) = own_source(layer)?;
                 let classes = overrides.training_data.and_then(Dataset::classes).map(<[String]>::to_vec);
-                supply(model, layer, &Dataset::open(&path, &Options { classes, ..options })?, positions(layer), overrides)
+                supply(
+                    model,
+                    layer,
+                    &Dataset::open(&path, &Options { classes, ..options })?,
+                    positions(layer),
+                    overrides,
+                )
             };
             read.into_iter().map(open).collect::<Result<_>>()?
         }

@@ -69,7 +69,8 @@ impl Scoring {
         }
         let single = samples::feed(&model, &data, Drawing::plain(1))?;
         let values = single.shapes().iter().map(|shape| shape::len(shape)).max().unwrap_or(1);
-        let batch_size = self.batch_size.unwrap_or((BATCH_VALUES / values.max(1)).clamp(1, MOST_SAMPLES).min(data.len()));
+        let batch_size =
+            self.batch_size.unwrap_or((BATCH_VALUES / values.max(1)).clamp(1, MOST_SAMPLES).min(data.len()));
         let feed = samples::feed(&model, &data, Drawing::plain(batch_size))?;
         if self.batch_size.is_none() && feed.tensor_shapes(&model).is_err() {
             // The net may have its batch size written into a layer.

@@ -53,7 +53,9 @@ pub fn from_solver(mut solver: file::Solver, request: &Request) -> Result<Job> {
 
     let per_epoch = source.samples().map(|it| request.per_epoch(it, source.batch_size(), &rules(&solver.update, 0)));
     let of_epochs = request.epochs.map(|epochs| {
-        per_epoch.map(|it| updates(epochs, it)).ok_or_else(|| Error::invalid("the net has no data set, and so no epochs"))
+        per_epoch
+            .map(|it| updates(epochs, it))
+            .ok_or_else(|| Error::invalid("the net has no data set, and so no epochs"))
     });
     let planned = of_epochs.transpose()?.or(solver.max_iter).or(request.iterations).ok_or_else(|| {
         Error::invalid("`max_iter` is missing").at(solver.origin.clone()).with_help("add it, or give --max-iter")

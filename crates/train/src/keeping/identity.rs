@@ -42,7 +42,8 @@ impl Identity {
         if self.classes != earlier.classes && !self.classes.is_empty() && !earlier.classes.is_empty() {
             return Err(Error::invalid("the checkpoint is of a run with other classes").with_help(CURE));
         }
-        if let Some(difference) = self.layers.as_ref().zip(earlier.layers.as_ref()).and_then(|(a, b)| difference(a, b)) {
+        if let Some(difference) = self.layers.as_ref().zip(earlier.layers.as_ref()).and_then(|(a, b)| difference(a, b))
+        {
             return Err(Error::invalid(format!("the checkpoint is of another model: {difference}")).with_help(CURE));
         }
         if let Some((now, then)) = self.samples.zip(earlier.samples).filter(|(now, then)| now != then) {

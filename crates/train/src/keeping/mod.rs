@@ -125,7 +125,8 @@ impl Storage {
                 false => snapshot::read(path, model, self.snapshots.as_ref())?,
             };
             moment.standing.identity.iter().try_for_each(|earlier| identity.check_against(earlier))?;
-            if moment.slots.len() > slots || moment.slots.len() < slots && moment.slots.iter().any(|it| !it.is_empty()) {
+            if moment.slots.len() > slots || moment.slots.len() < slots && moment.slots.iter().any(|it| !it.is_empty())
+            {
                 return Err(identity.other_solver("another kind of solver"));
             }
             Ok(Some(moment))

@@ -18,7 +18,8 @@ pub fn write(path: &Path, product: &Model, moment: &Moment) -> Result<()> {
     let best = moment.best.iter().map(|best| ("best".to_owned(), best));
     let mut tensors = Weights::new();
     for (set, weights) in slots.chain(best).chain([("last".to_owned(), &moment.weights)]) {
-        let others = weights.iter().filter(|(name, one)| product.weights.get(*name).is_none_or(|it| it.id() != one.id()));
+        let others =
+            weights.iter().filter(|(name, one)| product.weights.get(*name).is_none_or(|it| it.id() != one.id()));
         tensors.extend(others.map(|(name, weight)| (format!("{set}/{name}"), weight.clone())));
     }
     native::write(path, product, Some(&Checkpoint { state: moment.standing.encode()?, tensors }))
@@ -34,7 +35,8 @@ pub fn read(path: &Path) -> Result<Moment> {
         weights.extend(tensors.iter().filter_map(|(name, weight)| Some((inner(name)?, weight.clone()))));
         weights
     };
-    let (standing, slots) = (Standing::decode(&state)?, (0..MAX_SLOTS).map(|n| set(&format!("slot{n}"), Weights::new())));
+    let (standing, slots) =
+        (Standing::decode(&state)?, (0..MAX_SLOTS).map(|n| set(&format!("slot{n}"), Weights::new())));
     Ok(Moment {
         best: standing.best.map(|_| set("best", model.weights.clone())),
         weights: set("last", model.weights),

@@ -120,7 +120,9 @@ impl Run {
     fn cause(&mut self, number: u64) -> Result<Option<Error>> {
         let (model, trace) = (&self.job.model, self.trail.batches.iter().rfind(|(other, _)| *other == number));
         let (tensors, fault) = match (trace, &self.job.source) {
-            (Some((_, Trace::Held(tensors))), _) => (tensors.clone(), infinite_fault(model, tensors).map(Fault::in_batch)),
+            (Some((_, Trace::Held(tensors))), _) => {
+                (tensors.clone(), infinite_fault(model, tensors).map(Fault::in_batch))
+            }
             (Some((_, Trace::Fetched(start))), Some(source)) => {
                 let batch = source.fetch(start)?;
                 let fault = infinite_fault(model, &batch.tensors).map(|fault| source.blame(&batch, fault));

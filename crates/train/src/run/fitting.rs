@@ -73,6 +73,11 @@ impl Run {
             }
             let _ = fitting.run.rewind();
         })?;
+        let replaces = fitting.run.job.storage.output.as_ref().is_some_and(|output| output.exists());
+        if ending == Ending::Stopped && fitting.run.standing.iteration == 0 && replaces {
+            // Nothing was learned, and the file that is there may be the work of days.
+            return self.summary(ending);
+        }
         let at_end = fitting.run.job.storage.snapshots.as_ref().is_some_and(|snapshots| snapshots.at_end);
         let is_due = fitting.run.standing.iteration > fitting.saved && fitting.is_due(fitting.run.job.storage.interval);
         fitting.save(at_end || is_due || ending == Ending::Stopped)?;
@@ -81,7 +86,8 @@ impl Run {
 
     fn summary(&mut self, ending: Ending) -> Result<Summary> {
         let iterations = self.standing.iteration;
-        let best_iteration = self.standing.best.map(|best| if self.best_is_earlier() { best.iteration } else { iterations });
+        let best_iteration =
+            self.standing.best.map(|best| if self.best_is_earlier() { best.iteration } else { iterations });
         Ok(Summary {
             model: self.model()?,
             iterations,
@@ -174,7 +180,8 @@ impl Fitting<'_> {
         self.count_time();
         let (figures, shown) = (self.run.learner()?.figures()?, self.run.shown());
         let (run, (earlier, since)) = (&mut *self.run, self.reported);
-        let (means, samples) = (figures.means.into_iter().map(f64::from).collect::<Vec<_>>(), run.samples_per_iteration() as f64);
+        let (means, samples) =
+            (figures.means.into_iter().map(f64::from).collect::<Vec<_>>(), run.samples_per_iteration() as f64);
         let progress = Progress {
             iteration,
             epoch: run.samples_per_epoch().map(|epoch| iteration as f64 * samples / epoch as f64),
@@ -218,7 +225,8 @@ impl Fitting<'_> {
                 true => ControlFlow::Break(()),
                 false => ControlFlow::Continue(()),
             };
-            let taken = job.exams[net].take(&mut |model, inputs, wanted| learner.infer(model, inputs, wanted), &mut watch);
+            let taken =
+                job.exams[net].take(&mut |model, inputs, wanted| learner.infer(model, inputs, wanted), &mut watch);
             let Some(result) = taken? else { return Ok(None) };
             let result = Evaluation { iteration: standing.iteration, net, ..result };
             self.tell(Event::Test(&result));

@@ -96,7 +96,8 @@ impl Run {
         let Moment { mut standing, best, slots, .. } = first_moment(&mut job, &shapes, resumed)?;
         job.exams.iter().try_for_each(|exam| exam.check(&job.model))?;
 
-        let watch = |patience: Option<u64>, earlier: &Plateau| Plateau::new(patience.unwrap_or(0), IMPROVEMENT).after(earlier);
+        let watch =
+            |patience: Option<u64>, earlier: &Plateau| Plateau::new(patience.unwrap_or(0), IMPROVEMENT).after(earlier);
         standing.rate_watch = watch(job.rules.slowing.map(|slowing| slowing.patience), &standing.rate_watch);
         standing.stop_watch = watch(job.course.patience, &standing.stop_watch);
         standing.best = standing.best.filter(|_| job.course.keep_best);
@@ -183,7 +184,9 @@ impl Run {
         for (position, input) in model.inputs.iter().enumerate() {
             let name = model.tensor_name(input.tensor);
             parts.push(match given.get(&position) {
-                Some(tensor) => split(&tensor.to_f32()?, batches).map_err(|it| it.prefixed(format_args!("`{name}`: ")))?,
+                Some(tensor) => {
+                    split(&tensor.to_f32()?, batches).map_err(|it| it.prefixed(format_args!("`{name}`: ")))?
+                }
                 None if needed.contains(&input.tensor) => {
                     return Err(Error::invalid(format!("the input `{name}` is missing")));
                 }

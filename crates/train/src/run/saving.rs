@@ -22,7 +22,8 @@ impl Run {
 
     fn moment(&mut self) -> Result<Moment> {
         let weights = self.weights()?;
-        let Memory { slots, losses } = self.learner.as_ref().map_or_else(|| Ok(self.memory.clone()), Learner::memory)?;
+        let Memory { slots, losses } =
+            self.learner.as_ref().map_or_else(|| Ok(self.memory.clone()), Learner::memory)?;
         Ok(Moment {
             standing: Standing { losses, ..self.standing.clone() },
             weights,
