@@ -82,6 +82,16 @@ impl Sandbox {
         command
     }
 
+    /// As [`Self::command`], under a limit of the shell's `ulimit`, such as `-f 8`.
+    #[cfg(unix)]
+    pub fn limited(&self, limit: &str, arguments: &str) -> Command {
+        let (binary, mut shell) = (self.command(arguments), Command::new("sh"));
+        shell.args(["-c", &format!(r#"ulimit {limit} && exec "$0" "$@""#)]);
+        shell.arg(binary.get_program()).args(binary.get_args()).current_dir(self.0.path());
+        shell.envs(binary.get_envs().filter_map(|(name, value)| Some((name, value?))));
+        shell
+    }
+
     pub fn run(&self, arguments: &str) -> Outcome {
         Outcome::of(&mut self.command(arguments))
     }

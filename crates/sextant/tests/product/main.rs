@@ -18,4 +18,5 @@ mod memory;
 mod networks;
 mod run;
 mod starts;
+mod training;
 mod tune;

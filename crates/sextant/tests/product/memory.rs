@@ -1,7 +1,5 @@
 //! Models that need more memory than the process may have. An emulator could not start under these caps.
 
-use std::process::Command;
-
 use crate::command::{Outcome, Sandbox};
 
 const PIXEL: &str = r#"input: "x" input_shape { dim: [1, 1, 1, 1] }"#;
@@ -11,13 +9,10 @@ fn capped(megabytes: usize, net: &str, arguments: &str) -> Outcome {
     let sandbox = Sandbox::new();
     sandbox.write("net.prototxt", net);
     sandbox.image("a.png", [1, 1], [9; 3]);
-    let binary = sandbox.command(&format!("{arguments} --random-weights --threads 1"));
-    let mut shell = Command::new("sh");
-    shell.args(["-c", &format!(r#"ulimit -v {megabytes}000 && exec "$0" "$@""#)]);
-    shell.arg(binary.get_program()).args(binary.get_args()).current_dir(sandbox.path(""));
+    let mut shell =
+        sandbox.limited(&format!("-v {megabytes}000"), &format!("{arguments} --random-weights --threads 1"));
     // The stacks of a thread for each core would count against the cap.
-    shell.env("POCL_MAX_PTHREAD_COUNT", "1");
-    Outcome::of(shell.envs(binary.get_envs().filter_map(|(name, value)| Some((name, value?)))))
+    Outcome::of(shell.env("POCL_MAX_PTHREAD_COUNT", "1"))
 }
 
 #[test]

@@ -9,7 +9,7 @@ use sextant_graph::{Location, Result};
 
 use super::message::Message;
 use super::paths::NamedPath;
-use super::{Net, schema};
+use super::{Net, Phase, Selection, schema};
 pub use nets::TestNet;
 pub use update::{Method, MomentumPolicy, RatePolicy, Regularization, Update};
 
@@ -61,15 +61,20 @@ pub struct Solver {
 
 /// Reads a solver's definition and those of its networks.
 pub fn read_solver(path: &Path) -> Result<Solver> {
+    read_solver_for(path, &Phase::Train.into())
+}
+
+/// As [`read_solver`], with a level and stages laid over its `train_state`.
+pub fn read_solver_for(path: &Path, training: &Selection) -> Result<Solver> {
     super::parse_text(path, |text| {
         schema::check_solver(&text)?;
-        solver(text, path)
+        solver(text, path, training)
     })
 }
 
-fn solver(mut text: Message<'_>, path: &Path) -> Result<Solver> {
+fn solver(mut text: Message<'_>, path: &Path, training: &Selection) -> Result<Solver> {
     let update = update::read(&text)?;
-    let (train, tests) = nets::read(&mut text)?;
+    let (train, tests) = nets::read(&mut text, training)?;
     let (test_interval, keep_best) = (text.or("test_interval", 0)?, text.or("keep_best", false)?);
     let early_stopping_patience = text.optional("early_stopping_patience")?;
     let needs_tests = [

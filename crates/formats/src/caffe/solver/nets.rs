@@ -24,7 +24,7 @@ pub struct TestNet {
     pub batches: u64,
 }
 
-pub fn read(text: &mut Message<'_>) -> Result<(Net, Vec<TestNet>)> {
+pub fn read(text: &mut Message<'_>, training: &Selection) -> Result<(Net, Vec<TestNet>)> {
     for field in &mut text.fields {
         if let (true, Content::Message(net)) = (field.name.ends_with("net_param"), &mut field.content) {
             oldest::upgrade(net)?;
@@ -60,9 +60,9 @@ pub fn read(text: &mut Message<'_>) -> Result<(Net, Vec<TestNet>)> {
         }
     }
 
-    let train = build(train, Phase::Train, text.field("train_state")?)?;
+    let train = build(train, training, text.field("train_state")?)?;
     let test = |(index, (field, batches))| {
-        let mut net = build(field, Phase::Test, states.get(index).copied())?;
+        let mut net = build(field, &Phase::Test.into(), states.get(index).copied())?;
         share_weights(&mut net.model, &train.model);
         Ok(TestNet { net, batches })
     };
@@ -73,11 +73,12 @@ pub fn read(text: &mut Message<'_>) -> Result<(Net, Vec<TestNet>)> {
 }
 
 /// The solver's state for a network prevails over the network's own, and that over the usual phase.
-fn build(field: &Field<'_>, usual: Phase, state: Option<&Field<'_>>) -> Result<Net> {
+fn build(field: &Field<'_>, usual: &Selection, state: Option<&Field<'_>>) -> Result<Net> {
     let state = state.map(Field::message).transpose()?;
     let select = |net: &Message<'_>| {
-        let phase = state.map(Phase::of).transpose()?.flatten().or(net.block("state", Phase::of)?).unwrap_or(usual);
-        let selection = state.map_or(Ok(phase.into()), |state| Selection::from(phase).over(state))?;
+        let phase = state.map(Phase::of).transpose()?.flatten().or(net.block("state", Phase::of)?).unwrap_or(usual.phase);
+        let own = Selection { phase, ..usual.clone() };
+        let selection = state.map_or(Ok(own.clone()), |state| own.over(state))?;
         net::build(net, &selection, Purpose::Training { solver: Some(field.place.file) })
     };
     match field.name.ends_with("_param") {

@@ -47,12 +47,12 @@ impl Bench {
 fn bench_model(options: &ModelOptions, &Bench { profile, train, .. }: &Bench, globals: &Globals) -> Result<()> {
     let (model, device) = (options.load(globals)?, globals.open_device()?);
     let (graph, target) = (internal::graph(&model), internal::target(&device).fork());
-    let step = train.then(|| bench_step::time(graph.clone(), target, globals.seed, profile)).transpose()?;
+    let step = train.then(|| bench_step::time(graph.clone(), target, globals.seed(), profile)).transpose()?;
     let instance = model.on(&device);
     let (graph, timing, device) = match &step {
         Some(step) => (&*step.model, step.timing.clone(), &step.target),
         None => {
-            let timing = internal::runtime(&instance).bench(&arrays::random_inputs(graph, globals.seed)?, profile)?;
+            let timing = internal::runtime(&instance).bench(&arrays::random_inputs(graph, globals.seed())?, profile)?;
             (graph, timing, internal::target(instance.device()))
         }
     };
@@ -183,7 +183,7 @@ fn bench_convolutions(file: &Path, globals: &Globals) -> Result<()> {
     let (rows, device) = (convolutions::read(file)?, globals.open_device()?);
     let measure = |row: Convolution| {
         let place = convolutions::location(file, row.line);
-        Measured::new(row, &device, globals.seed).map_err(|error| error.at(place))
+        Measured::new(row, &device, globals.seed()).map_err(|error| error.at(place))
     };
     let (mut measured, mut entries) = (Vec::new(), Vec::new());
     let mut progress = Progress::new(Unit::Items("convolutions"), Some(rows.len() as u64));

@@ -41,7 +41,7 @@ fn add_loss(model: &mut Model) -> Result<()> {
 }
 
 /// Noise for each input, in whole numbers where a layer takes it for classes.
-fn noise(model: &Model, shapes: &[Vec<usize>], seed: u64) -> Result<Vec<(TensorId, Tensor)>> {
+pub fn noise(model: &Model, shapes: &[Vec<usize>], seed: u64) -> Result<Vec<(TensorId, Tensor)>> {
     let mut inputs = arrays::random_inputs(model, seed)?;
     for labels in model.class_inputs(shapes)? {
         let (shape, classes) = (&shapes[labels.input], labels.classes as f32);

@@ -13,7 +13,7 @@ const LOWEST: i32 = -9;
 const HIGHEST: i32 = 1;
 
 /// Text that stays text, in an element or in a quoted attribute.
-fn escaped(text: &str) -> String {
+pub fn escaped(text: &str) -> String {
     let entities = [('&', "&amp;"), ('<', "&lt;"), ('>', "&gt;"), ('"', "&quot;"), ('\'', "&#39;")];
     entities.into_iter().fold(terminal::clean(text), |text, (letter, entity)| text.replace(letter, entity))
 }

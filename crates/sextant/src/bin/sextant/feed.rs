@@ -39,7 +39,7 @@ impl Sources<'_> {
         let mut model = model.clone();
         if self.model.random_weights {
             inputs.iter().try_for_each(|(name, tensor)| model.set_input_shape(name, tensor.shape()))?;
-            model.randomize_weights(globals.seed)?;
+            model.randomize_weights(globals.seed())?;
         }
         Ok(model)
     }
@@ -48,10 +48,10 @@ impl Sources<'_> {
         let known = self.preprocessing.apply(model)? && !self.model.has_other_weights();
         let (graph, mut feed) = (internal::graph(model), Feed::default());
         if self.files.is_empty() {
-            let inputs = arrays::random_inputs(graph, globals.seed)?;
+            let inputs = arrays::random_inputs(graph, globals.seed())?;
             feed.tensors = inputs.into_iter().map(|(id, tensor)| (graph.tensor_name(id).to_owned(), tensor)).collect();
             if !feed.tensors.is_empty() {
-                terminal::note(format!("no --input is given, so the inputs are random (seed {})", globals.seed));
+                terminal::note(format!("no --input is given, so the inputs are random (seed {})", globals.seed()));
             }
         }
         // Files without a name take the inputs that the others leave.

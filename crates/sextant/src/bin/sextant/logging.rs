@@ -7,10 +7,10 @@ use tracing::{Event, Level, Metadata, Subscriber, span};
 
 use crate::terminal;
 
-/// Shows warnings, and with `verbose` the debug events too.
+/// Shows warnings and notes, and with `verbose` the debug events too.
 pub fn install(verbose: bool) {
     // This fails only where there is a subscriber already.
-    let _ = tracing::subscriber::set_global_default(Printer(if verbose { Level::DEBUG } else { Level::WARN }));
+    let _ = tracing::subscriber::set_global_default(Printer(if verbose { Level::DEBUG } else { Level::INFO }));
 }
 
 struct Printer(Level);
@@ -28,7 +28,11 @@ impl Subscriber for Printer {
                 name => write!(text, " {name}={value:?}"),
             };
         });
-        if *event.metadata().level() <= Level::WARN { terminal::warning(&text) } else { terminal::debug(&text) }
+        match *event.metadata().level() {
+            Level::ERROR | Level::WARN => terminal::warning(&text),
+            Level::INFO => terminal::note(text),
+            _ => terminal::debug(&text),
+        }
     }
 
     // No span is enabled, so there is nothing to keep.

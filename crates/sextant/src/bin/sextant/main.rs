@@ -3,6 +3,7 @@
 mod arrays;
 mod bench;
 mod bench_step;
+mod caffe;
 mod classify;
 mod compare;
 mod compare_page;
@@ -13,6 +14,7 @@ mod detect;
 mod devices;
 mod doctor;
 mod feed;
+mod gpus;
 mod inspect;
 mod logging;
 mod options;
@@ -23,19 +25,21 @@ mod reports;
 mod run;
 mod table;
 mod terminal;
+mod test;
+mod training;
 mod tune;
 mod values;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use sextant_graph::{Error, ErrorKind, Result};
 
 use options::{Globals, Precision};
 
 const WRONG_USAGE: u8 = 2;
 
-/// Runs neural networks on a CPU, through CUDA or through OpenCL.
+/// Trains and runs neural networks on a CPU, through CUDA or through OpenCL.
 #[derive(Parser)]
 #[command(name = "sextant", version, arg_required_else_help = true)]
 #[command(after_help = "Example:\n  sextant classify resnet18 photo.jpg")]
@@ -56,6 +60,12 @@ enum Command {
     Detect(detect::Detect),
     /// Run a model on arrays or images, and save its tensors
     Run(run::Run),
+    /// Train a Caffe solver's net, or fine-tune a classifier
+    Train(training::Train),
+    /// Measure a model's accuracy on a data set
+    Test(test::Test),
+    /// Train, test or time a net with the flags and the log of Caffe's own tool
+    Caffe(caffe::Caffe),
     /// Show a model's layers, shapes and costs, or what it is compiled to
     Inspect(inspect::Inspect),
     /// Save a model as .sextant, or its weights as .safetensors or .caffemodel
@@ -72,8 +82,16 @@ enum Command {
     Compare(compare::Compare),
 }
 
+fn parse() -> Result<Arguments, clap::Error> {
+    let arguments = Arguments::try_parse_from(caffe::gflags::translate(std::env::args_os(), &Arguments::command()))?;
+    if let Command::Caffe(caffe) = &arguments.command {
+        caffe.check()?;
+    }
+    Ok(arguments)
+}
+
 fn main() -> ExitCode {
-    let Arguments { command, globals } = match Arguments::try_parse() {
+    let Arguments { command, globals } = match parse() {
         Ok(arguments) => arguments,
         Err(usage) => {
             terminal::usage(&usage);
@@ -102,6 +120,9 @@ fn execute(command: &Command, globals: &Globals) -> Result<()> {
         Command::Classify(classify) => classify.execute(globals),
         Command::Detect(detect) => detect.execute(globals),
         Command::Run(run) => run.execute(globals),
+        Command::Train(train) => train.execute(globals),
+        Command::Test(test) => test.execute(globals),
+        Command::Caffe(caffe) => caffe.execute(globals),
         Command::Inspect(inspect) => inspect.execute(globals),
         Command::Convert(convert) => convert.execute(globals),
         Command::Bench(bench) => bench.execute(globals),

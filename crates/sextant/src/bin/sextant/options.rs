@@ -1,6 +1,6 @@
 //! The flags that several commands share.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::builder::{OsStringValueParser, TypedValueParser};
 use clap::{Args, ValueEnum};
@@ -24,9 +24,9 @@ pub struct Globals {
     /// The arithmetic; this version has only f32
     #[arg(long, global = true, default_value = "f32", hide_possible_values = true)]
     pub precision: Precision,
-    /// Chooses random weights and inputs
-    #[arg(long, global = true, value_name = "N", default_value_t = 0)]
-    pub seed: u64,
+    /// Chooses random weights and inputs, and the order of training [default: a solver's random_seed, else 0]
+    #[arg(long, global = true, value_name = "N")]
+    pub seed: Option<u64>,
     /// Also hold every step against the reference, on the real input (slow)
     #[arg(long, global = true)]
     verify: bool,
@@ -50,6 +50,23 @@ pub enum Precision {
 }
 
 impl Globals {
+    pub fn seed(&self) -> u64 {
+        self.seed.unwrap_or(0)
+    }
+
+    /// Whether `--device` or `SEXTANT_DEVICE` is given, if only as `auto`.
+    pub fn names_device(&self) -> bool {
+        self.device.is_some()
+            || std::env::var_os("SEXTANT_DEVICE").is_some_and(|name| !name.to_string_lossy().trim().is_empty())
+    }
+
+    /// Opens a device that something other than those two names, and says which it is.
+    pub fn open_named(&self, name: &str) -> Result<Device> {
+        let device = self.worker_options().open(name)?;
+        self.announce(device.id(), device.name(), &[]);
+        Ok(device)
+    }
+
     pub fn device_options(&self) -> DeviceOptions {
         let options = DeviceOptions::new().verify(self.verify);
         self.threads.into_iter().fold(options, DeviceOptions::threads)
@@ -110,7 +127,7 @@ impl ModelOptions {
     pub fn load(&self, globals: &Globals) -> Result<Model> {
         let mut model = self.load_stored()?;
         if self.random_weights {
-            model.randomize_weights(globals.seed)?;
+            model.randomize_weights(globals.seed())?;
         }
         Ok(model)
     }
@@ -131,28 +148,36 @@ impl ModelOptions {
     }
 
     fn open(&self, own_weights: bool) -> Result<Model> {
-        let mut model = if own_weights && !self.has_other_weights() {
-            let mut progress = None;
-            Model::load_with_progress(&self.model, |download| show_download(download, &mut progress))?
-        } else {
-            Model::load_without_weights(&self.model)?
-        };
+        let mut model = open_model(&self.model, own_weights && !self.has_other_weights())?;
         if let Some(weights) = &self.weights {
             model.load_weights(weights)?;
         }
-        for Shape { input, extents } in &self.shapes {
-            let names: Vec<String> = model.inputs().map(str::to_owned).collect();
-            let name = match (input, names.as_slice()) {
-                (Some(name), _) | (None, [name]) => name,
-                _ => {
-                    return Err(Error::invalid("--shape must say which input it is for")
-                        .with_help(format!("write NAME=SHAPE; the inputs are {}", names.join(", "))));
-                }
-            };
-            model.set_input_shape(name, extents)?;
-        }
+        set_shapes(&mut model, &self.shapes)?;
         Ok(model)
     }
+}
+
+pub fn open_model(source: &Path, with_weights: bool) -> Result<Model> {
+    let mut progress = None;
+    Ok(match with_weights {
+        true => Model::load_with_progress(source, |download| show_download(download, &mut progress))?,
+        false => Model::load_without_weights(source)?,
+    })
+}
+
+pub fn set_shapes(model: &mut Model, shapes: &[Shape]) -> Result<()> {
+    for Shape { input, extents } in shapes {
+        let names: Vec<String> = model.inputs().map(str::to_owned).collect();
+        let name = match (input, names.as_slice()) {
+            (Some(name), _) | (None, [name]) => name,
+            _ => {
+                return Err(Error::invalid("--shape must say which input it is for")
+                    .with_help(format!("write NAME=SHAPE; the inputs are {}", names.join(", "))));
+            }
+        };
+        model.set_input_shape(name, extents)?;
+    }
+    Ok(())
 }
 
 fn show_download(download: Download<'_>, progress: &mut Option<Progress>) {

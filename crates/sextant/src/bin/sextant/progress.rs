@@ -1,7 +1,7 @@
 //! Progress of long work: a bar on a terminal, and a plain line now and then elsewhere.
 
 use std::io::{self, IsTerminal};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use indicatif::{HumanDuration, ProgressBar, ProgressStyle};
@@ -11,10 +11,18 @@ use crate::terminal;
 /// Work that ends sooner shows no bar.
 const BAR_DELAY: Duration = Duration::from_millis(300);
 const LINE_INTERVAL: Duration = Duration::from_secs(5);
+/// A total may be any number, and a duration may not.
+const MAX_SECONDS_LEFT: f64 = 1e10;
 
 fn bar() -> MutexGuard<'static, Option<ProgressBar>> {
     static BAR: Mutex<Option<ProgressBar>> = Mutex::new(None);
     BAR.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn has_bar() -> bool {
+    static HAS_BAR: LazyLock<bool> =
+        LazyLock::new(|| io::stderr().is_terminal() && std::env::var_os("TERM").is_none_or(|kind| kind != "dumb"));
+    *HAS_BAR
 }
 
 /// Runs `print` with any bar out of the way.
@@ -41,22 +49,42 @@ pub struct Progress {
     total: Option<u64>,
     started: Instant,
     last_line: Instant,
+    /// What was done before `started`.
+    earlier: u64,
+    /// The latest report.
+    figures: String,
 }
 
 impl Progress {
     pub fn new(unit: Unit, total: Option<u64>) -> Self {
-        Self { unit, total, started: Instant::now(), last_line: Instant::now() }
+        Self { unit, total, started: Instant::now(), last_line: Instant::now(), earlier: 0, figures: String::new() }
+    }
+
+    /// Reckons the time left from the pace after this point.
+    pub fn restart_at(&mut self, done: u64) {
+        (self.earlier, self.started) = (done, Instant::now());
+    }
+
+    /// Shows these figures under the bar from now on, or where there is none, in a line at once.
+    pub fn report(&mut self, done: u64, figures: String) {
+        if has_bar() {
+            self.figures = terminal::clean(&format!("  {figures}"));
+            self.advance_to(done);
+        } else {
+            self.last_line = Instant::now();
+            terminal::note(format!("{}: {figures}", self.text(done)));
+        }
     }
 
     pub fn advance_to(&mut self, done: u64) {
         if terminal::is_quiet() {
             return;
         }
-        if io::stderr().is_terminal() && std::env::var_os("TERM").is_none_or(|kind| kind != "dumb") {
+        if has_bar() {
             if self.started.elapsed() >= BAR_DELAY {
                 let mut shown = bar();
                 let bar = shown.get_or_insert_with(|| self.new_bar());
-                bar.set_message(self.text(done));
+                bar.set_message(format!("{}\n{}", self.text(done), self.figures).trim_end().to_owned());
                 bar.set_position(done);
             }
         } else if self.last_line.elapsed() >= LINE_INTERVAL && Some(done) != self.total {
@@ -78,7 +106,11 @@ impl Progress {
             Unit::Items(plural) => (1, plural),
         };
         let Some(total) = self.total.filter(|_| done > 0) else { return format!("{} {unit}", done / size) };
-        let left = self.started.elapsed().mul_f64(total.saturating_sub(done) as f64 / done as f64);
+        if done <= self.earlier {
+            return format!("{} of {} {unit}", done / size, total / size);
+        }
+        let pace = self.started.elapsed().as_secs_f64() / (done - self.earlier) as f64;
+        let left = Duration::from_secs_f64((pace * total.saturating_sub(done) as f64).min(MAX_SECONDS_LEFT));
         match self.unit {
             Unit::Percent => format!("{done}%, {} left", HumanDuration(left)),
             _ => format!("{} of {} {unit}, {} left", done / size, total / size, HumanDuration(left)),

@@ -5,6 +5,7 @@
 use std::fmt::Write as _;
 use std::io::{self, IsTerminal, Write};
 use std::path::Path;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use console::{Color, style};
@@ -16,6 +17,17 @@ use crate::progress;
 static QUIET: AtomicBool = AtomicBool::new(false);
 static FAILED: AtomicBool = AtomicBool::new(false);
 static DIFFERS: AtomicBool = AtomicBool::new(false);
+static STAMP: OnceLock<fn(char) -> String> = OnceLock::new();
+
+/// Makes standard error a log, in which `stamp` starts each line of a note (`I`) or a warning (`W`).
+pub fn set_stamp(stamp: fn(char) -> String) {
+    STAMP.get_or_init(|| stamp);
+}
+
+/// Whether results that the log holds too would be seen twice.
+pub fn shows_log_beside_results() -> bool {
+    !is_quiet() && io::stdout().is_terminal() && io::stderr().is_terminal()
+}
 
 pub fn set_quiet(quiet: bool) {
     QUIET.store(quiet, Ordering::Relaxed);
@@ -98,19 +110,33 @@ fn paragraph(text: &str) -> String {
     text.lines().map(clean).collect::<Vec<_>>().join("\n    ")
 }
 
+fn remark(title: &str, colour: Color, level: char, text: &str) {
+    match STAMP.get() {
+        Some(stamp) => text.lines().for_each(|line| write_aside(&format!("{} {}", stamp(level), clean(line)))),
+        None => write_aside(&format!("{} {}", painted(title, colour), paragraph(text))),
+    }
+}
+
 pub fn note(text: impl AsRef<str>) {
     if !is_quiet() {
-        write_aside(&format!("{} {}", painted("note:", Color::Cyan), paragraph(text.as_ref())));
+        remark("note:", Color::Cyan, 'I', text.as_ref());
+    }
+}
+
+/// A line of the log whose two parts a tab separates.
+pub fn tabbed_note(left: &str, right: &str) {
+    if let Some(stamp) = STAMP.get().filter(|_| !is_quiet()) {
+        write_aside(&format!("{} {}\t{}", stamp('I'), clean(left), clean(right)));
     }
 }
 
 pub fn debug(text: &str) {
-    write_aside(&format!("{} {}", painted("debug:", Color::Blue), paragraph(text)));
+    remark("debug:", Color::Blue, 'I', text);
 }
 
 pub fn warning(text: &str) {
     if !is_quiet() {
-        write_aside(&format!("{} {}", painted("warning:", Color::Yellow), paragraph(text)));
+        remark("warning:", Color::Yellow, 'W', text);
     }
 }
 

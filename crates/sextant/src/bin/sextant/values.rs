@@ -29,6 +29,11 @@ pub fn probability(text: &str) -> Parsed<f32> {
     number(text).ok().filter(|value| (0.0..=1.0).contains(value)).ok_or_else(|| "give a number from 0 to 1".to_owned())
 }
 
+pub fn rate(text: &str) -> Parsed<f64> {
+    let is_usable = |rate: &f64| *rate > 0.0 && (*rate as f32).is_finite();
+    text.trim().parse().ok().filter(is_usable).ok_or_else(|| "give a number above 0, such as 0.01".to_owned())
+}
+
 /// One value for all channels, or one for each.
 #[derive(Clone)]
 pub struct Channels(pub Vec<f32>);
