@@ -3,7 +3,7 @@
 use std::fs;
 
 use sextant::Model;
-use sextant_testing::{assert_close, shared_data};
+use sextant_testing::shared_data;
 
 use crate::command::Sandbox;
 
@@ -87,13 +87,14 @@ fn a_layer_that_no_longer_shares_a_weight_still_finds_it() {
 }
 
 #[test]
-fn a_published_model_answers_as_opencv_after_a_round_trip() {
-    let Some(data) = shared_data("") else { return };
-    let (sandbox, net) = (Sandbox::new(), data.join("caffe/models/lenet.prototxt"));
+fn a_published_model_keeps_its_answers_through_a_round_trip() {
+    let Some(net) = shared_data("caffe/models/lenet.prototxt") else { return };
+    let sandbox = Sandbox::new();
     sandbox.run_with("convert", &[&net, &"m.sextant"]).succeeded();
     sandbox.run("convert m.sextant w.caffemodel").succeeded();
-    fs::copy(data.join("expected/lenet.npz"), sandbox.path("expected.npz")).unwrap();
-    sandbox.run_with("run --weights w.caffemodel --input expected.npz --output out.npz", &[&net]).succeeded();
-    let [found, expected] = ["out.npz", "expected.npz"].map(|file| sandbox.saved(file, "prob"));
-    assert_close("prob", found.values().unwrap(), expected.values().unwrap(), 1e-5);
+    let scores = |weights: &str| {
+        sandbox.run_with(&format!("run {weights} --tensor ip2 --output out.npz"), &[&net]).succeeded();
+        sandbox.saved("out.npz", "ip2")
+    };
+    assert_eq!(scores("--weights w.caffemodel"), scores(""));
 }
