@@ -64,7 +64,7 @@ impl Fitted {
         };
         let mut steps = self.transform.steps.clone();
         if self.transform.arrays == Arrays::InOrder {
-            steps.bgr = channels == 3 && (self.has_files || matches!(self.data.kind(), Kind::Lmdb | Kind::Hdf5));
+            steps.bgr = channels == 3 && (self.has_files || self.data.kind() == Kind::Lmdb);
         }
         // Arrays were brought to one size before they were stored, and a new picture must be too.
         if steps.resize.is_none() && (steps.crop.is_none() || !self.has_files || self.data.kind() == Kind::Lmdb) {
@@ -97,7 +97,8 @@ pub(super) fn nothing_readable(data: &Dataset, index: usize, cause: Error) -> Er
 }
 
 fn fit(shape: &[usize], usual: &[usize]) -> Result<()> {
-    if shape == usual {
+    // `==` calls `memcmp`, which with AVX-512 is very slow on the dangling pointer of an empty slice.
+    if shape.iter().eq(usual) {
         return Ok(());
     }
     Err(Error::shape(format!("the sample is {}, but others are {}", shape::text(shape), shape::text(usual)))
@@ -135,12 +136,8 @@ impl Recipe {
     /// Appends each field of a draw's sample to its buffer, or on failure to none.
     pub(super) fn append(&self, draw: u64, index: usize, slots: &mut [Slot], buffers: &mut [Vec<f32>]) -> Result<()> {
         let Fitted { data, transform, shapes, .. } = &self.fitted;
-        for (field, slot) in slots.iter_mut().enumerate() {
-            data.read(index, field, slot)?;
-            if field > 0 {
-                fit(&slot.shape, &shapes[field])?;
-            }
-        }
+        data.read_all(index, slots)?;
+        slots.iter().zip(shapes).skip(1).try_for_each(|(slot, usual)| fit(&slot.shape, usual))?;
         let start = buffers[0].len();
         let made = transform.append(&slots[0], self.training.then(|| self.order.chance(draw)), &mut buffers[0]);
         made.and_then(|shape| fit(shape.of(&slots[0]), &shapes[0])).inspect_err(|_| buffers[0].truncate(start))?;

@@ -152,13 +152,18 @@ impl Transform {
         }
         self.check_mean(channels)?;
         let ([columns, rows], area) = (&window, size.width * size.height);
+        let source = |channel: usize| if blue_first == steps.bgr { channel } else { channels - 1 - channel };
+        if let (Mean::Channels(means), None, false, [1.0]) = (&steps.mean, steps.crop, interleaved, &*steps.std) {
+            // The usual case for small pictures, where a batch must cost next to nothing, in one pass.
+            for (channel, &mean) in means.iter().cycle().take(channels).enumerate() {
+                let scale = steps.scale;
+                values.extend(stored[source(channel) * area..][..area].iter().map(|pixel| (pixel - mean) * scale));
+            }
+            return Ok((channels, window));
+        }
         let output = append_mean(&steps.mean, &window, channels, values)?;
         for (channel, plane) in output.chunks_exact_mut(columns.kept.len() * rows.kept.len()).enumerate() {
-            let source = if blue_first == steps.bgr { channel } else { channels - 1 - channel };
-            if plane.len() == area && !interleaved {
-                normalize(plane, stored[source * area..][..area].iter().copied(), steps, channel);
-                continue;
-            }
+            let source = source(channel);
             for (row, line) in rows.kept.clone().zip(plane.chunks_exact_mut(columns.kept.len())) {
                 let at = row * size.width + columns.kept.start;
                 if interleaved {

@@ -9,6 +9,9 @@ use super::bytes::Bytes;
 use super::element::Element;
 use super::{Contents, Field, Kind, Place, Slot, Store};
 
+/// A field up to this size is kept in memory, which saves a system call for each label.
+const SMALL_FIELD: u64 = 512 << 10;
+
 /// The size of an array whose elements have `item` bytes, or the largest number.
 pub(super) fn byte_len(shape: &[usize], item: usize) -> u64 {
     shape.iter().fold(item as u64, |len, &extent| len.saturating_mul(extent as u64))
@@ -53,8 +56,18 @@ struct Part {
 }
 
 impl Part {
-    fn rows(&self) -> Result<&Rows> {
-        let opened = self.rows.get_or_init(&self.open).as_ref();
+    /// `keep` gives the size of the rows if they are to be read into memory.
+    fn rows(&self, keep: impl FnOnce(Element) -> Option<usize>) -> Result<&Rows> {
+        let open = || match (self.open)()? {
+            Rows::Stored { bytes, start, element } => Ok(match keep(element) {
+                Some(len) => {
+                    Rows::Stored { bytes: Arc::new(Bytes::Memory(bytes.read_vec(start, len)?)), start: 0, element }
+                }
+                None => Rows::Stored { bytes, start, element },
+            }),
+            rows => Ok(rows),
+        };
+        let opened = self.rows.get_or_init(open).as_ref();
         opened.map_err(|error| self.file.iter().fold(error.clone(), |error, file| error.in_file(file)))
     }
 }
@@ -85,6 +98,13 @@ impl Column {
         Ok(Self { field: Field { name: name.to_owned(), shape: sample.to_vec() }, len, parts: vec![part] })
     }
 
+    fn rows<'c>(&self, part: &'c Part) -> Result<&'c Rows> {
+        part.rows(|element| {
+            let len = byte_len(&self.field.shape, element.bytes).saturating_mul(self.len as u64);
+            (self.parts.len() == 1 && len <= SMALL_FIELD).then_some(len as usize)
+        })
+    }
+
     fn part(&self, index: usize) -> &Part {
         &self.parts[self.parts.partition_point(|part| part.first <= index) - 1]
     }
@@ -105,13 +125,14 @@ impl Column {
         Ok(())
     }
 
-    /// Adds the samples of a column of one file to `copy`, and lets go of that file. They are then read from `finished`.
+    /// Adds the samples of a column of one file to `copy`, and lets go of that file. They are then read from
+    /// `finished`.
     pub(super) fn move_into(
         &mut self,
         copy: &mut super::bytes::Spill,
         finished: &Arc<OnceLock<Arc<Bytes>>>,
     ) -> Result<()> {
-        let Rows::Stored { bytes, start, element } = self.parts[0].rows()? else { return Ok(()) };
+        let Rows::Stored { bytes, start, element } = self.parts[0].rows(|_| None)? else { return Ok(()) };
         let (moved, element, finished) = (copy.len(), *element, finished.clone());
         let len = byte_len(&self.field.shape, element.bytes) * self.len as u64;
         for at in (0..len).step_by(super::bytes::BLOCK_BYTES) {
@@ -130,12 +151,12 @@ impl Store for Vec<Column> {
     }
 
     fn ready(&self, field: usize) -> Result<()> {
-        self[field].parts.iter().try_for_each(|part| part.rows().map(drop))
+        self[field].parts.iter().try_for_each(|part| self[field].rows(part).map(drop))
     }
 
     fn read(&self, index: usize, field: usize, slot: &mut Slot) -> Result<()> {
         let part = self[field].part(index);
-        part.rows()?.read(index - part.first, &self[field].field.shape, slot)
+        self[field].rows(part)?.read(index - part.first, &self[field].field.shape, slot)
     }
 
     fn place(&self, index: usize, field: usize) -> Place {

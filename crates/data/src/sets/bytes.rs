@@ -13,7 +13,7 @@ use sextant_graph::{Error, ErrorKind, Result, limits};
 
 use super::malformed;
 
-/// Up to this many bytes stay in memory, which saves a system call for each label.
+/// Up to this many bytes stay in memory, and so many are read ahead.
 const SMALL: usize = 64 << 10;
 
 /// How much of an array is rearranged at once.

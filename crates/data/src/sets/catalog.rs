@@ -1,9 +1,11 @@
 //! An index with one entry for each sample, kept out of memory, for the kinds whose samples vary in length.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::path::Path;
 
 use sextant_graph::{Error, ErrorKind, Location, Result};
+use unicode_normalization::{UnicodeNormalization, is_nfc};
 
 use super::bytes::{Bytes, Spill, Window};
 use super::{Slot, malformed};
@@ -114,13 +116,14 @@ impl Labeller {
     /// `number` is what the text means, if it is one.
     pub(super) fn add(&mut self, text: &str, number: Option<f32>, line: Option<usize>) -> Result<Label> {
         *(if number.is_some() { &mut self.numbers } else { &mut self.words }) += 1;
-        let name = match (self.names.get(text), self.names.len()) {
+        let text = class_name(text);
+        let name = match (self.names.get(&*text), self.names.len()) {
             (Some(&(name, _)), _) => name,
             (None, MAX_NUMBERS_AS_NAMES..) if number.is_some() => NO_NAME,
             (None, MAX_NAMES..) => {
                 return Err(Error::new(ErrorKind::Limit, format!("the labels name over {MAX_NAMES} classes")));
             }
-            (None, next) => self.names.entry(text.to_owned()).or_insert((next as u32, line)).0,
+            (None, next) => self.names.entry(text.into_owned()).or_insert((next as u32, line)).0,
         };
         Ok(Label { number: number.unwrap_or(f32::NAN), name })
     }
@@ -138,12 +141,30 @@ impl Labeller {
         if self.words <= self.numbers && !all_known {
             return Ok(Labels::default());
         }
+        warn_of_twins(file, &sorted);
         let mut of_name = vec![0.0; sorted.len()];
         for (name, &(order, line)) in &self.names {
             let unknown = || unknown_class(name, classes).at(Location { file: file.to_owned(), line });
             of_name[order as usize] = *numbering.get(name).ok_or_else(unknown)? as f32;
         }
         Ok(Labels { classes: Some(classes.to_vec()), of_name })
+    }
+}
+
+/// A Mac spells the accents in a folder's name otherwise than a keyboard does.
+pub(super) fn class_name(text: &str) -> Cow<'_, str> {
+    if is_nfc(text) { Cow::Borrowed(text) } else { Cow::Owned(text.nfc().collect()) }
+}
+
+/// `Cat` and `cat.` are likely slips, but `A` and `a` are not, so they stay apart.
+fn warn_of_twins(file: &Path, classes: &[String]) {
+    let mut seen = BTreeMap::new();
+    let twins = classes.iter().filter(|name| name.chars().count() > 2).find_map(|name| {
+        let plain = name.nfkc().collect::<String>().to_lowercase().trim_end_matches('.').to_owned();
+        Some((seen.insert(plain, name)?, name))
+    });
+    if let Some((one, other)) = twins {
+        tracing::warn!("{}: `{one}` and `{other}` are taken as two classes", file.display());
     }
 }
 

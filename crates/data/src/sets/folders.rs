@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use sextant_graph::{Error, Result};
 
 use super::bytes::Window;
-use super::catalog::{Catalog, Label, Labels, Writer, unknown_class};
+use super::catalog::{Catalog, Label, Labels, Writer, class_name, unknown_class};
 use super::pictures::Pictures;
 use super::{Contents, Kind, Options};
 use crate::decode::is_image;
@@ -32,7 +32,7 @@ pub(super) fn open(root: &Path, options: &Options) -> Result<Contents> {
 
     let (mut writer, mut names) = (Writer::default(), Vec::new());
     for folder in &folders {
-        let (name, mut sorter) = (folder.to_string_lossy(), Sorter::default());
+        let (name, mut sorter) = (class_name(&folder.to_string_lossy()).into_owned(), Sorter::default());
         gather(root, Path::new(folder), &mut sorter)?;
         if sorter.count == 0 {
             tracing::warn!("{} holds no pictures", root.join(folder).display());
@@ -44,7 +44,7 @@ pub(super) fn open(root: &Path, options: &Options) -> Result<Contents> {
             None => names.len(),
         };
         sorter.drain(|path| writer.push(0, Label::number(class as f32), Ok(path)))?;
-        names.push(name.into_owned());
+        names.push(name);
     }
     if names.is_empty() {
         let what = if loose { "pictures, but no sub-folders that give their classes" } else { "no pictures" };

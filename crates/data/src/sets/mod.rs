@@ -16,6 +16,7 @@ mod list;
 mod lmdb;
 mod names;
 mod npz;
+mod part;
 mod pictures;
 mod table;
 mod text;
@@ -127,15 +128,22 @@ pub(crate) struct Slot {
     pub(crate) shape: Vec<usize>,
     pub(crate) values: Vec<f32>,
     window: bytes::Window,
-    /// Over a catalog's entries.
-    entries: bytes::Window,
+    record: Record,
+}
+
+/// Windows on a catalog, which pass from field to field so that a sample is read once.
+#[derive(Default)]
+struct Record {
+    entry: bytes::Window,
+    payload: bytes::Window,
 }
 
 impl Slot {
     /// Empties the slot for an array of this shape.
     fn begin(&mut self, shape: &[usize]) -> &mut Vec<f32> {
         self.image = None;
-        shape.clone_into(&mut self.shape);
+        self.shape.clear();
+        self.shape.extend(shape.iter().copied());
         self.values.clear();
         &mut self.values
     }
@@ -149,6 +157,11 @@ trait Store: Send + Sync {
     /// Does what must be done once before the field is read, such as unpacking it.
     fn ready(&self, _field: usize) -> Result<()> {
         Ok(())
+    }
+
+    /// The names of a table's columns of data, if it has a header.
+    fn columns(&self) -> &[String] {
+        &[]
     }
 
     /// Above 1 where looking at every label would take too long.
@@ -273,14 +286,25 @@ impl Dataset {
         Ok(set)
     }
 
+    /// Fails if this is a table that has the columns of `training` in another order.
+    pub fn check_columns(&self, training: &Self) -> Result<()> {
+        let (own, trained) = (self.store().columns(), training.store().columns());
+        let Some((name, other)) = own.iter().zip(trained).find(|(name, other)| name != other && trained.contains(name))
+        else {
+            return Ok(());
+        };
+        let error = Error::invalid(format!("the column `{name}` stands where the training data has `{other}`"));
+        Err(self.locate(error.with_help("put the columns of both tables in the same order")))
+    }
+
     /// Where a sample is.
     pub fn place(&self, index: usize) -> Place {
         self.store().place(index.min(self.len() - 1), self.stored[0])
     }
 
     /// Shows `check` this field of every sample, in order, and gives its first error the sample's place. No picture is
-    /// decoded for a label. What cannot be read is passed over, for the loader to name. Of an LMDB of over a gigabyte, an
-    /// evenly spread part is shown.
+    /// decoded for a label. What cannot be read is passed over, for the loader to name. Of an LMDB of over a gigabyte,
+    /// an evenly spread part is shown.
     pub fn visit(&self, field: usize, mut check: impl FnMut(&[f32]) -> Result<()>) -> Result<()> {
         self.field(field)?;
         let (stored, mut slot) = (self.stored[field], Slot::default());
@@ -331,10 +355,23 @@ impl Dataset {
     pub(crate) fn read(&self, index: usize, field: usize, slot: &mut Slot) -> Result<()> {
         let stored = self.stored[field];
         self.store().read(index, stored, slot)?;
-        if slot.image.is_none() && slot.shape == self.shared.contents.fields[stored].shape {
+        if slot.image.is_none() && slot.shape.iter().eq(&self.shared.contents.fields[stored].shape) {
             slot.shape.clone_from(&self.fields[field].shape);
         }
         Ok(())
+    }
+
+    /// Reads each field into its slot.
+    pub(crate) fn read_all(&self, index: usize, slots: &mut [Slot]) -> Result<()> {
+        let mut record = std::mem::take(&mut slots[0].record);
+        let outcome = slots.iter_mut().enumerate().try_for_each(|(field, slot)| {
+            std::mem::swap(&mut slot.record, &mut record);
+            let outcome = self.read(index, field, slot);
+            std::mem::swap(&mut slot.record, &mut record);
+            outcome
+        });
+        slots[0].record = record;
+        outcome
     }
 
     pub(crate) fn locate(&self, error: Error) -> Error {

@@ -24,8 +24,8 @@ impl Pictures {
     }
 
     fn path(&self, index: usize, slot: &mut Slot) -> Result<PathBuf> {
-        let entry = self.catalog.entry(index, &mut slot.entries)?;
-        Ok(self.base.join(from_bytes(self.catalog.payload(entry, &mut slot.window)?)))
+        let entry = self.catalog.entry(index, &mut slot.record.entry)?;
+        Ok(self.base.join(from_bytes(self.catalog.payload(entry, &mut slot.record.payload)?)))
     }
 }
 
@@ -36,7 +36,7 @@ impl Store for Pictures {
 
     fn read(&self, index: usize, field: usize, slot: &mut Slot) -> Result<()> {
         if field > 0 {
-            return self.labels.read(self.catalog.entry(index, &mut slot.entries)?.label, slot);
+            return self.labels.read(self.catalog.entry(index, &mut slot.record.entry)?.label, slot);
         }
         slot.begin(&[]);
         slot.image = Some(Image::open(&self.path(index, slot)?)?);

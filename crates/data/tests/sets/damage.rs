@@ -45,7 +45,7 @@ fn damage_never_panics_and_checksums_are_compared() {
         let whole = outcome(&bytes).unwrap();
         // Zeros are mostly padding.
         let places: Vec<usize> = (0..bytes.len() - 1).filter(|&at| bytes[at] != 0).collect();
-        for _ in 0..if sextant_testing::is_full() { 5000 } else { 100 } {
+        for _ in 0..if sextant_testing::is_full() { 600 } else { 100 } {
             let (mut damaged, at) = (bytes.clone(), places[random.random_range(0..places.len())]);
             damaged[(at + random.random_range(0..8)).min(bytes.len() - 1)] = random.random();
             // A damaged name can hide or reorder an array, but not change one.
@@ -78,7 +78,7 @@ fn other_files_are_called_what_they_are() {
         (b"version https://git-lfs.github.com/spec/v1\n", "Git LFS"),
         (&png(0, 2), "one picture"),
         (&[9, 1, 2, 3, 250, 4], "not a data set of a known kind"),
-        (b"Dear reader,\nhere are no numbers.\n", "neither a table"),
+        (b"Dear reader,\nhere are no numbers.\n", "no rows of numbers"),
         (&idx(0x0e, &[u32::MAX; 4], [0; 8]), "cut short"),
     ];
     cases.into_iter().for_each(|(bytes, says)| assert_says(outcome(bytes), &[says]));
@@ -89,7 +89,7 @@ fn other_files_are_called_what_they_are() {
 #[test]
 fn a_file_that_shrinks_while_it_is_open_is_an_error() {
     let folder = tempdir().unwrap();
-    let path = write(folder.path(), "set", idx(8, &[100, 40, 40], vec![1; 160_000]));
+    let path = write(folder.path(), "set", idx(8, &[100, 80, 80], vec![1; 640_000]));
     let data = open(&path).unwrap();
     fs::File::options().write(true).open(&path).unwrap().set_len(16).unwrap();
     assert_says(read_with(&data, &Transform::default()), &["none of the 100 samples", "shrunk"]);

@@ -67,6 +67,7 @@ fn each_way_of_writing_a_list_gives_the_same_samples() {
         "\u{feff}# pictures\r\nin\\a 1.png\t1\r\n\r\nin\\b, c.png\t0 \r\nin\\plain\t2",
         "file,label\n\"in/a 1.png\",1\n\"in/b, c.png\",\"0\"\nin/plain,2,\n,\n",
         "in/a 1.png;red fox\nin/b, c.png;cat\nin/plain;zebra\n",
+        "class,id,file\n1,7,in/a 1.png\n0,8,\"in/b, c.png\"\n2,9,in/plain\n",
         &absolute,
     ];
     let expected = (vec![0.0, 1.0, 2.0], vec![1.0, 0.0, 2.0]);
@@ -84,9 +85,9 @@ fn each_way_of_writing_a_list_gives_the_same_samples() {
 #[test]
 fn bad_lines_of_a_list_are_skipped() {
     let folder = tempdir().unwrap();
-    put(folder.path(), &["a.png", "b.png"]);
+    put(folder.path(), &["a.png", "é.png"]);
     write(folder.path(), "cut.png", &png(0, 1)[..40]);
-    let text = "lost.png 0\na.png 3\ncut.png 0\na.png\na.png 1 0\na.png x\nb.png 4\n";
+    let text = "lost.png 0\na.png 3\ncut.png 0\na.png\na.png 1 0\na.png x\ne\u{301}.png 4\n";
     let data = open(&write(folder.path(), "list", text)).unwrap();
     assert_eq!((shades(&data), data.skipped()), ((vec![0.0, 1.0], vec![3.0, 4.0]), 5));
 }

@@ -67,8 +67,15 @@ fn a_test_table_takes_the_classes_of_training() {
     let train = table(b"1,dog\n2,cat\n3,\xe9meu\n").unwrap();
     assert_eq!(train.classes().unwrap(), ["cat", "dog", "émeu"]);
     let options = Options { classes: train.classes().map(<[_]>::to_vec), ..Options::default() };
-    assert_eq!(read(&table_with("1,émeu\n2,dog\n", &options).unwrap())[1], [2.0, 1.0]);
+    assert_eq!(read(&table_with("1,e\u{301}meu\n2,dog\n", &options).unwrap())[1], [2.0, 1.0]);
     assert_says(table_with("1,dog\n\n2,fox\n", &options), &["table.csv:3", "`fox`", "cat, dog"]);
+}
+
+#[test]
+fn a_test_table_must_keep_the_order_of_columns() {
+    let check = |text: &str| table(text)?.check_columns(&table("a,b,label\n1,2,0\n")?);
+    assert!(check("label,a,b\n0,1,2\n").is_ok() && check("1,2,0\n").is_ok());
+    assert_says(check("b,a,label\n2,1,0\n"), &["table.csv", "`b` stands where the training data has `a`"]);
 }
 
 #[test]

@@ -66,7 +66,8 @@ impl File {
     pub(super) fn open(bytes: &Arc<Bytes>) -> Result<Self> {
         let root = Arc::new(AtomicU64::new(UNWATCHED));
         let parsed = hdf5_pure::File::from_source(Reader { bytes: bytes.clone(), root: root.clone() });
-        Ok(Self { bytes: bytes.clone(), parsed: parsed.map_err(damaged)?, root })
+        let parsed = parsed.map_err(damaged)?;
+        bytes.require(0, parsed.superblock().eof_address).map(|()| Self { bytes: bytes.clone(), parsed, root })
     }
 
     /// Visits the chunks in the order of their corners, or none where their index cannot be listed.

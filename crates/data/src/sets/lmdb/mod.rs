@@ -43,8 +43,8 @@ impl Store for Database {
 
     fn read(&self, index: usize, field: usize, slot: &mut Slot) -> Result<()> {
         slot.begin(&[]);
-        let entry = self.catalog.entry(index, &mut slot.entries)?;
-        let datum = Datum::parse(self.catalog.payload(entry, &mut slot.window)?, &mut slot.values)?;
+        let entry = self.catalog.entry(index, &mut slot.record.entry)?;
+        let datum = Datum::parse(self.catalog.payload(entry, &mut slot.record.payload)?, &mut slot.values)?;
         if field > 0 {
             slot.values.clear();
             slot.values.push(datum.label as f32);

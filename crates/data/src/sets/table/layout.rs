@@ -13,7 +13,7 @@ use crate::sets::malformed;
 const DELIMITERS: [u8; 5] = *b"\t;|, ";
 const SAMPLE_ROWS: usize = 100;
 const SAMPLE_CELLS: usize = 50_000;
-const LABEL_NAMES: [&str; 5] = ["label", "labels", "class", "target", "y"];
+pub(in crate::sets) const LABEL_NAMES: [&str; 5] = ["label", "labels", "class", "target", "y"];
 
 /// The names of a first column that only numbers the rows. pandas and R leave it without one.
 const INDEX_NAMES: [&str; 4] = ["", "unnamed: 0", "id", "index"];
@@ -63,7 +63,7 @@ impl Sample {
     }
 
     fn is_word(&self, cell: &str) -> bool {
-        !is_missing(cell) && self.decimal.value(cell).is_none()
+        !is_missing(cell) && Decimal::Point.value(cell).or(Decimal::Comma.value(cell)).is_none()
     }
 
     /// The rows that look like samples.
@@ -116,7 +116,7 @@ impl Layout {
         };
         let is_title = |row: &Row| row.filled() * 2 <= *width && sample.is_word(row.cell(0));
         let Some(first) = rows.iter().position(|row| !is_heading(row) && !is_title(row)) else {
-            return Err(malformed("this text is neither a table of numbers nor a list of pictures or HDF5 files"));
+            return Err(malformed("the text has no rows of numbers, and lists no pictures or HDF5 files"));
         };
         let names = header(&rows[..first], *width);
         let start = rows[first].line;
@@ -177,8 +177,9 @@ impl Layout {
         };
         // Rows of pixels, as MNIST is often given, start with the label and end with an empty corner.
         let end = if columns.len() > 64 && varies(first) && !varies(last) { first } else { last };
-        // Beside a column of names, `y` is a coordinate.
-        let found = LABEL_NAMES[..4].iter().find_map(named).or_else(text).or_else(|| named(&"y"));
+        // Beside `x` and a column of names, `y` is a coordinate.
+        let is_coordinate = named(&"x").is_some() && text().is_some();
+        let found = LABEL_NAMES.iter().filter(|&&name| name != "y" || !is_coordinate).find_map(named).or_else(text);
         found.or_else(|| {
             tracing::info!("the labels are taken from {}", self.column_name(end));
             Some(end)
@@ -193,6 +194,12 @@ impl Layout {
     pub(super) fn not_a_number(&self, row: &Row, column: usize) -> String {
         match row.cell(column) {
             "" => format!("{} is empty", self.column_name(column)),
+            cell if Decimal::Point.parse(cell).or(Decimal::Comma.parse(cell)).is_some() => {
+                format!(
+                    "{} holds `{cell}`, whose decimal mark is unclear or unlike the others",
+                    self.column_name(column)
+                )
+            }
             cell => format!("{} holds `{cell:.40}`, which is not a number", self.column_name(column)),
         }
     }

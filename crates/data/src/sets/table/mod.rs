@@ -6,19 +6,23 @@ mod rows;
 
 use std::path::{Path, PathBuf};
 
-use sextant_graph::{Location, Result};
+use sextant_graph::{Error, Location, Result};
 
 use super::bytes::{Bytes, Window};
 use super::catalog::{Catalog, Label, Labeller, Labels, Writer};
 use super::{Contents, Field, Kind, Options, Place, Slot, Store, malformed};
 use layout::{Layout, is_comment};
-use rows::{Row, Rows};
+pub(super) use {
+    layout::LABEL_NAMES,
+    rows::{Row, Rows},
+};
 
 struct Table {
     path: PathBuf,
     /// Its payloads are the numbers of a row, as `f32`.
     catalog: Catalog,
     labels: Labels,
+    columns: Vec<String>,
 }
 
 pub(super) fn open(path: &Path, bytes: &Bytes, options: &Options) -> Result<Contents> {
@@ -32,8 +36,7 @@ pub(super) fn open(path: &Path, bytes: &Bytes, options: &Options) -> Result<Cont
             continue;
         }
         if row.is_broken {
-            let at = Location { file: path.to_owned(), line: Some(row.line) };
-            return Err(malformed("a quote is not closed on its line").at(at));
+            return Err(unclosed_quote(path, row.line));
         }
         if let Err(fault) = features(&layout, &row, &mut values) {
             writer.push(row.line, Label::MISSING, Err(&fault))?;
@@ -50,8 +53,14 @@ pub(super) fn open(path: &Path, bytes: &Bytes, options: &Options) -> Result<Cont
     let mut fields = Field::data_and_label(vec![layout.features.len()]);
     fields.truncate(1 + usize::from(layout.label.is_some()));
     let classes = labels.classes.clone();
-    let store = Box::new(Table { path: path.to_owned(), catalog: writer.finish()?, labels });
+    let columns = layout.features.iter().filter_map(|&column| layout.names.get(column).cloned()).collect();
+    let store = Box::new(Table { path: path.to_owned(), catalog: writer.finish()?, labels, columns });
     Ok(Contents { kind: Kind::Csv, store, fields, classes })
+}
+
+/// It would swallow the rows after it.
+pub(super) fn unclosed_quote(file: &Path, line: usize) -> Error {
+    malformed("a quote is not closed on its line").at(Location { file: file.to_owned(), line: Some(line) })
 }
 
 fn features(layout: &Layout, row: &Row, values: &mut Vec<u8>) -> Result<(), String> {
@@ -67,17 +76,21 @@ fn features(layout: &Layout, row: &Row, values: &mut Vec<u8>) -> Result<(), Stri
 }
 
 impl Store for Table {
+    fn columns(&self) -> &[String] {
+        &self.columns
+    }
+
     fn len(&self, _field: usize) -> usize {
         self.catalog.len()
     }
 
     fn read(&self, index: usize, field: usize, slot: &mut Slot) -> Result<()> {
-        let entry = self.catalog.entry(index, &mut slot.entries)?;
+        let entry = self.catalog.entry(index, &mut slot.record.entry)?;
         if field > 0 {
             return self.labels.read(entry.label, slot);
         }
         slot.begin(&[entry.len as usize / size_of::<f32>()]);
-        let (stored, _) = self.catalog.payload(entry, &mut slot.window)?.as_chunks();
+        let (stored, _) = self.catalog.payload(entry, &mut slot.record.payload)?.as_chunks();
         slot.values.extend(stored.iter().copied().map(f32::from_ne_bytes));
         Ok(())
     }
