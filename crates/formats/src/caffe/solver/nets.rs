@@ -76,7 +76,8 @@ pub fn read(text: &mut Message<'_>, training: &Selection) -> Result<(Net, Vec<Te
 fn build(field: &Field<'_>, usual: &Selection, state: Option<&Field<'_>>) -> Result<Net> {
     let state = state.map(Field::message).transpose()?;
     let select = |net: &Message<'_>| {
-        let phase = state.map(Phase::of).transpose()?.flatten().or(net.block("state", Phase::of)?).unwrap_or(usual.phase);
+        let phase =
+            state.map(Phase::of).transpose()?.flatten().or(net.block("state", Phase::of)?).unwrap_or(usual.phase);
         let own = Selection { phase, ..usual.clone() };
         let selection = state.map_or(Ok(own.clone()), |state| own.over(state))?;
         net::build(net, &selection, Purpose::Training { solver: Some(field.place.file) })

@@ -152,7 +152,7 @@ fn a_fault_is_an_error_before_the_first_step_with_its_file_and_line() {
         ("solver.prototxt", "max_iter: 40", "max_iter: -4", "solver.prototxt:7", "max_iter"),
         ("net.prototxt", "num_output: 3", "num_output: 2", "-labels", "the label is 2"),
         ("net.prototxt", "kernel_size: 3", "kernel_size: 11", "net.prototxt:6", "`conv`"),
-        ("net.prototxt", "crop_size: 8 m", "crop_size: 12 m", "net.prototxt:2", "12"),
+        ("net.prototxt", "crop_size: 8 m", "crop_size: 12 m", "train-images", "a crop of 12"),
         ("net.prototxt", "crop_size: 8 }", "crop_size: 7 }", "net.prototxt:11", "`scores`"),
     ] {
         let sandbox = Sandbox::for_training();

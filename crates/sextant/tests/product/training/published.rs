@@ -45,6 +45,14 @@ fn cifar_nin_and_squeezenet_take_steps() {
 }
 
 #[test]
+fn a_detector_is_timed_forward_only() {
+    let Some(model) = shared_data("caffe/models/wechat_qr_detect.prototxt") else { return };
+    let outcome = Sandbox::new().run_with("caffe time -iterations 1 --json -model", &[&model]);
+    let report = outcome.failed(0, "only the forward pass").json();
+    assert!(report["forward_ms"].as_f64().unwrap() > 0.0 && report["backward_ms"] == 0.0, "{report}");
+}
+
+#[test]
 fn caffes_own_lenet_scores_what_opencv_gives() {
     let (Some(model), Some(digits)) = (shared_data("caffe/models/lenet.prototxt"), shared_data("mnist")) else {
         return;

@@ -21,8 +21,8 @@ pub fn general(value: f64) -> String {
 mod tests {
     #[test]
     fn numbers_are_those_of_printf() {
-        let values = [0.0, 0.01, 0.009925653, 1e-4, 1.5e-5, -2.3025851, 100000.0, 999999.5, f64::NAN, f64::INFINITY];
-        let printed = "0 0.01 0.00992565 0.0001 1.5e-05 -2.30259 100000 1e+06 nan inf";
+        let values = [0.0, 0.01, 0.009925653, 1e-4, 1.5e-5, -2.7025851, 100000.0, 999999.5, f64::NAN, f64::INFINITY];
+        let printed = "0 0.01 0.00992565 0.0001 1.5e-05 -2.70259 100000 1e+06 nan inf";
         assert_eq!(values.map(super::general).join(" "), printed);
     }
 }

@@ -6,16 +6,18 @@ use std::time::Instant;
 use serde_json::{Value, json};
 use sextant::{Device, internal};
 use sextant_formats::caffe::Net;
-use sextant_graph::{ErrorKind, Model, Result, Tensor, TensorId};
+use sextant_graph::{ErrorKind, Model, Result, Tensor};
 use sextant_runtime::{Instance, Timing};
 use sextant_train::{Decay, Learner, Method, Setup, Solver, Tick};
 
 use super::numbers::general;
 use crate::options::Globals;
 use crate::table::{self, Align};
-use crate::{bench_step, terminal};
+use crate::{arrays, bench_step, terminal};
 
 struct Measured {
+    /// With its weights.
+    model: Arc<Model>,
     timing: Timing,
     /// How many of the timing's steps are the forward pass.
     forward_steps: usize,
@@ -23,15 +25,16 @@ struct Measured {
     total_ms: f64,
 }
 
-type Inputs = [(TensorId, Tensor)];
-
 fn total_ms(work: impl FnOnce() -> Result<()>) -> Result<f64> {
     let start = Instant::now();
     work().map(|()| start.elapsed().as_secs_f64() * 1e3)
 }
 
-fn both_ways(model: &Arc<Model>, inputs: &Inputs, device: &Device, iterations: u64, seed: u64) -> Result<Measured> {
-    let shapes = inputs.iter().map(|(_, tensor)| tensor.shape().to_vec()).collect();
+fn both_ways(mut model: Model, device: &Device, iterations: u64, seed: u64) -> Result<Measured> {
+    let shapes = model.default_shapes()?;
+    model.initialize_missing(&shapes, seed)?;
+    ensure_loss(&mut model);
+    let (inputs, model) = (bench_step::noise(&model, &shapes, seed)?, Arc::new(model));
     let solver = Solver { method: Method::Sgd, decay: Decay::L2(0.0), clip: None, batches: 1 };
     let setup = Setup { solver, shapes, reported: Vec::new(), averaged: 1, seed };
     let mut learner = Learner::new(model.clone(), internal::target(device).fork(), setup)?;
@@ -45,14 +48,17 @@ fn both_ways(model: &Arc<Model>, inputs: &Inputs, device: &Device, iterations: u
         // Reading a figure waits for the device.
         learner.figures().map(drop)
     })?;
-    Ok(Measured { timing, forward_steps: learner.forward_steps(), total_ms })
+    Ok(Measured { model, timing, forward_steps: learner.forward_steps(), total_ms })
 }
 
-fn forward_only(model: &Arc<Model>, inputs: &Inputs, device: &Device, iterations: u64) -> Result<Measured> {
+fn forward_only(mut model: Model, device: &Device, iterations: u64, seed: u64) -> Result<Measured> {
+    model.randomize_weights(seed)?;
+    let inputs = bench_step::noise(&model, &model.default_shapes()?, seed);
+    let (inputs, model) = (inputs.or_else(|_| arrays::random_inputs(&model, seed))?, Arc::new(model));
     let instance = Instance::new(model.clone(), internal::target(device).fork());
-    let timing = instance.bench(inputs, true)?;
-    let total_ms = total_ms(|| (0..iterations).try_for_each(|_| instance.run(inputs, &model.outputs).map(drop)))?;
-    Ok(Measured { forward_steps: timing.steps.len(), timing, total_ms })
+    let timing = instance.bench(&inputs, true)?;
+    let total_ms = total_ms(|| (0..iterations).try_for_each(|_| instance.run(&inputs, &model.outputs).map(drop)))?;
+    Ok(Measured { model, forward_steps: timing.steps.len(), timing, total_ms })
 }
 
 /// The backward pass of a network that has no loss starts from the sum of its outputs.
@@ -81,23 +87,19 @@ fn by_layer(model: &Model, measured: &Measured) -> Vec<[f64; 2]> {
 }
 
 /// The net's inputs must have their shapes.
-pub fn execute(Net { mut model, data, .. }: Net, device: &Device, iterations: u64, globals: &Globals) -> Result<()> {
-    let shapes = model.default_shapes()?;
-    model.initialize_missing(&shapes, globals.seed())?;
-    ensure_loss(&mut model);
-    let (inputs, model) = (bench_step::noise(&model, &shapes, globals.seed())?, Arc::new(model));
+pub fn execute(Net { model, data, .. }: Net, device: &Device, iterations: u64, globals: &Globals) -> Result<()> {
     terminal::note("*** Benchmark begins ***");
     terminal::note(format!("Testing for {iterations} iterations."));
-    let measured = match both_ways(&model, &inputs, device, iterations, globals.seed()) {
+    let measured = match both_ways(model.clone(), device, iterations, globals.seed()) {
         Err(error) if !matches!(error.kind(), ErrorKind::Device | ErrorKind::Memory) => {
-            let measured = forward_only(&model, &inputs, device, iterations)?;
+            let measured = forward_only(model.clone(), device, iterations, globals.seed())?;
             terminal::warning(&format!("only the forward pass is timed: {}", error.message()));
             measured
         }
         measured => measured?,
     };
 
-    let times = by_layer(&model, &measured);
+    let times = by_layer(&measured.model, &measured);
     let [forward, backward] = [0, 1].map(|way| times.iter().map(|time| time[way]).sum::<f64>());
     let sources = data.iter().filter(|layer| layer.batch_size.is_some()).map(|layer| (&*layer.name, [0.0; 2]));
     let rows: Vec<_> = sources.chain(model.layers.iter().map(|layer| &*layer.name).zip(times)).collect();
