@@ -23,11 +23,14 @@ const MOST_VALUES: usize = 1 << 24;
 /// The odds, as a logarithm, that the head gives a typical sample's own class against all others.
 const CONFIDENCE: f32 = 2.5;
 
-/// Mirroring is harmless if it costs the nearest-mean classifier less than this share of the samples.
-const MIRROR_COST: f32 = 0.06;
+/// By about how much one of Adam's steps may move a new head's scores.
+const HEAD_STEP: f64 = 0.7;
+
+/// Mirroring is harmless if it changes the nearest-mean classifier's answer for less than this share of the samples.
+const MIRROR_CHANGES: f32 = 0.08;
 
 /// What a head reads, for some samples.
-pub struct Features {
+struct Features {
     /// A row for each sample. A convolution's are averaged over the picture.
     rows: Vec<Vec<f32>>,
     labels: Vec<usize>,
@@ -36,7 +39,7 @@ pub struct Features {
 /// What was seen through the body.
 pub struct Survey {
     /// For each head.
-    pub features: Vec<Features>,
+    features: Vec<Features>,
     /// What the main head reads when the pictures are mirrored, if that was asked for.
     mirrored: Option<Features>,
 }
@@ -77,7 +80,22 @@ impl Survey {
     pub fn allows_mirroring(&self, classes: usize) -> Result<bool> {
         let (Some(plain), Some(mirrored)) = (self.features.last(), &self.mirrored) else { return Ok(false) };
         let nearest = plain.nearest_mean(classes)?;
-        Ok(nearest.accuracy(mirrored) > nearest.accuracy(plain) - MIRROR_COST)
+        let pairs = plain.rows.iter().zip(&mirrored.rows).take(2 * FEWEST);
+        let changes = pairs.clone().filter(|(plain, mirrored)| nearest.best(plain) != nearest.best(mirrored)).count();
+        Ok((changes as f32) < MIRROR_CHANGES * pairs.len() as f32)
+    }
+
+    /// Gives each head its first weights, and its factor on the body's `rate`.
+    pub fn start_heads(&self, model: &mut Model, heads: &[Head], rate: f64) -> Result<()> {
+        for (head, features) in heads.iter().zip(&self.features) {
+            features.start(model, head)?;
+            // A power of two, so that rounding on another device does not change it.
+            head.hasten(
+                model,
+                (HEAD_STEP / features.leverage() / rate).clamp(0.01, 100.0).log2().round().exp2() as f32,
+            );
+        }
+        Ok(())
     }
 }
 
@@ -102,13 +120,9 @@ impl Linear {
         self.weights.chunks((self.weights.len() / self.biases.len()).max(1))
     }
 
-    fn accuracy(&self, features: &Features) -> f32 {
-        let best = |row: &[f32]| {
-            let scores = self.rows().zip(&self.biases).map(|(weights, bias)| dot(weights, row) + bias);
-            scores.enumerate().max_by(|a, b| a.1.total_cmp(&b.1)).map(|(class, _)| class)
-        };
-        let some = features.rows.iter().zip(&features.labels).take(2 * FEWEST);
-        some.clone().filter(|&(row, &label)| best(row) == Some(label)).count() as f32 / some.count().max(1) as f32
+    fn best(&self, row: &[f32]) -> Option<usize> {
+        let scores = self.rows().zip(&self.biases).map(|(weights, bias)| dot(weights, row) + bias);
+        scores.enumerate().max_by(|a, b| a.1.total_cmp(&b.1)).map(|(class, _)| class)
     }
 
     /// Adds the same to every class, which a softmax does not see, until nothing is negative. A ReLU after the head
@@ -144,7 +158,7 @@ impl Features {
     }
 
     /// The mean sum of a sample's magnitudes: by how much a score moves when each weight moves by 1.
-    pub fn leverage(&self) -> f64 {
+    fn leverage(&self) -> f64 {
         self.rows.iter().flatten().map(|value| f64::from(value.abs())).sum::<f64>() / self.rows.len().max(1) as f64
     }
 
@@ -178,7 +192,7 @@ impl Features {
     }
 
     /// Gives the head its first weights, where it is linear in these features. Its present ones give the shapes.
-    pub fn start(&self, model: &mut Model, head: &Head) -> Result<()> {
+    fn start(&self, model: &mut Model, head: &Head) -> Result<()> {
         let (mut nearest, layer) = (self.nearest_mean(head.classes)?, &model.layers[head.layer]);
         let [weight, bias] = ["weight", "bias"].map(|role| layer.weight_name(role));
         let fits = |name, len| model.weights.get(name).is_some_and(|it| it.shape().iter().product::<usize>() == len);

@@ -4,22 +4,21 @@ use std::collections::BTreeSet;
 
 use sextant_data::Dataset;
 use sextant_graph::layers::{Op, RunningAverage, Statistics};
-use sextant_graph::{Error, Model, Result};
+use sextant_graph::{Error, Model, Result, shape};
 use sextant_runtime::Target;
 
 use super::centroids::Survey;
 use super::head::Head;
 use super::{Request, assumptions, planned_course, updates, with_own_loss};
-use crate::samples::{Drawing, Samples, feed, select};
-use crate::{Decay, Job, Method, NetExam, Policy, Rules, Schedule, Source, Storage, measures, product};
+use crate::samples::{Drawing, Samples, feed, has_files, select};
+use crate::{Course, Decay, Job, Method, NetExam, Policy, Rules, Schedule, Source, Storage, measures, product};
 
 /// What an auxiliary head counts for, as in GoogLeNet.
 const AUXILIARY: f32 = 0.3;
 
 const SCRATCH_RATE: f64 = 1e-3;
-const BODY_RATE: f64 = 5e-5;
-/// By about how much one of Adam's steps may move a new head's scores.
-const HEAD_STEP: f64 = 0.3;
+/// The rate of a trained body, as a share of the size of its weights.
+const BODY_STEP: f64 = 1.8e-3;
 /// What is left of the rate at the planned end, and from then on.
 const LAST_SHARE: f64 = 0.02;
 
@@ -27,6 +26,17 @@ const LAST_SHARE: f64 = 0.02;
 const LARGE_SET: usize = 2000;
 /// With fewer in a batch, its statistics are mostly noise.
 const SMALL_BATCH: usize = 16;
+
+/// A run has the epochs that give it about this many iterations, within bounds.
+#[derive(Clone, Copy)]
+struct Length {
+    iterations: f64,
+    fewest_epochs: u64,
+    most_epochs: u64,
+}
+
+const TUNING: Length = Length { iterations: 80.0, fewest_epochs: 3, most_epochs: 20 };
+const FROM_SCRATCH: Length = Length { iterations: 1500.0, fewest_epochs: 5, most_epochs: 100 };
 
 /// A model with a loss other than a plain cross-entropy is trained on that. `target` runs the body once.
 pub fn fine_tune(mut model: Model, request: &Request, target: &Target) -> Result<Job> {
@@ -66,31 +76,22 @@ pub fn fine_tune(mut model: Model, request: &Request, target: &Target) -> Result
             Some([&[input.shape.as_ref().and_then(|it| it.first()).copied().unwrap_or(1)], &shape[1..]].concat());
     }
 
+    let rate = if is_pretrained { body_rate(&model)? } else { SCRATCH_RATE };
     let mut mirror = request.mirror.or(stated.map(|it| it.mirror));
-    if is_pretrained {
-        let keeps_statistics = batch_size < SMALL_BATCH || samples < LARGE_SET && !is_assumed;
-        if is_new {
-            start_heads(&mut model, &heads, &shapes, request.seed.unwrap_or(0))?;
-            let mut whole = model.clone();
-            whole.initialize_missing(&shapes, request.seed.unwrap_or(0))?;
-            let is_photo = matches!(shapes[0][..], [_, 3, _, _]) && crate::samples::has_files(&data.set);
-            let survey = Survey::take(&whole, &heads, plain, target, mirror.is_none() && is_photo)?;
-            for (head, features) in heads.iter().zip(&survey.features) {
-                features.start(&mut model, head)?;
-                // A power of two, so that rounding on another device does not change it.
-                let factor = (HEAD_STEP / features.leverage() / BODY_RATE).clamp(0.01, 100.0).log2().round().exp2();
-                head.hasten(&mut model, factor as f32);
-            }
-            mirror = mirror.or(Some(survey.allows_mirroring(classes)?));
-        }
-        set_statistics(&mut model, &heads, keeps_statistics);
-    } else {
-        set_statistics(&mut model, &heads, false);
+    if is_pretrained && is_new {
+        let whole = fill_heads(&mut model, &heads, &shapes, request.seed.unwrap_or(0))?;
+        let is_photo = matches!(shapes[0][..], [_, 3, _, _]) && has_files(&data.set);
+        let survey = Survey::take(&whole, &heads, plain, target, mirror.is_none() && is_photo)?;
+        survey.start_heads(&mut model, &heads, rate)?;
+        mirror = mirror.or(Some(survey.allows_mirroring(classes)?));
     }
+    let keeps_statistics = is_pretrained && (batch_size < SMALL_BATCH || samples < LARGE_SET && !is_assumed);
+    set_statistics(&mut model, &heads, keeps_statistics);
     let drawing = Drawing { batch_size, shuffle: request.shuffle.unwrap_or(true), mirror: mirror.unwrap_or(false) };
     let source = feed(&model, &data.set, drawing)?;
     measures::add_accuracies(&mut model, &shapes, &[1])?;
-    let mut job = planned(model, product, request, samples, drawing, is_pretrained);
+    let (rules, course) = planned(request, rate, samples, drawing, if is_pretrained { TUNING } else { FROM_SCRATCH });
+    let mut job = Job { model, product, rules, course, source: None, exams: Vec::new(), storage: Storage::default() };
     if let Some(test) = test_data {
         let feed = feed(&job.model, &test.set, Drawing::plain(batch_size))?;
         job.exams.push(Box::new(NetExam::new(job.model.clone(), feed, None, &[1])?));
@@ -177,8 +178,8 @@ fn numbered_classes(model: &Model, set: &Dataset) -> Result<Option<usize>> {
     Ok(seen.last().map(|highest| highest + 1).filter(|&classes| seen.len() * 2 > classes && classes <= MOST))
 }
 
-/// Gives the heads first weights, so that the run has no cause to warn of them.
-fn start_heads(model: &mut Model, heads: &[Head], shapes: &[Vec<usize>], seed: u64) -> Result<()> {
+/// Gives the heads first weights, so that the run has no cause to warn of them. The result lacks no weight at all.
+fn fill_heads(model: &mut Model, heads: &[Head], shapes: &[Vec<usize>], seed: u64) -> Result<Model> {
     let mut whole = model.clone();
     whole.initialize_missing(shapes, seed)?;
     let own = (0..model.layers.len()).filter(|&it| heads.iter().any(|head| head.layer == it || head.precedes(it)));
@@ -188,7 +189,7 @@ fn start_heads(model: &mut Model, heads: &[Head], shapes: &[Vec<usize>], seed: u
             whole.weights.iter().filter(|(name, _)| name.strip_prefix(&prefix).is_some_and(|it| !it.contains('.')));
         model.weights.extend(weights.map(|(name, weight)| (name.clone(), weight.clone())));
     }
-    Ok(())
+    Ok(whole)
 }
 
 /// Has each batch norm keep the statistics that it has, or follow the data's. A deploy net says that it uses running
@@ -223,26 +224,31 @@ fn held_out(data: Samples, classes: usize) -> Result<(Samples, Option<Samples>)>
 }
 
 /// AdamW, warmed up and then lowered along a cosine. A small set gets more epochs.
-fn planned(
-    model: Model,
-    product: Model,
-    request: &Request,
-    samples: usize,
-    drawing: Drawing,
-    is_pretrained: bool,
-) -> Job {
+fn planned(request: &Request, rate: f64, samples: usize, drawing: Drawing, length: Length) -> (Rules, Course) {
     let method = Method::AdamW { second_momentum: 0.999, delta: 1e-8 };
-    let mut rules = Rules::new(method, Schedule::new(0.0, Policy::Fixed), 0.9);
+    let mut rules = Rules::new(method, Schedule::new(rate, Policy::Fixed), 0.9);
     let per_epoch = request.per_epoch(samples, drawing.batch_size, &rules);
-    let (rate, enough, epochs) =
-        if is_pretrained { (BODY_RATE, 60.0, [3, 20]) } else { (SCRATCH_RATE, 1500.0, [5, 100]) };
-    let epochs = request.epochs.unwrap_or(((enough / per_epoch).ceil() as u64).clamp(epochs[0], epochs[1]));
+    let enough = ((length.iterations / per_epoch).ceil() as u64).clamp(length.fewest_epochs, length.most_epochs);
+    let epochs = request.epochs.unwrap_or(enough);
     let end = updates(epochs, per_epoch);
-    let warm_up = (end / 10).min(200);
-    rules.rate = Schedule { warm_up, ..Schedule::new(rate, Policy::Cosine { floor: LAST_SHARE, end }) };
+    (rules.rate.policy, rules.rate.warm_up) = (Policy::Cosine { floor: LAST_SHARE, end }, (end / 10).min(200));
     rules.solver.decay = Decay::L2(0.01);
     let mirrored = if drawing.mirror { ", half of them mirrored" } else { "" };
     tracing::debug!("planned: {epochs} epochs of {samples} samples{mirrored}, in batches of {}", drawing.batch_size);
-    let course = planned_course(end, per_epoch);
-    Job { model, product, rules, course, source: None, exams: Vec::new(), storage: Storage::default() }
+    (rules, planned_course(end, per_epoch))
+}
+
+/// Adam moves each weight by about the rate, and trained networks' weights differ in size by a factor of ten. So the
+/// rate is a share of the median layer's.
+fn body_rate(model: &Model) -> Result<f64> {
+    const LOOKED_AT: usize = 1 << 14;
+    let mut sizes = Vec::new();
+    for weight in model.weights.values().filter(|it| it.shape().iter().filter(|&&extent| extent > 1).count() > 1) {
+        let mut values = vec![0.0; shape::len(weight.shape()).min(LOOKED_AT)];
+        weight.reader()?(0, &mut values)?;
+        sizes.push((values.iter().map(|&value| f64::from(value).powi(2)).sum::<f64>() / values.len() as f64).sqrt());
+    }
+    sizes.retain(|size| size.is_finite());
+    sizes.sort_by(f64::total_cmp);
+    Ok(sizes.get(sizes.len() / 2).map_or(SCRATCH_RATE, |size| (size * BODY_STEP).clamp(1e-5, SCRATCH_RATE)))
 }

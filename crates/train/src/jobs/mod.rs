@@ -98,6 +98,7 @@ impl Request {
         let data = self.data.as_ref().map(known).transpose()?;
         let classes = data.as_ref().and_then(|data| data.set.classes()).unwrap_or(&model.labels);
         let test_data = self.test_data.as_ref().map(|test| test.numbered_as(classes)).transpose()?;
+        test_data.iter().zip(&data).try_for_each(|(test, data)| test.set.check_columns(&data.set))?;
         Ok((data, test_data))
     }
 }
