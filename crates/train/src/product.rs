@@ -118,6 +118,14 @@ pub fn logits(model: &Model) -> Result<Vec<TensorId>> {
     Ok(logits.into_iter().chain([main]).collect())
 }
 
+/// States the shapes of the samples that the weights are made for. The batch size stays as it is.
+pub fn state_shapes(product: &mut Model, shapes: &[Vec<usize>]) {
+    for (input, shape) in product.inputs.iter_mut().zip(shapes) {
+        let batch = input.shape.as_ref().and_then(|stated| stated.first()).copied().unwrap_or(1);
+        input.shape = Some([&[batch], &shape[1..]].concat());
+    }
+}
+
 /// Names a classifier's classes. Outputs that the data has no class for get empty names.
 pub fn name_classes(product: &mut Model, names: &[String], classes: Option<usize>) {
     product.labels = names.to_vec();

@@ -15,7 +15,7 @@ pub const FAILURE: &str = "failure";
 /// The state that holds the latest losses, each at its [`Dial::Place`].
 pub const LOSSES: &str = "losses";
 
-/// The state that adds up the mean of a reported tensor.
+/// The state that adds up the mean of a reported tensor, or the sum of one that is a loss.
 pub fn total(index: usize) -> String {
     format!("total {index}")
 }
@@ -229,8 +229,10 @@ impl Layout {
         let is_here = positions(&graph, 0, 1, objective.remembered)?.equal(step.dial(Dial::Place)?)?;
         step.update(LOSSES, is_here.select(loss, step.state(LOSSES, &[objective.remembered])?)?);
         for (index, &output) in objective.reported.iter().enumerate() {
-            let mean = grand_total(outputs[output])?.div(shape::len(&outputs[output].shape()).max(1) as f32)?;
-            step.update(&total(index), step.state(&total(index), &[])?.add(mean)?);
+            let is_loss = objective.losses.iter().any(|&(loss, _)| outputs[loss].id() == outputs[output].id());
+            let count = if is_loss { 1 } else { shape::len(&outputs[output].shape()).max(1) };
+            let figure = grand_total(outputs[output])?.div(count as f32)?;
+            step.update(&total(index), step.state(&total(index), &[])?.add(figure)?);
         }
         Ok(step.finish(Vec::new(), true))
     }

@@ -60,7 +60,12 @@ pub fn has_files(set: &Dataset) -> bool {
 /// The fields for these inputs, with the first in the shape of a picture if the model takes one.
 pub fn select(model: &Model, set: &Dataset, inputs: &[usize]) -> Result<Dataset> {
     let names: Vec<_> = inputs.iter().map(|&input| model.tensor_name(model.inputs[input].tensor)).collect();
-    let (set, first) = (set.select(&names)?, &model.inputs[inputs[0]]);
+    shaped(model, &set.select(&names)?, inputs[0])
+}
+
+/// With its first field in the shape of a picture, if this input takes one.
+pub fn shaped(model: &Model, set: &Dataset, input: usize) -> Result<Dataset> {
+    let first = &model.inputs[input];
     let mut readers = model.layers.iter().filter(|layer| layer.inputs.first() == Some(&first.tensor));
     let is_convolved = readers.any(|layer| matches!(&layer.op, Op::Conv(conv) if conv.windows.len() <= 2));
     let square = |len: usize, channels: usize| {

@@ -60,6 +60,7 @@ impl Schedule {
     fn height(&self) -> f64 {
         match &self.policy {
             Policy::Ramp { from, to, .. } => self.base * from.max(*to),
+            Policy::Cosine { floor, .. } => self.base * floor.max(1.0),
             Policy::Staged(stages) => self.base * stages.first().map_or(1.0, |(_, first)| first.height()),
             _ => self.base,
         }

@@ -101,8 +101,8 @@ impl Trainer {
         self.with(|request| request.learning_rate = Some(rate))
     }
 
-    /// Starts from the weights in a file, as [`Model::load_weights`] takes them. Of several, later ones prevail. A layer
-    /// that finds none is initialised, with a warning.
+    /// Starts from the weights in a file, as [`Model::load_weights`] takes them. Of several, later ones prevail. A
+    /// layer that finds none is initialised, with a warning.
     pub fn weights(mut self, path: impl Into<PathBuf>) -> Self {
         self.weights.push(path.into());
         self

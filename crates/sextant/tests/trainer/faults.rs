@@ -1,6 +1,6 @@
 //! What is refused before the first step, and what stops a run.
 
-use sextant::layers::{CrossEntropyLoss, Formula, Linear};
+use sextant::layers::{BatchNorm, CrossEntropyLoss, Formula, Linear};
 use sextant::{Builder, Dataset, Model, Schedule, Solver, Tensor, Trainer};
 
 use crate::fixtures::{assert_says, calm, cpu, dataset, devices, pictures, stored, tensors};
@@ -88,12 +88,32 @@ fn mistakes_are_errors_before_the_first_step() {
 }
 
 #[test]
+fn a_batch_norm_cannot_learn_from_one_value() {
+    let mut net = Builder::new("lone");
+    let (image, label) = (net.input("image", &[1, 3, 9, 9]), net.input("label", &[1]));
+    let scores = net.add("fc", Linear::new(3), image);
+    let scores = net.add("norm", BatchNorm::new(), scores);
+    let loss = net.add("loss", CrossEntropyLoss::new(), [scores, label]);
+    net.output("scores", scores);
+    net.loss(loss, 1.0);
+    let mut model = net.build().unwrap();
+    let start = |model: &Model| Trainer::new(model).data(&dataset(pictures(4))).batch_size(1).start(&cpu());
+    assert_says(&start(&model).unwrap_err(), &["`norm`", "1x3"]);
+
+    let mut run = Trainer::new(&model).start(&cpu()).unwrap();
+    assert_eq!([1, 2, 1, 2].map(|count| run.step(&tensors(pictures(count))).is_ok()), [false, true, false, true]);
+    model.freeze("norm").unwrap();
+    start(&model).unwrap();
+}
+
+#[test]
 fn a_bad_batch_is_refused_and_changes_nothing() {
     let mut run = Trainer::new(&calm()).start(&cpu()).unwrap();
     let (pixels, _) = pictures(3);
     assert_says(&run.step(&tensors((pixels, vec![0.0, 7.0, 1.0]))).unwrap_err(), &["sample 1", "label is 7"]);
     assert_says(&run.step(&tensors(pictures(3))[..1]).unwrap_err(), &["`label` is missing"]);
     assert_says(&run.fit().unwrap_err(), &["no training data"]);
+    assert_says(&run.save(tempfile::tempdir().unwrap().path().join("m.caffemodel")).unwrap_err(), &["NAME.sextant"]);
     run.step(&tensors(pictures(3))).unwrap();
     assert!(run.iteration() == 1 && run.loss().unwrap().unwrap().is_finite());
 }

@@ -9,7 +9,8 @@ use crate::fixtures::{assert_says, cpu, stored, weights, write_photos};
 
 const BODY: &str = r#"
 input: "data" input_shape { dim: [1, 3, 10, 10] }
-layer { name: "conv" type: "Convolution" bottom: "data" top: "conv" convolution_param { num_output: 12 kernel_size: 3 } }
+layer { name: "conv" type: "Convolution" bottom: "data" top: "conv"
+  convolution_param { num_output: 12 kernel_size: 3 } }
 layer { name: "norm" type: "BatchNorm" bottom: "conv" top: "conv" batch_norm_param { use_global_stats: true } }
 layer { name: "relu" type: "ReLU" bottom: "conv" top: "conv" }
 "#;

@@ -79,6 +79,21 @@ fn single_steps_may_change_their_batch_size_and_accumulate() {
 }
 
 #[test]
+fn a_model_states_the_shapes_that_its_weights_were_drawn_for() {
+    let trainer = Trainer::new(&network(20, false, CrossEntropyLoss::new())).data(&dataset(pictures(10)));
+    let model = trainer.iterations(1).fit(&cpu()).unwrap().model;
+    assert_eq!(model.input_shape("image").unwrap(), [5, 3, 9, 9]);
+}
+
+#[test]
+fn a_rising_cosine_is_scaled_by_its_end() {
+    let trainer = Trainer::new(&calm()).data(&dataset(pictures(10))).solver(Solver::sgd(Schedule::cosine(0.0, 0.5, 2)));
+    let mut run = trainer.learning_rate(0.01).iterations(3).start(&cpu()).unwrap();
+    run.fit().unwrap();
+    assert_close("rate", &[run.history().progress.last().unwrap().rate as f32], &[0.01], 1e-6);
+}
+
+#[test]
 fn frozen_layers_keep_their_weights_and_statistics() {
     let mut model = network(9, true, CrossEntropyLoss::new());
     model.randomize_weights(3).unwrap();

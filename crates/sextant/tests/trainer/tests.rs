@@ -1,7 +1,7 @@
 //! Tests during and after training, and what follows from them.
 
-use sextant::layers::CrossEntropyLoss;
-use sextant::{Ending, Evaluator, Model, Solver, Trainer};
+use sextant::layers::{CrossEntropyLoss, Formula, Linear};
+use sextant::{Builder, Ending, Evaluator, Model, Solver, Trainer};
 use sextant_testing::{assert_close, shared_data};
 
 use crate::fixtures::{CLASSES, calm, cpu, dataset, devices, network, pictures, tensors, weights};
@@ -33,6 +33,26 @@ fn every_sample_counts_once_whatever_the_batch_size() {
             assert_eq!((found.count, found.accuracy), (23, Some(right / 16.0)), "{device:?}");
             assert_close("loss", &[found.loss.unwrap() as f32], &[loss / weight], 1e-5);
         }
+    }
+}
+
+#[test]
+fn a_loss_of_many_values_is_reported_as_their_sum_in_training_and_in_tests() {
+    let mut net = Builder::new("two");
+    let (image, label) = (net.input("image", &[5, 3, 9, 9]), net.input("label", &[5]));
+    let scores = net.add("fc", Linear::new(CLASSES), image);
+    let loss = net.add("loss", CrossEntropyLoss::new(), [scores, label]);
+    let squares = net.add("squares", Formula::new(|_, [x]| x * x), scores);
+    net.output("scores", scores);
+    net.loss(loss, 1.0);
+    net.loss(squares, 0.1);
+    let data = dataset(pictures(5));
+    let trainer = Trainer::new(&net.build().unwrap()).data(&data).test_data(&data).solver(Solver::sgd(0.0));
+    let mut run = trainer.iterations(1).start(&cpu()).unwrap();
+    let (outcome, progress) = (run.fit().unwrap(), &run.history().progress[0]);
+    for metrics in [&progress.metrics, &outcome.tests[0].metrics] {
+        let sum: f64 = metrics.iter().map(|metric| metric.value * metric.loss_weight).sum();
+        assert_close("the weighted losses", &[sum as f32], &[progress.loss as f32], 1e-5);
     }
 }
 

@@ -55,6 +55,7 @@ pub fn fine_tune(mut model: Model, request: &Request, target: &Target) -> Result
     let is_assumed = assumptions::assume_preprocessing(&mut model, &data.set, is_pretrained)?;
     let mut product = model.clone();
     let classes = heads[heads.len() - 1].classes;
+    request.test_data.iter().try_for_each(|test| test.set.check_columns(&data.set))?;
     let (data, test_data) = match &request.test_data {
         Some(test) => (data, Some(test.numbered_as(&product.labels)?)),
         None => held_out(data, classes)?,
@@ -71,10 +72,7 @@ pub fn fine_tune(mut model: Model, request: &Request, target: &Target) -> Result
     let plain = feed(&model, &data.set, Drawing::plain(batch_size))?;
     plain.check(&model)?;
     let shapes = plain.shapes().to_vec();
-    for (input, shape) in product.inputs.iter_mut().zip(&shapes) {
-        input.shape =
-            Some([&[input.shape.as_ref().and_then(|it| it.first()).copied().unwrap_or(1)], &shape[1..]].concat());
-    }
+    product::state_shapes(&mut product, &shapes);
 
     let rate = if is_pretrained { body_rate(&model)? } else { SCRATCH_RATE };
     let mut mirror = request.mirror.or(stated.map(|it| it.mirror));

@@ -111,7 +111,15 @@ fn supply(
     inputs: Vec<usize>,
     overrides: Overrides<'_>,
 ) -> Result<Supply> {
-    let data = samples::select(model, set, &inputs)?;
+    // Only HDF5 goes by name. A database of masks gives them as its first top, also where that is called `label`.
+    let is_by_position = overrides.data.is_none() && matches!(layer.source, DataSource::Database { .. });
+    let data = match set.fields().get(..inputs.len()).filter(|_| is_by_position && set.kind() == Kind::Lmdb) {
+        Some(fields) => {
+            let names: Vec<_> = fields.iter().map(|field| &field.name).collect();
+            samples::shaped(model, &set.select(&names)?, inputs[0])?
+        }
+        None => samples::select(model, set, &inputs)?,
+    };
     let is_foreign = overrides.data.is_some() && data.kind() != Kind::Lmdb;
     let transform = match layer.source {
         DataSource::Hdf5 { .. } if !has_files(&data) => Transform::default(),

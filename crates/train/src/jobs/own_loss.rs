@@ -35,6 +35,7 @@ pub fn with_own_loss(model: Model, request: &Request) -> Result<Job> {
         let feed = feed(&job.model, &test.set, Drawing::plain(batch_size))?;
         job.exams.push(Box::new(NetExam::new(job.model.clone(), feed, None, &[1])?) as Box<dyn Exam>);
     }
+    product::state_shapes(&mut job.product, source.shapes());
     if let Some(names) = data.set.classes() {
         product::name_classes(&mut job.product, names, class_count(&job.model, source.shapes()));
     }

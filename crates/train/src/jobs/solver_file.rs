@@ -82,7 +82,8 @@ pub fn from_solver(mut solver: file::Solver, request: &Request) -> Result<Job> {
     request.applied_to(Job { model, product, rules, course, source: Some(Box::new(source)), exams, storage })
 }
 
-/// Each with the most batches that are scored. `test_iter` was chosen for the net's own data, so another is scored whole.
+/// Each with the most batches that are scored. `test_iter` was chosen for the net's own data, so other data is
+/// scored whole.
 fn test_nets(solver: &mut file::Solver, has_test_data: bool, has_other_data: bool) -> Vec<(Net, Option<u64>)> {
     let stated = std::mem::take(&mut solver.tests);
     if has_test_data && stated.is_empty() {

@@ -86,6 +86,16 @@ pub struct Moment {
     pub slots: Vec<Weights>,
 }
 
+/// Refuses to put a checkpoint under the name of another format.
+pub fn check_extension(path: &Path) -> Result<()> {
+    let kinds = ["caffemodel", "safetensors", "onnx", "prototxt", "solverstate"];
+    if path.extension().is_some_and(|end| kinds.iter().any(|kind| end.eq_ignore_ascii_case(kind))) {
+        let error = Error::invalid("training writes a .sextant file, which is also its checkpoint").in_file(path);
+        return Err(error.with_help("name the output NAME.sextant, and convert it afterwards"));
+    }
+    Ok(())
+}
+
 impl Storage {
     /// Refuses a place that cannot be written, before any time is spent.
     pub(crate) fn check(&self) -> Result<()> {
@@ -93,14 +103,7 @@ impl Storage {
             let error = Error::new(ErrorKind::Io, "the output is a folder").in_file(folder);
             return Err(error.with_help("name a file, such as model.sextant"));
         }
-        let other = |path: &&PathBuf| {
-            let kinds = ["caffemodel", "safetensors", "onnx", "prototxt", "solverstate"];
-            path.extension().is_some_and(|end| kinds.iter().any(|kind| end.eq_ignore_ascii_case(kind)))
-        };
-        if let Some(path) = self.output.as_ref().filter(other) {
-            let error = Error::invalid("training writes a .sextant file, which is also its checkpoint").in_file(path);
-            return Err(error.with_help("name the output NAME.sextant, and convert it afterwards"));
-        }
+        self.output.iter().try_for_each(|output| check_extension(output))?;
         let replaced = self.output.iter().filter(|output| output.is_file() || !output.exists());
         replaced.chain(self.snapshots.iter().map(|it| &it.prefix)).try_for_each(|path| {
             let folder = path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));

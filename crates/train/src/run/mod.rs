@@ -8,7 +8,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use sextant_graph::{ClassInput, Error, LayerId, Model, Result, Tensor, Weight, limits};
+use sextant_graph::layers::{Op, RunningAverage, Statistics};
+use sextant_graph::{ClassInput, Error, LayerId, Model, Result, Tensor, Weight, limits, shape};
 use sextant_runtime::Target;
 
 use crate::keeping::{Identity, Moment, Standing, Storage, Weights};
@@ -139,6 +140,7 @@ impl Run {
         let learner = match self.learner.take() {
             Some(learner) => learner,
             None => {
+                check_batch_norms(&self.job.model, &self.shapes)?;
                 let setup = Setup {
                     solver: self.job.rules.solver,
                     shapes: self.shapes.clone(),
@@ -264,6 +266,25 @@ fn check(job: &Job) -> Result<()> {
         }
         _ => job.storage.check(),
     }
+}
+
+/// A lone value is its own mean, so such a layer would give the same for every sample and pass no gradient back.
+fn check_batch_norms(model: &Model, inputs: &[Vec<usize>]) -> Result<()> {
+    let shapes = measures::tensor_shapes(model, inputs)?;
+    for layer in model.layers.iter().filter(|layer| !layer.training.frozen) {
+        let Op::BatchNorm(norm) = &layer.op else { continue };
+        let read = &shapes[layer.inputs[0].0];
+        if norm.statistics != Statistics::Running && shape::len(read) == read.get(1).copied().unwrap_or(1) {
+            let message = format!("it needs several values of each channel to train, but has {}", shape::text(read));
+            let error = layer.blame(Error::shape(message).with_help("use a batch of at least 2, or freeze the layer"));
+            match norm.average {
+                // Caffe trains such a net, whose other branches may still learn.
+                RunningAverage::Normalized { .. } => tracing::warn!("{}", error.message()),
+                RunningAverage::Exponential { .. } => return Err(error),
+            }
+        }
+    }
+    Ok(())
 }
 
 /// Gives the job's model all its weights: the checkpoint's, or its own and new ones.

@@ -6,7 +6,7 @@ use sextant_formats::own_weights;
 use sextant_graph::{Model, Result};
 
 use super::{Run, as_weights};
-use crate::keeping::{Moment, Standing, Weights, write_checkpoint};
+use crate::keeping::{Moment, Standing, Weights, check_extension, write_checkpoint};
 use crate::{Learner, Memory};
 
 impl Run {
@@ -55,6 +55,7 @@ impl Run {
 
     /// Writes [`Self::model`] with a checkpoint.
     pub fn save(&mut self, path: &Path) -> Result<()> {
+        check_extension(path)?;
         let moment = self.moment()?;
         write_checkpoint(path, &self.product(&moment.weights), &moment)
     }
