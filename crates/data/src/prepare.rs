@@ -22,6 +22,11 @@ pub fn check_preprocessing(steps: &Preprocessing, channels: usize) -> Result<()>
     if !matches!(channels, 1 | 3) {
         return Err(Error::shape(format!("the model takes {channels} channels, but an image has 1 or 3")));
     }
+    check_steps(steps, channels)
+}
+
+/// The same for arrays, which may have any number of channels.
+pub(crate) fn check_steps(steps: &Preprocessing, channels: usize) -> Result<()> {
     let square = |side: usize| Size { width: side, height: side };
     let resized = steps.resize.map(|resize| match resize {
         Resize::Exact { width, height } => Size { width, height },

@@ -59,12 +59,16 @@ impl Fitted {
     }
 
     pub(super) fn preprocessing(&self) -> Option<Preprocessing> {
-        let (&[channels @ (1 | 3), ..], Some(Size { width, height })) = (&*self.shapes[0], self.stored_size) else {
+        let (&[channels, ..], Some(Size { width, height })) = (&*self.shapes[0], self.stored_size) else {
             return None;
         };
         let mut steps = self.transform.steps.clone();
         if self.transform.arrays == Arrays::InOrder {
             steps.bgr = channels == 3 && (self.has_files || self.data.kind() == Kind::Lmdb);
+        }
+        if !matches!(channels, 1 | 3) {
+            // No picture has these channels, but the data of a later test needs the same mean, scale and crop.
+            return Some(steps);
         }
         // Arrays were brought to one size before they were stored, and a new picture must be too.
         if steps.resize.is_none() && (steps.crop.is_none() || !self.has_files || self.data.kind() == Kind::Lmdb) {

@@ -80,7 +80,7 @@ impl Transform {
     /// A model's own steps, for a model that takes this many channels. In training the crop is at random, and with
     /// `mirror` half of the samples are mirrored.
     pub fn pictures(steps: Preprocessing, channels: usize, mirror: bool) -> Result<Self> {
-        check_preprocessing(&steps, channels)?;
+        crate::prepare::check_steps(&steps, channels)?;
         Ok(Self { steps, channels: Some(channels), mirror, arrays: Arrays::Rgb })
     }
 
@@ -152,7 +152,7 @@ impl Transform {
         }
         self.check_mean(channels)?;
         let ([columns, rows], area) = (&window, size.width * size.height);
-        let source = |channel: usize| if blue_first == steps.bgr { channel } else { channels - 1 - channel };
+        let source = |channel: usize| if blue_first == steps.bgr || channels != 3 { channel } else { 2 - channel };
         if let (Mean::Channels(means), None, false, [1.0]) = (&steps.mean, steps.crop, interleaved, &*steps.std) {
             // The usual case for small pictures, where a batch must cost next to nothing, in one pass.
             for (channel, &mean) in means.iter().cycle().take(channels).enumerate() {

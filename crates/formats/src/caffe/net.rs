@@ -45,6 +45,7 @@ pub fn build(net: &Message<'_>, selection: &Selection, purpose: Purpose<'_>) -> 
         model: Model { name: net.or("name", String::new())?, ..Model::default() },
         data: Vec::new(),
         blobs: HashMap::new(),
+        left_out: HashSet::new(),
         shared: HashMap::new(),
         owned: HashSet::new(),
         factors: Factors::default(),
@@ -58,6 +59,8 @@ pub fn build(net: &Message<'_>, selection: &Selection, purpose: Purpose<'_>) -> 
         let layer = field.message()?;
         if selection.admits(layer)? {
             builder.add(layer)?;
+        } else {
+            builder.left_out.extend(layer.list::<String>("top").unwrap_or_default());
         }
     }
     if builder.model.tensors.is_empty() {
@@ -82,6 +85,8 @@ struct Builder<'p> {
     data: Vec<DataLayer>,
     /// The latest tensor of each name.
     blobs: HashMap<String, TensorId>,
+    /// The tops of the layers that their rules leave out.
+    left_out: HashSet<String>,
     /// For each `param { name }`, the weight of the first layer that gave it.
     shared: HashMap<String, String>,
     /// The weights that layers have as their own.
@@ -174,6 +179,13 @@ impl Builder<'_> {
         let name: String = bottom.value()?;
         self.blobs.get(&name).copied().ok_or_else(|| {
             let error = bottom.place.error(format!("no input or earlier layer gives its bottom `{}`", excerpt(&name)));
+            if self.left_out.contains(&name) {
+                let rules = "the layer that gives it is left out by its `include` or `exclude` rules";
+                return error.with_help(format!(
+                    "{rules}; the phase is {}, so check that, the stages and the level",
+                    self.phase
+                ));
+            }
             match self.model.find_tensor(&name).err().as_ref().and_then(Error::help) {
                 Some(nearest) => error.with_help(nearest),
                 None => error,

@@ -2,14 +2,24 @@
 
 use sextant_graph::{Error, Input, Model, Result, Tensor, TensorId, Weight, limits, shape};
 
-/// A value for each input, at its stated shape, with a variance of 1 as random weights expect.
+/// A value for each input, at its stated shape, with a variance of 1 as random weights expect. An input that a layer
+/// takes for classes or indices gets whole numbers in its range.
 pub fn random_inputs(model: &Model, seed: u64) -> Result<Vec<(TensorId, Tensor)>> {
     let draw = |((input, shape), index): ((&Input, Vec<usize>), u64)| {
         let values = Weight::uniform(&shape, seed.wrapping_sub(index), 0.0, 3f32.sqrt())?.load();
         let named = |error: Error| error.prefixed(format_args!("input `{}`: ", model.tensor_name(input.tensor)));
         Ok((input.tensor, values.map_err(named)?))
     };
-    model.inputs.iter().zip(model.default_shapes()?).zip(1..).map(draw).collect()
+    let shapes = model.default_shapes()?;
+    let mut inputs = model.inputs.iter().zip(shapes.clone()).zip(1..).map(draw).collect::<Result<Vec<_>>>()?;
+    // A fault of the model is told by the run, which may not even need the layer that has it.
+    for labels in model.class_inputs(&shapes).unwrap_or_default() {
+        let (shape, classes) = (&shapes[labels.input], labels.classes as f32);
+        let draws = Weight::uniform(shape, seed, classes / 2.0, classes / 2.0)?.load()?;
+        let values = draws.values::<f32>()?.iter().map(|draw| draw.floor().min(classes - 1.0));
+        inputs[labels.input].1 = Tensor::new(shape, values.collect())?;
+    }
+    Ok(inputs)
 }
 
 /// The values of one tensor over several runs, joined along the first axis.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use sextant_graph::layers::{Averaging, Op, SoftmaxLoss};
-use sextant_graph::{Error, Model, Result, Tensor, TensorId, Weight, lower, shape};
+use sextant_graph::{Error, Model, Result, Tensor, lower, shape};
 use sextant_runtime::{Target, Timing};
 use sextant_train::{Decay, Learner, Method, Setup, Solver, Tick};
 
@@ -40,25 +40,13 @@ fn add_loss(model: &mut Model) -> Result<()> {
     Ok(())
 }
 
-/// Noise for each input, in whole numbers where a layer takes it for classes.
-pub fn noise(model: &Model, shapes: &[Vec<usize>], seed: u64) -> Result<Vec<(TensorId, Tensor)>> {
-    let mut inputs = arrays::random_inputs(model, seed)?;
-    for labels in model.class_inputs(shapes)? {
-        let (shape, classes) = (&shapes[labels.input], labels.classes as f32);
-        let draws = Weight::uniform(shape, seed, classes / 2.0, classes / 2.0)?.load()?;
-        let values = draws.values::<f32>()?.iter().map(|draw| draw.floor().min(classes - 1.0));
-        inputs[labels.input].1 = Tensor::new(shape, values.collect())?;
-    }
-    Ok(inputs)
-}
-
 pub fn time(mut model: Model, target: Target, seed: u64, profile: bool) -> Result<TimedStep> {
     if model.layers.iter().flat_map(|layer| &layer.training.loss_weights).all(|&weight| weight == 0.0) {
         add_loss(&mut model)?;
     }
     let shapes = model.default_shapes()?;
     model.initialize_missing(&shapes, seed)?;
-    let (inputs, model, start) = (noise(&model, &shapes, seed)?, Arc::new(model), Instant::now());
+    let (inputs, model, start) = (arrays::random_inputs(&model, seed)?, Arc::new(model), Instant::now());
     let solver = Solver { method: Method::Sgd, decay: Decay::L2(0.0), clip: None, batches: 1 };
     let setup = Setup { solver, shapes, reported: Vec::new(), averaged: 1, seed };
     let mut learner = Learner::new(model.clone(), target, setup)?;

@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use clap::Args;
 use serde_json::json;
 use sextant_formats::Format;
-use sextant_graph::Result;
+use sextant_formats::caffe::{Phase, read_net_for};
+use sextant_graph::{Model, Result};
 
 use crate::options::{Globals, ImageOptions, ModelOptions, Preparation};
 use crate::terminal;
@@ -43,10 +44,29 @@ impl Convert {
             let lost = lost.join(" and ");
             terminal::warning(&format!("this format holds only weights; a .sextant file would keep the {lost} too"));
         }
+        if format == Format::Sextant && model.preprocessing().is_none() {
+            warn_of_lost_transform(sextant::internal::graph(&model));
+        }
         match globals.json {
             true => terminal::json(&json!({ "output": self.output.to_string_lossy() })),
             false => terminal::note(format!("wrote {}", self.output.display())),
         }
         Ok(())
+    }
+}
+
+/// `test` applies a `.prototxt`'s `transform_param`, and would score the saved model on raw values with no sign of it.
+fn warn_of_lost_transform(model: &Model) {
+    let origin = model.layers.first().and_then(|layer| layer.origin.as_ref()).filter(|origin| origin.line.is_some());
+    let Some(Ok(net)) = origin.map(|origin| read_net_for(&origin.file, &Phase::Test.into())) else { return };
+    for layer in &net.data {
+        let steps = &layer.transform;
+        if steps.scale != 1.0 || steps.crop_size.is_some() || steps.mean_file.is_some() || !steps.mean_values.is_empty()
+        {
+            terminal::warning(&format!(
+                "the `transform_param` of `{}` is not saved; to keep it, give --mean, --scale, --crop and --bgr to match",
+                layer.name
+            ));
+        }
     }
 }

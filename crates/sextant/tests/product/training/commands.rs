@@ -173,6 +173,67 @@ fn a_fault_is_an_error_before_the_first_step_with_its_file_and_line() {
 }
 
 #[test]
+fn the_output_never_replaces_the_data() {
+    let sandbox = Sandbox::for_training();
+    for flag in ["--train-data", "--test-data"] {
+        let command = format!("train --solver solver.prototxt {flag} test-images --output ./test-images");
+        sandbox.run(&command).failed(1, "would replace the data");
+    }
+    sandbox.run(TRAIN).succeeded();
+}
+
+#[test]
+fn a_model_of_any_channels_is_tested_as_it_was_trained() {
+    let sandbox = Sandbox::for_training();
+    sandbox.bands("train", [50, 2, 9, 9], 3);
+    sandbox.bands("test", [23, 2, 9, 9], 3);
+    let trained = sandbox.run(&format!("{TRAIN} --json")).succeeded().json();
+    let tested = sandbox.run("test bands.sextant --data test-images --json").succeeded().json();
+    let [trained, tested] = [&trained["tests"][0], &tested].map(|test| test["loss"].as_f64().unwrap());
+    assert!((trained - tested).abs() < 1e-5, "{trained} {tested}");
+}
+
+#[test]
+fn converting_a_training_net_tells_that_its_transform_is_lost() {
+    let sandbox = Sandbox::for_training();
+    sandbox.run(TRAIN).succeeded();
+    let command = "convert net.prototxt copy.sextant --weights bands.sextant --shape data=10x1x8x8";
+    sandbox.run(command).failed(0, "`transform_param` of `bands`");
+}
+
+#[test]
+fn a_layer_that_its_stage_leaves_out_is_named_as_the_cause() {
+    let sandbox = Sandbox::for_training();
+    sandbox.replace("net.prototxt", "phase: TRAIN", "phase: TRAIN stage: 'first'");
+    sandbox.run(TRAIN).failed(1, "left out by its `include`");
+}
+
+#[test]
+fn random_inputs_are_indices_where_a_layer_needs_them() {
+    let sandbox = Sandbox::new();
+    let layers = r#"input: "words" input_shape { dim: [4, 5] }
+        layer { name: "e" type: "Embed" bottom: "words" top: "e" embed_param { input_dim: 20 num_output: 3 } }"#;
+    sandbox.write("words.prototxt", layers);
+    for command in ["bench", "compare", "run --output out.npz"] {
+        sandbox.run(&format!("{command} words.prototxt --random-weights")).succeeded();
+    }
+}
+
+#[test]
+fn a_database_of_targets_gives_its_data_to_a_top_called_label() {
+    let sandbox = Sandbox::for_training();
+    sandbox.write("db/data.mdb", include_bytes!("../../../../data/tests/sets/fixtures/floats_lmdb/data.mdb"));
+    let layers = r#"layer { name: "x" type: "Data" top: "data" data_param { source: "db" batch_size: 2 backend: LMDB } }
+        layer { name: "y" type: "Data" top: "label" data_param { source: "db" batch_size: 2 backend: LMDB } }
+        layer { name: "same" type: "Scale" bottom: "data" top: "same" }
+        layer { name: "loss" type: "EuclideanLoss" bottom: "same" bottom: "label" top: "loss" }"#;
+    sandbox.write("net.prototxt", layers);
+    sandbox.write("solver.prototxt", "net: 'net.prototxt' base_lr: 0.1 lr_policy: 'fixed' max_iter: 3");
+    assert_eq!(sandbox.run(&format!("{TRAIN} --json")).succeeded().json()["loss"], 0.0);
+    sandbox.run("caffe time -model net.prototxt -iterations 1").succeeded();
+}
+
+#[test]
 fn wrong_usage_exits_with_2() {
     let sandbox = Sandbox::new();
     for (arguments, expected) in [

@@ -1,6 +1,6 @@
 //! The shapes at which `caffe time` runs a net whose data layers do not state them.
 
-use sextant_data::{Dataset, Options};
+use sextant_data::{Dataset, Kind, Options};
 use sextant_formats::caffe::{self, DataLayer, DataSource, NamedPath, Net};
 use sextant_graph::{Error, Result, lower, shape};
 
@@ -23,7 +23,9 @@ fn source(layer: &DataLayer) -> Option<&NamedPath> {
 
 /// The shape of one sample of each top, before any crop.
 fn from_data(layer: &DataLayer, tops: &[&str]) -> Option<Vec<Vec<usize>>> {
-    let data = Dataset::open(&source(layer)?.find().ok()?, &Options::default()).ok()?.select(tops).ok()?;
+    let data = Dataset::open(&source(layer)?.find().ok()?, &Options::default()).ok()?;
+    // A database gives its fields in order, whatever the tops are called.
+    let data = if data.kind() == Kind::Lmdb { data } else { data.select(tops).ok()? };
     Some(data.fields().iter().map(|field| field.shape.clone()).collect())
 }
 

@@ -13,7 +13,7 @@ use sextant_train::{Decay, Learner, Method, Setup, Solver, Tick};
 use super::numbers::general;
 use crate::options::Globals;
 use crate::table::{self, Align};
-use crate::{arrays, bench_step, terminal};
+use crate::{arrays, terminal};
 
 struct Measured {
     /// With its weights.
@@ -34,7 +34,7 @@ fn both_ways(mut model: Model, device: &Device, iterations: u64, seed: u64) -> R
     let shapes = model.default_shapes()?;
     model.initialize_missing(&shapes, seed)?;
     ensure_loss(&mut model);
-    let (inputs, model) = (bench_step::noise(&model, &shapes, seed)?, Arc::new(model));
+    let (inputs, model) = (arrays::random_inputs(&model, seed)?, Arc::new(model));
     let solver = Solver { method: Method::Sgd, decay: Decay::L2(0.0), clip: None, batches: 1 };
     let setup = Setup { solver, shapes, reported: Vec::new(), averaged: 1, seed };
     let mut learner = Learner::new(model.clone(), internal::target(device).fork(), setup)?;
@@ -53,8 +53,7 @@ fn both_ways(mut model: Model, device: &Device, iterations: u64, seed: u64) -> R
 
 fn forward_only(mut model: Model, device: &Device, iterations: u64, seed: u64) -> Result<Measured> {
     model.randomize_weights(seed)?;
-    let inputs = bench_step::noise(&model, &model.default_shapes()?, seed);
-    let (inputs, model) = (inputs.or_else(|_| arrays::random_inputs(&model, seed))?, Arc::new(model));
+    let (inputs, model) = (arrays::random_inputs(&model, seed)?, Arc::new(model));
     let instance = Instance::new(model.clone(), internal::target(device).fork());
     let timing = instance.bench(&inputs, true)?;
     let total_ms = total_ms(|| (0..iterations).try_for_each(|_| instance.run(&inputs, &model.outputs).map(drop)))?;

@@ -165,7 +165,17 @@ impl Train {
         Ok(globals.seed.into_iter().fold(trainer, Trainer::seed).output(&self.output).resume(self.resume))
     }
 
+    fn spare_the_data(&self) -> Result<()> {
+        let Ok(output) = self.output.canonicalize() else { return Ok(()) };
+        if self.train_data.iter().chain(&self.test_data).any(|data| data.canonicalize().is_ok_and(|it| it == output)) {
+            let error = Error::invalid("the output would replace the data").in_file(&self.output);
+            return Err(error.with_help("name another file, such as model.sextant"));
+        }
+        Ok(())
+    }
+
     pub fn execute(&self, globals: &Globals) -> Result<()> {
+        self.spare_the_data()?;
         let signals = Signals::install(Effect::Stop, None)?;
         let trainer = self.trainer(globals)?.stop_flag(signals.stop.clone());
         let device = gpus::open_for_solver(globals, trainer.solver_device().as_deref())?;
