@@ -44,6 +44,11 @@ pub fn has_loss(model: &Model) -> bool {
     model.layers.iter().flat_map(|layer| &layer.training.loss_weights).any(|&weight| weight != 0.0)
 }
 
+/// Whether the network has a loss or an accuracy, as one for training does.
+pub fn is_judged(model: &Model) -> bool {
+    model.layers.iter().any(compares) || has_loss(model)
+}
+
 /// The losses and metrics, in the order of their layers.
 pub fn measures(model: &Model) -> Vec<Measure> {
     let mut found = Vec::new();

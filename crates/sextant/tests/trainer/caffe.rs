@@ -104,6 +104,13 @@ fn each_test_net_scores_its_own_batches() {
     let mut model = Model::load(folder.path().join("net.prototxt")).unwrap();
     model.load_weights(folder.path().join("s_iter_12.caffemodel")).unwrap();
     assert_eq!(Evaluator::new(&model).batches(2).run(&cpu()).unwrap().metrics, outcome.tests[1].metrics);
+
+    // The net's `transform_param` also holds for other data, and when the net is fine-tuned.
+    let list = Dataset::open(folder.path().join("list.txt")).unwrap();
+    assert_eq!(Evaluator::new(&model).data(&list).run(&cpu()).unwrap().loss, outcome.tests[0].loss);
+    let mut tuning = Trainer::fine_tune(&model).data(&list).start(&cpu()).unwrap();
+    assert_eq!(tuning.model().unwrap().preprocessing(), outcome.model.preprocessing());
+    assert_eq!(tuning.samples_per_iteration(), 5);
 }
 
 #[test]

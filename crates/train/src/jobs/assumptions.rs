@@ -7,7 +7,7 @@ use sextant_graph::{Model, Result};
 
 use super::data_layers::{self, Overrides};
 use crate::samples::{self, Drawing, has_files};
-use crate::{Source, product};
+use crate::{Source, measures, product};
 
 /// ImageNet's mean, blue first.
 const IMAGENET_MEAN: [f32; 3] = [104.0, 117.0, 123.0];
@@ -21,8 +21,8 @@ const LARGE: f64 = 4.0;
 /// Gives a model that is a Caffe training net the shapes and the preprocessing that its data layer would give this
 /// data. The result is how that layer draws its batches.
 pub fn adopt_data_layer(model: &mut Model, set: &Dataset) -> Result<Option<Drawing>> {
-    let has_data_layers = model.inputs.iter().any(|input| input.shape.is_none());
-    let behind = has_data_layers.then(|| data_layers::net_behind(model, Phase::Train)).flatten();
+    let may_have_data_layers = measures::is_judged(model) || model.inputs.iter().any(|input| input.shape.is_none());
+    let behind = may_have_data_layers.then(|| data_layers::net_behind(model, Phase::Train)).flatten();
     let Some(mut net) = behind.transpose()? else { return Ok(None) };
     let Some(mirror) = data_layers::reading_layer(&net).map(|layer| layer.transform.mirror) else { return Ok(None) };
     net.model.weights = model.weights.clone();
@@ -30,7 +30,7 @@ pub fn adopt_data_layer(model: &mut Model, set: &Dataset) -> Result<Option<Drawi
         data_layers::feed(&net, Overrides { data: Some(set), training_data: Some(set), ..Overrides::default() })?;
     let drawing = Drawing { mirror, ..Drawing::plain(feed.batch_size()) };
     // The model was read for testing, where a net may have an accuracy and no loss.
-    if crate::measures::has_loss(&net.model) && !product::is_plain_classifier(&net.model) {
+    if measures::has_loss(&net.model) && !product::is_plain_classifier(&net.model) {
         let Model { preprocessing, labels, unclaimed, .. } = std::mem::take(model);
         let ready = product::for_inference(&net.model, feed.shapes());
         *model = Model { preprocessing, labels, unclaimed, ..ready };
@@ -40,7 +40,7 @@ pub fn adopt_data_layer(model: &mut Model, set: &Dataset) -> Result<Option<Drawi
         for (input, shape) in net.model.inputs.iter().zip(feed.shapes()).filter(|(_, shape)| !shape.is_empty()) {
             let name = net.model.tensor_name(input.tensor);
             let same = model.inputs.iter_mut().filter(|own| model.tensors[own.tensor.0] == name);
-            same.for_each(|own| _ = own.shape.get_or_insert_with(|| [&[1], &shape[1..]].concat()));
+            same.for_each(|own| own.shape = Some([&[1], &shape[1..]].concat()));
         }
     }
     Ok(Some(drawing))

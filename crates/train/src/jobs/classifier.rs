@@ -44,7 +44,7 @@ pub fn fine_tune(mut model: Model, request: &Request, target: &Target) -> Result
         Error::invalid("there is no training data").with_help("give a data set with labels (--train-data)")
     })?;
     let stated = assumptions::adopt_data_layer(&mut model, &given.set)?;
-    let is_judged = model.layers.iter().any(measures::compares) || measures::has_loss(&model);
+    let is_judged = measures::is_judged(&model);
     if is_judged && !product::is_plain_classifier(&model) {
         let request = Request { batch_size: request.batch_size.or(stated.map(|it| it.batch_size)), ..request.clone() };
         return with_own_loss(model, &request);

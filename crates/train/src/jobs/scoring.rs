@@ -50,11 +50,11 @@ impl Scoring {
 
     fn fed(&self) -> Result<(Model, Feed)> {
         let data = self.data.as_ref().map(|data| data.numbered_as(&self.model.labels)).transpose()?.map(|it| it.set);
-        let is_judged = self.model.layers.iter().any(measures::compares) || measures::has_loss(&self.model);
-        let has_data_layers = self.model.inputs.iter().any(|input| input.shape.is_none());
-        let is_as_read = data.is_none() || self.model.preprocessing.is_none() && is_judged && has_data_layers;
+        let is_judged = measures::is_judged(&self.model);
+        let is_as_read = data.is_none() || self.model.preprocessing.is_none() && is_judged;
         let behind = || data_layers::net_behind(&self.model, Phase::Test);
-        if let Some(mut net) = is_as_read.then(|| self.net.clone().map(Ok).or_else(behind)).flatten().transpose()? {
+        let net = is_as_read.then(|| self.net.clone().map(Ok).or_else(behind)).flatten().transpose()?;
+        if let Some(mut net) = net.filter(|net| data.is_none() || data_layers::reading_layer(net).is_some()) {
             (net.model.weights, net.model.unclaimed) = (self.model.weights.clone(), self.model.unclaimed.clone());
             let overrides = Overrides { data: data.as_ref(), batch_size: self.batch_size, ..Overrides::default() };
             let feed = data_layers::feed(&net, overrides)?;
