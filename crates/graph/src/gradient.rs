@@ -1,8 +1,8 @@
 //! Reverse-mode differentiation: one rule for each primitive.
 //!
 //! Where a function has no derivative, the choice is Caffe's and PyTorch's: 0 for `abs` and for a ReLU at 0, and all to
-//! the first of equal values in a pooling window. A gradient of 0 stays 0 through an infinite slope, so a branch that
-//! was not selected, or a sigmoid whose `exp` overflowed, gives no NaN.
+//! the first of equal values in a pooling window. A gradient of 0 stays 0 through an infinite slope, so a root or a
+//! logarithm that was not selected, or a sigmoid whose `exp` overflowed, gives no NaN. A product with NaN still does.
 
 use crate::primitive::{Function, Primitive, Range, Reduction};
 use crate::{Error, ErrorKind, NodeId, Result, Value, shape};
@@ -205,7 +205,7 @@ impl<'g> Rule<'_, 'g> {
             (Function::Abs, _) => gradient.times(a.sign()?),
             (Function::Exp, _) => unless_zero(gradient.times(y)?),
             // A distance of 0 has a gradient of 0.
-            (Function::Sqrt, _) => y.select(gradient.mul(0.5)?.div(y)?, 0.0),
+            (Function::Sqrt, _) => unless_zero(y.select(gradient.mul(0.5)?.div(y)?, 0.0)?),
             (Function::Tanh, _) => gradient.times(y.mul(y)?.neg()?.add(1.0)?),
             // These look at the result and not at the first operand, which then need not be kept.
             (Function::Max, _) => routed(y.greater(b)?, 0),

@@ -68,8 +68,8 @@ pub use sextant_graph::{DType, Element, ErrorKind, Fan, Tensor};
 pub use sextant_runtime::compare::{ComparedTensor, Comparison, Verdict, WorstElement};
 #[cfg(feature = "train")]
 pub use training::{
-    Dataset, DatasetOptions, Ending, Evaluation, Evaluator, Event, History, Metric, Outcome, Progress, Schedule, Solver,
-    Trainer, TrainingRun,
+    Dataset, DatasetOptions, Ending, Evaluation, Evaluator, Event, History, Metric, Outcome, Progress, Schedule,
+    Solver, Trainer, TrainingRun,
 };
 pub use tuner::{Tuner, Tuning};
 #[cfg(feature = "images")]

@@ -87,6 +87,9 @@ impl Rules {
         let Solver { method, decay: Decay::L1(decay) | Decay::L2(decay), clip, batches } = self.solver;
         amount("weight decay", decay)?;
         clip.map_or(Ok(()), |most| amount("norm to clip gradients to", most))?;
+        if clip == Some(0.0) {
+            return Err(Error::invalid("gradients that are clipped to a norm of 0 change no weight"));
+        }
         if batches == 0 {
             return Err(Error::invalid("an update must accumulate at least 1 batch"));
         }

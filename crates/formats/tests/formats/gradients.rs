@@ -100,6 +100,7 @@ const FORMULAS: &[(&str, &[usize], &[usize], Formula)] = &[
     ("powers", &[3, 5], &[5], |a, b| a.abs()?.add(0.1)?.pow(b)?.add(a.pow(3.0)?)),
     ("maxima and minima", &[3, 5], &[3, 1], |a, b| a.maximum(b)?.mul(b.minimum(a)?.exp()?)),
     ("selection", &[3, 5], &[5], |a, b| a.greater(b)?.select(a.mul(a)?, b)?.add(a.equal(b)?)),
+    ("a root that is not selected", &[3, 5], &[5], |a, b| a.greater(0.0)?.select(a.sqrt()?, b)),
     ("reductions", &[2, 3, 5], &[2, 3, 5], |a, b| a.max(&[0, 2])?.mul(b.mean(&[1])?)),
     ("softmax", &[2, 7, 3], &[1], |a, b| softmax(a.mul(b)?, &[1])),
     ("views", &[2, 3, 5], &[3, 1], |a, b| a.permute(&[2, 0, 1])?.reshape(&[2, 3, 5])?.mul(b.broadcast(&[2, 3, 5])?)),

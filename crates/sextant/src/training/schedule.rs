@@ -30,7 +30,7 @@ impl Schedule {
     }
 
     /// Multiplied by `factor` at each of these iterations: Caffe's `multistep`.
-    pub fn steps(start: f64, factor: f64, iterations: &[u64]) -> Self {
+    pub fn multistep(start: f64, factor: f64, iterations: &[u64]) -> Self {
         Self::new(start, Policy::MultiStep { gamma: factor, steps: iterations.to_vec() })
     }
 

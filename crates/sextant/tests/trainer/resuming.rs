@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use sextant::layers::CrossEntropyLoss;
-use sextant::{Ending, Event, Model, Preprocessing, Schedule, Solver, Trainer};
+use sextant::{Device, Ending, Event, Model, Preprocessing, Schedule, Solver, Trainer};
 
 use crate::fixtures::{
     assert_says, calm, cpu, dataset, devices, network, pictures, stopped_at, stored, tensors, weights,
@@ -125,4 +125,28 @@ fn a_full_disk_leaves_the_last_checkpoint() {
     assert_eq!(std::fs::read(&output).unwrap(), before);
     assert_eq!(folder.path().read_dir().unwrap().count(), 1);
     assert_eq!(restless(&output).resume(true).fit(&cpu()).unwrap().iterations, 20);
+}
+
+/// Writes what a later format's kept checkpoint should be. Those in `kept` are never written again.
+#[test]
+#[ignore = "writes a file to keep"]
+fn write_a_checkpoint_to_keep() {
+    let output = Path::new(env!("CARGO_TARGET_TMPDIR")).join("checkpoint.sextant");
+    assert_eq!(stopped_at(&restless(&output), &Device::open("reference").unwrap(), 7).ending, Ending::Stopped);
+}
+
+#[test]
+fn a_checkpoint_of_format_1_resumes() {
+    let (folder, reference) = (tempfile::tempdir().unwrap(), Device::open("reference").unwrap());
+    let [whole, resumed] = ["whole", "resumed"].map(|name| folder.path().join(name));
+    restless(&whole).fit(&reference).unwrap();
+    let kept = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/trainer/kept/version1.sextant");
+    let mut run = restless(&resumed).resume_from(kept).start(&reference).unwrap();
+    assert_eq!((run.iteration(), run.history().progress.len()), (7, 7));
+    run.fit().unwrap();
+    let found = stored(&resumed);
+    // The batch norm cancels this bias, so Adam moves it by rounding noise alone.
+    for (name, expected) in stored(&whole).iter().filter(|(name, _)| !name.ends_with("conv.bias")) {
+        assert!(sextant_testing::relative_error(&found[name], expected) < 1e-4, "{name}");
+    }
 }

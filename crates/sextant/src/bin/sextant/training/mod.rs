@@ -204,7 +204,7 @@ impl Train {
             terminal::result(format!("  {:6} {}", row::Row::from(test).phase() + ":", words::evaluation(test)));
         }
         if outcome.skipped > 0 {
-            terminal::result(format!("  {} unreadable samples were skipped", outcome.skipped));
+            terminal::result(format!("  unreadable samples that were skipped: {}", outcome.skipped));
         }
         let best =
             outcome.best_iteration.map_or(String::new(), |best| format!(", with the weights of iteration {best}"));
