@@ -5,6 +5,7 @@ use std::sync::{Arc, OnceLock};
 use sextant_graph::{Error, ErrorKind, Result};
 
 use super::binding::*;
+use super::environment::keeping_lists;
 use super::program::OPTIONS;
 use super::status::PLATFORM_NOT_FOUND;
 use crate::discovery::{check_index, memory_detail};
@@ -50,7 +51,8 @@ pub fn list() -> Result<Vec<Found>> {
 /// Found once for the process, because loaders and drivers start up in these calls, and not all do so thread-safely.
 fn all() -> Result<&'static [Result<Device>]> {
     static DEVICES: OnceLock<Result<Vec<Result<Device>>>> = OnceLock::new();
-    DEVICES.get_or_init(|| Binding::find(|binding| discover(&Arc::new(binding)))).as_deref().map_err(Error::clone)
+    let find = || Binding::find(|binding| discover(&Arc::new(binding)));
+    DEVICES.get_or_init(|| keeping_lists(find)).as_deref().map_err(Error::clone)
 }
 
 fn discover(binding: &Arc<Binding>) -> Result<Vec<Result<Device>>> {

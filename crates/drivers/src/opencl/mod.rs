@@ -4,6 +4,7 @@ mod binding;
 mod context;
 mod device;
 mod driver;
+mod environment;
 mod program;
 mod status;
 

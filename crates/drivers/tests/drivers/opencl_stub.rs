@@ -30,7 +30,11 @@ fn run() -> Result<()> {
 
 #[test]
 fn odd_drivers_are_coped_with() {
-    let cases: [Case; 8] = [
+    let cases: [Case; 9] = [
+        (&["BUILDS=0", "SPLITS_LIST"], || {
+            list(Api::OpenCl).unwrap();
+            assert_eq!(std::env::var("OCL_ICD_FILENAMES").unwrap(), "a.so:b.so:c.so");
+        }),
         (&["BUILDS=1"], load_twice),
         (&["BUILDS=2", "BINARY_STATUS=-42"], load_twice),
         (&["BUILDS=2", "BINARY_BYTES=0"], load_twice),
@@ -51,6 +55,8 @@ fn odd_drivers_are_coped_with() {
     let library = folder.path().join("stub.so");
     for (case, (settings, _)) in cases.into_iter().enumerate() {
         stubs::build("opencl", &library, settings);
-        child::run(case, |command| command.env("SEXTANT_OPENCL_LIBRARY", &library));
+        child::run(case, |command| {
+            command.env("SEXTANT_OPENCL_LIBRARY", &library).env("OCL_ICD_FILENAMES", "a.so:b.so:c.so")
+        });
     }
 }

@@ -44,7 +44,7 @@ fn auto_moves_on_before_the_first_step_only() {
     if std::env::var_os("FAULT_IN").is_some() {
         return on_the_faulty_gpu();
     }
-    if !Path::new(POCL).exists() {
+    if !Path::new(POCL).exists() || sextant_drivers::list(sextant_drivers::Api::OpenCl).is_err() {
         return sextant_testing::skip("PoCL");
     }
     let folder = tempfile::tempdir().unwrap();

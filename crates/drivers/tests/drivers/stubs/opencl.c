@@ -3,6 +3,7 @@
 
 #include <assert.h>
 #include <stdint.h>
+#include <stdlib.h>
 #include <string.h>
 
 #ifndef VENDOR
@@ -35,6 +36,9 @@ static int answer(const void *data, size_t bytes, size_t size, void *value, size
 #define NUMBER(type, number) answer(&(type){number}, sizeof(type), size, value, needed)
 
 int clGetPlatformIDs(unsigned capacity, void **list, unsigned *count) {
+#ifdef SPLITS_LIST
+    for (char *at = getenv("OCL_ICD_FILENAMES"); (at = strchr(at, ':')); at++) *at = 0;
+#endif
     if (list) *list = &object;
     if (count) *count = 1;
     return 0;
