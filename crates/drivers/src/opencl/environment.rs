@@ -11,11 +11,8 @@ pub fn keeping_lists<R>(start: impl FnOnce() -> R) -> R {
     let lists = [c"OCL_ICD_FILENAMES", c"OPENCL_LAYERS"].map(|name| {
         let value = find(name);
         // SAFETY: a value that is there ends in a zero.
-        (
-            name,
-            value,
-            if value.is_null() { Vec::new() } else { unsafe { std::ffi::CStr::from_ptr(value) }.to_bytes().into() },
-        )
+        let text = (!value.is_null()).then(|| unsafe { std::ffi::CStr::from_ptr(value) });
+        (name, value, text.map_or(Vec::new(), |text| text.to_bytes().to_vec()))
     });
     let result = start();
     for (_, value, bytes) in lists.into_iter().filter(|&(name, value, _)| find(name) == value) {
