@@ -7,9 +7,12 @@ use sextant_graph::primitive::{Primitive, Range, Reduction, Window};
 use sextant_graph::{Graph, Program, Result, Tensor, Value, shape};
 use sextant_plan::Device;
 use sextant_runtime::cases::building::{self, conv, per_channel, softmax, weight};
+use sextant_testing::relative_error;
 
 use crate::answers::{random_inputs, reference};
 use crate::devices::{self, Watched, assert_same};
+
+const TOLERANCE: f32 = 1e-4;
 
 fn window(rng: &mut Rng) -> Window {
     let (kernel, stride, dilation) =
@@ -124,7 +127,7 @@ fn gradients(seed: u64) -> (Program, Vec<Tensor>) {
 /// The largest error, as a share of its gradient's largest value or of 1: many a gradient is 0 but for rounding.
 fn worst_error(actual: &[Tensor], expected: &[Tensor]) -> f32 {
     let with_one = |tensor: &Tensor| [tensor.values::<f32>().unwrap(), &[1.0]].concat();
-    let errors = actual.iter().zip(expected).map(|(a, e)| sextant_testing::relative_error(&with_one(a), &with_one(e)));
+    let errors = actual.iter().zip(expected).map(|(a, e)| relative_error(&with_one(a), &with_one(e)));
     errors.fold(0.0, f32::max)
 }
 
@@ -147,13 +150,34 @@ fn check_gradients(device: &Arc<dyn Device>, count: u64) {
     assert!(redrawn <= 1 + count / 200, "{redrawn} of {count} were wrong on their first input");
 }
 
+/// Whether moving each input by one rounding moves an exact output by a tenth of the tolerance, as it does where an
+/// output's only value is a sum that happens to cancel. Then `f32` cannot be held to that tolerance.
+fn is_ill_conditioned(program: &Program, inputs: &[Tensor], expected: &[Tensor]) -> bool {
+    let mut rng = Rng::with_seed(0);
+    let mut nudged = |input: &Tensor| {
+        let values =
+            input.values::<f32>().unwrap().iter().map(|x| if rng.bool() { x.next_up() } else { x.next_down() });
+        Tensor::new(input.shape(), values.collect()).unwrap()
+    };
+    let moved = reference(program, &inputs.iter().map(&mut nudged).collect::<Vec<_>>());
+    moved.iter().zip(expected).any(|(a, b)| relative_error(a.values().unwrap(), b.values().unwrap()) > TOLERANCE / 10.0)
+}
+
 fn check(device: &Arc<dyn Device>, count: u64) {
-    for seed in 0..if sextant_testing::is_full() { 8 * count } else { count } {
-        let program = random_program(seed);
-        let (inputs, what) = (random_inputs(&program, seed), format!("seed {seed} on {}", device.describe().name));
+    let (count, mut redrawn) = (if sextant_testing::is_full() { 8 * count } else { count }, 0);
+    for seed in 0..count {
+        let (program, what) = (random_program(seed), format!("seed {seed} on {}", device.describe().name));
+        let mut inputs = random_inputs(&program, seed);
+        let mut expected = reference(&program, &inputs);
+        // The reference alone decides this, before the device has answered.
+        if expected.iter().any(|output| output.len() == 1) && is_ill_conditioned(&program, &inputs, &expected) {
+            inputs = random_inputs(&program, count + seed);
+            (expected, redrawn) = (reference(&program, &inputs), redrawn + 1);
+        }
         let actual = Watched::run(device, None, &program, &inputs).unwrap_or_else(|error| panic!("{what}: {error}"));
-        assert_same(&what, &actual, &reference(&program, &inputs), 1e-4);
+        assert_same(&what, &actual, &expected, TOLERANCE);
     }
+    assert!(redrawn <= 1 + count / 200, "{redrawn} of {count} needed another input");
 }
 
 #[test]
