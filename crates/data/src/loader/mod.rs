@@ -20,6 +20,8 @@ use sextant_graph::{Error, Result, Tensor};
 use crate::Dataset;
 use assembly::{Assembler, Delivery};
 use order::Order;
+#[cfg(feature = "audio")]
+pub(crate) use order::hash;
 use recipe::{Fitted, Recipe};
 pub use transform::{CaffeTransform, Transform};
 use workers::Producer;

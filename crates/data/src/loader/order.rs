@@ -40,7 +40,7 @@ impl Order {
 }
 
 /// MurmurHash3's finaliser, over a counter. Checkpoints rely on these bits never changing.
-fn hash(key: u64, counter: u64) -> u64 {
+pub(crate) fn hash(key: u64, counter: u64) -> u64 {
     let start = key.wrapping_add(counter.wrapping_add(1).wrapping_mul(0x9e37_79b9_7f4a_7c15));
     let stir = |bits: u64, factor: u64| (bits ^ (bits >> 33)).wrapping_mul(factor);
     [0xff51_afd7_ed55_8ccd, 0xc4ce_b9fe_1a85_ec53, 1].into_iter().fold(start, stir)

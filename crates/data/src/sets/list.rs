@@ -22,7 +22,7 @@ fn is_separator(letter: char) -> bool {
     letter.is_whitespace() || DELIMITERS.contains(&letter)
 }
 
-pub(super) fn unquoted(text: &str) -> &str {
+pub(crate) fn unquoted(text: &str) -> &str {
     let text = text::trim(text.trim_matches(is_separator));
     let within = |quote: char| text.strip_prefix(quote)?.strip_suffix(quote).filter(|inner| !inner.contains(quote));
     within('"').or_else(|| within('\'')).map_or(text, text::trim)
@@ -56,7 +56,7 @@ pub(super) fn bases(list: &Path, options: &Options) -> Vec<PathBuf> {
 
 /// The path as it is found within `base`. A list may have been written on Windows or a Mac, or for Caffe, which
 /// puts its root before a path that starts with a slash.
-pub(super) fn within(base: &Path, path: &str) -> String {
+pub(crate) fn within(base: &Path, path: &str) -> String {
     if path.contains('\\') || path.starts_with('/') || !path.is_ascii() {
         let forward = path.replace('\\', "/");
         let (composed, decomposed): (String, String) = (forward.nfc().collect(), forward.nfd().collect());

@@ -15,7 +15,7 @@ const MAX_LINE_BYTES: usize = 64 << 20;
 /// The end of a file for old DOS programs.
 const CONTROL_Z: u8 = 0x1a;
 
-pub(super) fn stream(bytes: &Bytes) -> Result<impl BufRead> {
+pub(crate) fn stream(bytes: &Bytes) -> Result<impl BufRead> {
     // Without a byte-order mark, UTF-16 shows in the zero byte of its first letter.
     let unmarked = match bytes.head()?[..] {
         [1..=0x7f, 0, ..] => Some(UTF_16LE),
@@ -28,22 +28,22 @@ pub(super) fn stream(bytes: &Bytes) -> Result<impl BufRead> {
 }
 
 /// What is not UTF-8 is taken for the encoding of Excel on Western Windows.
-pub(super) fn decode(bytes: &[u8]) -> Cow<'_, str> {
+pub(crate) fn decode(bytes: &[u8]) -> Cow<'_, str> {
     str::from_utf8(bytes).map_or_else(|_| WINDOWS_1252.decode_without_bom_handling(bytes).0, Cow::Borrowed)
 }
 
-pub(super) fn trim(text: &str) -> &str {
+pub(crate) fn trim(text: &str) -> &str {
     text.trim_matches(|c: char| c.is_whitespace() || matches!(c, '\u{feff}' | '\u{200b}'))
 }
 
 /// The lines that are neither blank nor comments, trimmed, each with its number.
-pub(super) fn lines(bytes: &Bytes) -> Result<impl Iterator<Item = Result<(usize, String)>>> {
+pub(crate) fn lines(bytes: &Bytes) -> Result<impl Iterator<Item = Result<(usize, String)>>> {
     let numbered = stream(bytes)?.split(b'\n').zip(1..);
     let lines = numbered.map(|(line, number)| Ok((number, trim(&decode(&line.map_err(unreadable)?)).to_owned())));
     Ok(lines.filter(|line| !line.as_ref().is_ok_and(|(_, text)| text.is_empty() || text.starts_with('#'))))
 }
 
-pub(super) fn unreadable(cause: impl std::fmt::Display) -> Error {
+pub(crate) fn unreadable(cause: impl std::fmt::Display) -> Error {
     malformed(format!("the text cannot be read: {cause}"))
 }
 

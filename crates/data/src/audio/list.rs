@@ -1,0 +1,192 @@
+//! Lists of recordings and their transcripts: TSV, CSV or JSON Lines.
+
+use std::io::BufRead;
+use std::path::{Path, PathBuf};
+
+use sextant_graph::{Error, Location, Result};
+use unicode_normalization::UnicodeNormalization;
+
+use crate::sets::bytes::Bytes;
+use crate::sets::list::{unquoted, within};
+use crate::sets::table::rows::Rows;
+use crate::sets::table::unclosed_quote;
+use crate::sets::{malformed, text};
+
+/// The names of columns and keys, the likeliest first.
+const PATH_NAMES: [&str; 10] = [
+    "path",
+    "audio_filepath",
+    "audio_path",
+    "wav_filename",
+    "file_name",
+    "filename",
+    "filepath",
+    "file",
+    "audio",
+    "wav",
+];
+const TEXT_NAMES: [&str; 6] = ["transcript", "transcription", "text", "sentence", "words", "label"];
+
+const EXTENSIONS: [&str; 7] = [".wav", ".flac", ".mp3", ".ogg", ".oga", ".opus", ".m4a"];
+const DELIMITERS: [char; 4] = ['\t', '|', ';', ','];
+
+/// A line of a list.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Utterance {
+    /// The recording, which may not exist.
+    pub path: PathBuf,
+    /// In Unicode's composed form, with one space between words. It may be empty.
+    pub transcript: String,
+    /// Counts from 1.
+    pub line: usize,
+}
+
+/// Paths start from the list's folder. A header is needed only where there are other columns, or the path is not first.
+pub fn read_list(list: &Path) -> Result<Vec<Utterance>> {
+    let read = || {
+        let bytes = Bytes::open(list)?;
+        let lines = text::lines(&bytes)?.collect::<Result<_>>()?;
+        let reader = Reader { list, folder: list.parent().unwrap_or(Path::new("")), lines };
+        let is_json = reader.lines.first().is_some_and(|(_, text)| text.starts_with('{'));
+        let utterances = if is_json { reader.json()? } else { reader.table(&bytes)? };
+        if utterances.is_empty() {
+            return Err(
+                malformed("the list names no recording").with_help("write a path, a tab and a transcript on each line")
+            );
+        }
+        Ok(utterances)
+    };
+    read().map_err(|error| if error.location().is_some() { error } else { error.in_file(list) })
+}
+
+struct Reader<'l> {
+    list: &'l Path,
+    folder: &'l Path,
+    lines: Vec<(usize, String)>,
+}
+
+struct Columns {
+    delimiter: char,
+    path: usize,
+    transcript: usize,
+    count: usize,
+    has_header: bool,
+}
+
+impl Reader<'_> {
+    fn fault(&self, line: usize, message: impl Into<String>) -> Error {
+        malformed(message).at(Location { file: self.list.to_owned(), line: Some(line) })
+    }
+
+    fn utterance(&self, line: usize, path: &str, transcript: &str) -> Result<Utterance> {
+        if path.is_empty() {
+            return Err(self.fault(line, "the path is empty"));
+        }
+        let transcript = transcript.split_whitespace().collect::<Vec<_>>().join(" ").nfc().collect();
+        Ok(Utterance { path: self.folder.join(within(self.folder, path)), transcript, line })
+    }
+
+    fn json(&self) -> Result<Vec<Utterance>> {
+        let read = |(line, text): &(usize, String)| {
+            let object: serde_json::Map<_, _> = serde_json::from_str(text).map_err(|cause| {
+                self.fault(*line, format!("the line is not a JSON object (column {})", cause.column()))
+            })?;
+            if object.get("offset").and_then(|offset| offset.as_f64()).is_some_and(|offset| offset != 0.0) {
+                return Err(self
+                    .fault(*line, "`offset` is not supported")
+                    .with_help("give each utterance its own file"));
+            }
+            let field = |names: &[&str]| {
+                let named = |name: &&str| object.iter().find(|(key, _)| key.eq_ignore_ascii_case(name))?.1.as_str();
+                let missing = || self.fault(*line, format!("no string is named one of {}", names.join(", ")));
+                names.iter().find_map(named).ok_or_else(missing)
+            };
+            self.utterance(*line, field(&PATH_NAMES)?, field(&TEXT_NAMES)?)
+        };
+        self.lines.iter().map(read).collect()
+    }
+
+    /// If the line is a header, or starts with a recording. What comes before such a line is a title.
+    fn columns(&self, text: &str) -> Option<Columns> {
+        let is_recording = |path: &str| {
+            EXTENSIONS.iter().any(|extension| path.to_ascii_lowercase().ends_with(extension))
+                || self.folder.join(path).is_file()
+        };
+        let plain = text.match_indices(DELIMITERS).find(|(at, _)| is_recording(unquoted(&text[..*at])));
+        if let Some(delimiter) = plain.and_then(|(_, delimiter)| delimiter.chars().next()) {
+            return Some(Columns { delimiter, path: 0, transcript: 1, count: 2, has_header: false });
+        }
+        DELIMITERS.into_iter().find_map(|delimiter| {
+            let named = |name: &&str| text.split(delimiter).position(|cell| unquoted(cell).eq_ignore_ascii_case(name));
+            let (path, transcript) = (PATH_NAMES.iter().find_map(named)?, TEXT_NAMES.iter().find_map(named)?);
+            Some(Columns { delimiter, path, transcript, count: text.split(delimiter).count(), has_header: true })
+        })
+    }
+
+    fn table(&self, bytes: &Bytes) -> Result<Vec<Utterance>> {
+        let found = self.lines.iter().find_map(|(line, text)| Some((*line, self.columns(text)?)));
+        let Some((first, Columns { delimiter, path, transcript, count, has_header })) = found else {
+            return Ok(Vec::new());
+        };
+        let (title, mut rows): (Vec<_>, Vec<_>) =
+            self.rows(bytes, delimiter)?.into_iter().partition(|row| row.0 < first);
+        let is_recording = |cell: &String| EXTENSIONS.iter().any(|it| cell.to_ascii_lowercase().contains(it));
+        if let Some((line, _)) = title.iter().find(|(_, cells)| !has_header && cells.iter().any(is_recording)) {
+            return Err(self.fault(*line, "the line is not a path, a delimiter and a transcript"));
+        }
+        rows.retain(|row| !has_header || row.0 > first);
+        // People leave commas in a last column unquoted, but as many in every row are further columns.
+        let is_even = rows.len() > 1 && rows.iter().all(|row| row.1.len() == rows[0].1.len());
+        let may_overflow = is_csv(delimiter) && transcript + 1 == count && !is_even;
+        let read = |(line, cells): &(usize, Vec<String>)| {
+            let filled = cells.iter().rposition(|cell| !cell.is_empty()).map_or(0, |last| last + 1);
+            let unsplit = || {
+                let text = &self.lines[self.lines.binary_search_by_key(line, |it| it.0).ok()?].1;
+                let is_plain = |rest: &&str| !text[..text.len() - rest.len()].contains('"') && !rest.starts_with('"');
+                text.splitn(count, delimiter).last().filter(is_plain)
+            };
+            let words = match filled > count {
+                true => unsplit().filter(|_| may_overflow),
+                false => cells.get(transcript).map(String::as_str),
+            };
+            let (Some(path), Some(words)) = (cells.get(path), words) else {
+                let help = "name the columns `path` and `transcript` in a header, and quote what holds a delimiter";
+                return Err(self.fault(*line, format!("expected {count} cells, but found {filled}")).with_help(help));
+            };
+            self.utterance(*line, path, words)
+        };
+        rows.iter().map(read).collect()
+    }
+
+    /// The line and the cells of each row that is neither blank nor a comment.
+    fn rows(&self, bytes: &Bytes, delimiter: char) -> Result<Vec<(usize, Vec<String>)>> {
+        let mut rows: Vec<(usize, Vec<String>)> = Vec::new();
+        if is_csv(delimiter) {
+            for row in Rows::new(bytes, delimiter as u8)? {
+                let row = row?;
+                if row.is_broken {
+                    return Err(unclosed_quote(self.list, row.line));
+                }
+                rows.push((row.line, row.cells().map(str::to_owned).collect()));
+            }
+        } else {
+            for (raw, line) in text::stream(bytes)?.split(b'\n').zip(1..) {
+                rows.push((line, text::decode(&raw.map_err(text::unreadable)?).split(delimiter).map(cell).collect()));
+            }
+        }
+        rows.retain(|(_, cells)| cells.iter().any(|cell| !cell.is_empty()) && !cells[0].starts_with('#'));
+        Ok(rows)
+    }
+}
+
+fn is_csv(delimiter: char) -> bool {
+    matches!(delimiter, ',' | ';')
+}
+
+/// Between tabs or bars a quotation mark is part of what was said, unless the cell is quoted as a spreadsheet does it.
+fn cell(text: &str) -> String {
+    let text = text::trim(text);
+    let inner = text.strip_prefix('"').and_then(|rest| rest.strip_suffix('"'));
+    let quoted = inner.filter(|inner| !inner.replace("\"\"", "").contains('"'));
+    quoted.map_or_else(|| text.to_owned(), |inner| inner.replace("\"\"", "\""))
+}
