@@ -6,6 +6,8 @@
 //! With the feature `datasets`, a `Dataset` reads samples by index from files of any size, a `Transform` crops and
 //! scales them, and a `Loader` makes batches in the background. This crate knows nothing of devices.
 
+#[cfg(feature = "audio")]
+pub mod audio;
 mod decode;
 mod draw;
 mod folder;
@@ -16,6 +18,8 @@ mod palette_tiff;
 mod pixels;
 mod prepare;
 mod resize;
+#[cfg(feature = "series")]
+pub mod series;
 #[cfg(feature = "datasets")]
 mod sets;
 

@@ -21,14 +21,14 @@ pub(super) const BLOCK_BYTES: usize = 1 << 20;
 
 const GZIP_MAGIC: &[u8] = &[0x1f, 0x8b, 8];
 
-pub(super) enum Bytes {
+pub(crate) enum Bytes {
     File(File, u64),
     Memory(Vec<u8>),
 }
 
 impl Bytes {
     /// The contents of a file, which is unpacked if it is gzipped and copied if it is a pipe.
-    pub(super) fn open(path: &Path) -> Result<Self> {
+    pub(crate) fn open(path: &Path) -> Result<Self> {
         let unreadable = |cause| Error::io("read", path, cause);
         let file = File::open(path).map_err(unreadable)?;
         let about = file.metadata().map_err(unreadable)?;

@@ -4,7 +4,7 @@
 //! compressed data, the paths in a folder) is written once to a nameless temporary file.
 
 mod arrays;
-mod bytes;
+pub(crate) mod bytes;
 mod catalog;
 mod detect;
 mod element;
@@ -12,14 +12,14 @@ mod folders;
 #[cfg(feature = "hdf5")]
 mod hdf5;
 mod idx;
-mod list;
+pub(crate) mod list;
 mod lmdb;
 mod names;
 mod npz;
 mod part;
 mod pictures;
-mod table;
-mod text;
+pub(crate) mod table;
+pub(crate) mod text;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -393,7 +393,7 @@ impl fmt::Debug for Dataset {
     }
 }
 
-fn malformed(message: impl Into<String>) -> Error {
+pub(crate) fn malformed(message: impl Into<String>) -> Error {
     Error::new(ErrorKind::Format, message)
 }
 

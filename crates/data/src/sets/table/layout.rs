@@ -31,15 +31,27 @@ pub(super) struct Layout {
 }
 
 /// The first rows under one delimiter.
-struct Sample {
-    delimiter: u8,
+pub(crate) struct Sample {
+    pub(crate) delimiter: u8,
     decimal: Decimal,
     rows: Vec<Row>,
     /// The usual number of cells in a row that holds a number.
-    width: usize,
+    pub(crate) width: usize,
 }
 
 impl Sample {
+    /// Under the delimiter that fits best.
+    pub(crate) fn best(bytes: &Bytes) -> Result<Self> {
+        let mut sample = Self::read(bytes, DELIMITERS[0])?;
+        for &delimiter in &DELIMITERS[1..] {
+            let other = Self::read(bytes, delimiter)?;
+            if other.merit() > sample.merit() {
+                sample = other;
+            }
+        }
+        Ok(sample)
+    }
+
     fn read(bytes: &Bytes, delimiter: u8) -> Result<Self> {
         let (mut rows, mut cells) = (Vec::new(), 0);
         for row in Rows::new(bytes, delimiter)?.take(SAMPLE_ROWS) {
@@ -85,19 +97,13 @@ impl Sample {
     }
 }
 
-pub(super) fn is_comment(row: &Row) -> bool {
+pub(crate) fn is_comment(row: &Row) -> bool {
     row.cell(0).starts_with('#') && !is_missing(row.cell(0))
 }
 
 impl Layout {
     pub(super) fn find(path: &Path, bytes: &Bytes, label_column: Option<&str>) -> Result<Self> {
-        let mut sample = Sample::read(bytes, DELIMITERS[0])?;
-        for &delimiter in &DELIMITERS[1..] {
-            let other = Sample::read(bytes, delimiter)?;
-            if other.merit() > sample.merit() {
-                sample = other;
-            }
-        }
+        let sample = Sample::best(bytes)?;
         let (Sample { delimiter, decimal, width, .. }, rows) = (&sample, &sample.rows);
         let is_text: Vec<bool> = (0..*width).map(|column| sample.is_text(column)).collect();
         let is_heading = |row: &Row| {
@@ -205,7 +211,7 @@ impl Layout {
     }
 }
 
-fn is_one_of(cell: &str, names: &[&str]) -> bool {
+pub(crate) fn is_one_of(cell: &str, names: &[&str]) -> bool {
     names.iter().any(|name| cell.eq_ignore_ascii_case(name))
 }
 

@@ -1,8 +1,8 @@
 //! CSV: a row for each sample, with its label in one column and numbers in the others. It is parsed once.
 
-mod layout;
-mod numbers;
-mod rows;
+pub(crate) mod layout;
+pub(crate) mod numbers;
+pub(crate) mod rows;
 
 use std::path::{Path, PathBuf};
 
@@ -59,7 +59,7 @@ pub(super) fn open(path: &Path, bytes: &Bytes, options: &Options) -> Result<Cont
 }
 
 /// It would swallow the rows after it.
-pub(super) fn unclosed_quote(file: &Path, line: usize) -> Error {
+pub(crate) fn unclosed_quote(file: &Path, line: usize) -> Error {
     malformed("a quote is not closed on its line").at(Location { file: file.to_owned(), line: Some(line) })
 }
 

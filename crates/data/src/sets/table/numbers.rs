@@ -1,17 +1,19 @@
 //! Numbers as spreadsheets write them in different countries.
 
+use std::str::FromStr;
+
 /// Marks that only ever part thousands.
 const SPACES: [char; 5] = [' ', '\u{a0}', '\u{202f}', '\'', '\u{2019}'];
 
 const MISSING: [&str; 10] = ["", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-", "\\n"];
 
-pub(super) fn is_missing(cell: &str) -> bool {
+pub(crate) fn is_missing(cell: &str) -> bool {
     MISSING.iter().any(|word| cell.eq_ignore_ascii_case(word))
 }
 
 /// Which mark starts the decimals, where a file shows it.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Decimal {
+pub(crate) enum Decimal {
     Point,
     Comma,
     /// `1.234` is then a fraction, and `1,234` is not a number.
@@ -20,7 +22,7 @@ pub(super) enum Decimal {
 
 impl Decimal {
     /// The mark with which more of the cells are numbers.
-    pub(super) fn of<'c>(cells: impl Iterator<Item = &'c str> + Clone, delimiter: u8) -> Self {
+    pub(crate) fn of<'c>(cells: impl Iterator<Item = &'c str> + Clone, delimiter: u8) -> Self {
         let count = |decimal: Self| cells.clone().filter(|cell| decimal.parse(cell).is_some()).count();
         match count(Self::Point).cmp(&count(Self::Comma)) {
             std::cmp::Ordering::Greater => Self::Point,
@@ -32,7 +34,11 @@ impl Decimal {
     }
 
     pub(super) fn parse(self, cell: &str) -> Option<f32> {
-        let plain = |text: &str| text.parse::<f32>().ok().filter(|value| value.is_finite());
+        self.number(cell)
+    }
+
+    pub(crate) fn number<T: FromStr + Into<f64> + Copy>(self, cell: &str) -> Option<T> {
+        let plain = |text: &str| text.parse::<T>().ok().filter(|&value| value.into().is_finite());
         let (decimal, thousands) = match self {
             Self::Comma => (',', '.'),
             Self::Point => ('.', ','),
@@ -51,7 +57,7 @@ impl Decimal {
     }
 
     /// A number, or a truth value as 0 or 1.
-    pub(super) fn value(self, cell: &str) -> Option<f32> {
+    pub(crate) fn value(self, cell: &str) -> Option<f32> {
         let truth = || ["false", "true"].iter().position(|word| cell.eq_ignore_ascii_case(word));
         self.parse(cell).or_else(|| truth().map(|truth| truth as f32))
     }

@@ -9,44 +9,44 @@ use crate::sets::bytes::Bytes;
 use crate::sets::text;
 
 #[derive(Default)]
-pub(in crate::sets) struct Row {
-    pub(in crate::sets) line: usize,
+pub(crate) struct Row {
+    pub(crate) line: usize,
     /// Whether a quoted cell goes on over the end of a line.
-    pub(in crate::sets) is_broken: bool,
+    pub(crate) is_broken: bool,
     text: String,
     ends: Vec<usize>,
 }
 
 impl Row {
-    pub(in crate::sets) fn len(&self) -> usize {
+    pub(crate) fn len(&self) -> usize {
         self.ends.len()
     }
 
     /// Trimmed, and empty beyond the row's end.
-    pub(in crate::sets) fn cell(&self, column: usize) -> &str {
+    pub(crate) fn cell(&self, column: usize) -> &str {
         let start = column.checked_sub(1).and_then(|before| self.ends.get(before)).copied().unwrap_or(0);
         self.ends.get(column).map_or("", |&end| &self.text[start..end])
     }
 
-    pub(in crate::sets) fn cells(&self) -> impl Iterator<Item = &str> + Clone {
+    pub(crate) fn cells(&self) -> impl Iterator<Item = &str> + Clone {
         (0..self.len()).map(|column| self.cell(column))
     }
 
     /// The length without the empty cells at the end.
-    pub(in crate::sets) fn filled(&self) -> usize {
+    pub(crate) fn filled(&self) -> usize {
         self.ends.iter().position(|&end| end == self.text.len()).map_or(0, |last| last + 1)
     }
 }
 
 /// Blank rows are passed over. With a space for the delimiter, any run of spaces is one.
-pub(in crate::sets) struct Rows<'b> {
+pub(crate) struct Rows<'b> {
     reader: Reader<Box<dyn Read + 'b>>,
     record: ByteRecord,
     delimiter: u8,
 }
 
 impl<'b> Rows<'b> {
-    pub(in crate::sets) fn new(bytes: &'b Bytes, delimiter: u8) -> Result<Self> {
+    pub(crate) fn new(bytes: &'b Bytes, delimiter: u8) -> Result<Self> {
         let mut builder = ReaderBuilder::new();
         builder.delimiter(delimiter).terminator(Terminator::Any(b'\n')).has_headers(false).flexible(true);
         Ok(Self { reader: builder.from_reader(Box::new(text::stream(bytes)?)), record: ByteRecord::new(), delimiter })
