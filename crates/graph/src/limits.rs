@@ -23,7 +23,7 @@ pub const MAX_FLOPS: u64 = 1_000_000_000_000_000;
 /// An empty vector with room for `len` elements, or an error where the memory cannot be had.
 pub fn reserved<T>(len: usize) -> Result<Vec<T>> {
     let mut values = Vec::new();
-    values.try_reserve_exact(len).map_err(|_| out_of_memory(len as u64 * size_of::<T>() as u64))?;
+    values.try_reserve_exact(len).map_err(|_| out_of_memory((len as u64).saturating_mul(size_of::<T>() as u64)))?;
     Ok(values)
 }
 
