@@ -106,14 +106,16 @@ impl History {
     }
 }
 
-/// Leaves about half of a full list, evenly spread over the iterations. Entries of one iteration stay together.
+/// Leaves at most about half of a full list, evenly spread over the iterations. Entries of one iteration stay together.
 fn thin<T>(list: &mut Vec<T>, iteration: impl Fn(&T) -> u64) {
     let Some(last) = list.last().filter(|_| list.len() > MAX_HISTORY).map(&iteration) else { return };
     let together = list.chunk_by(|a, b| iteration(a) == iteration(b)).map(<[T]>::len).max().unwrap_or(1);
-    let (gap, mut kept) = (last.div_ceil((MAX_HISTORY / 2 / together).max(1) as u64), None);
+    // One stays in each stretch of a power of two, so that thinning again widens no gap more than another.
+    let gap = last.div_ceil((MAX_HISTORY / 2 / together).max(1) as u64).checked_next_power_of_two().unwrap_or(u64::MAX);
+    let mut kept = None;
     list.retain(|one| {
         let at = iteration(one);
-        let stays = at == last || kept.is_none_or(|kept: u64| at == kept || at.saturating_sub(kept) >= gap);
+        let stays = at == last || kept.is_none_or(|kept: u64| at == kept || at / gap != kept / gap);
         kept = if stays { Some(at) } else { kept };
         stays
     });
