@@ -116,6 +116,7 @@ impl Cpu {
             output: views[0],
             source: if code.reads > 0 { views[1] } else { std::ptr::null() },
             second: if code.reads > 1 { views[2] } else { std::ptr::null() },
+            reads: views[1..1 + code.reads].iter().map(|view| view.cast_const()).collect(),
             filter: filter.unwrap_or(std::ptr::null_mut()),
             operands: views[1 + code.reads..].iter().map(|view| view.cast_const()).collect(),
             scratch: floats(&call.scratch, 0, code.scratch)?,

@@ -11,12 +11,14 @@
 mod buffer;
 mod conv;
 mod crew;
+mod ctc;
 mod device;
 mod elementwise;
 mod gradient;
 mod host;
 mod indexing;
 mod instruction_set;
+mod recurrence;
 mod routine;
 mod sliding;
 mod store;

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use sextant_graph::sequence::Sequence;
 use sextant_plan::{Core, Packing, Step, Term};
 
 use crate::conv::{Direct, Spread, Winograd, spread, winograd};
@@ -12,6 +13,7 @@ use crate::indexing::Indexed;
 use crate::sliding::Sliding;
 use crate::store::Fused;
 use crate::vector::Vector;
+use crate::{ctc, recurrence};
 
 /// The memory of one call. Pointers that the step has no use for are null.
 pub struct Memory {
@@ -19,6 +21,8 @@ pub struct Memory {
     /// The first and the second of [`Core::reads`].
     pub source: *const f32,
     pub second: *const f32,
+    /// All of them.
+    pub reads: Vec<*const f32>,
     /// A fixed filter, packed.
     pub filter: *const f32,
     pub operands: Vec<*const f32>,
@@ -68,6 +72,8 @@ pub enum Method {
     Unpool,
     Gather,
     Scatter,
+    Recurrence,
+    Ctc,
 }
 
 impl Method {
@@ -75,6 +81,8 @@ impl Method {
     pub fn all_for(step: &Step) -> Vec<Self> {
         let methods: &[Self] = match &step.core {
             Core::Map => &[Self::Map],
+            Core::Sequence(Sequence::Ctc(_), _) => &[Self::Ctc],
+            Core::Sequence(..) => &[Self::Recurrence],
             Core::Rows { .. } => &[Self::Rows],
             Core::Pool(_) => &[Self::Pool],
             Core::PoolGradient(_) => &[Self::Unpool],
@@ -144,6 +152,8 @@ pub fn build<V: Vector>(step: &Step, method: Method, threads: usize) -> Option<B
         (Method::Unpool, Core::PoolGradient(core)) => Box::new(Unpool::<V>::new(step, core, fused, threads)),
         (Method::Gather, Core::Gather(by)) => Box::new(Indexed::new(step, by, false)),
         (Method::Scatter, Core::ScatterAdd(by)) => Box::new(Indexed::new(step, by, true)),
+        (Method::Recurrence, Core::Sequence(sequence, _)) => recurrence::build::<V>(*sequence, threads)?,
+        (Method::Ctc, Core::Sequence(sequence, _)) => ctc::build::<V>(*sequence, threads)?,
         _ => return None,
     };
     // An expression that the store cannot apply in registers gets a second pass over the output.

@@ -6,9 +6,11 @@
 
 mod codegen;
 mod cost;
+mod ctc;
 mod device;
 mod filter_gradient;
 mod live;
+mod recurrence;
 mod rows;
 mod shapes;
 mod source;

@@ -96,10 +96,13 @@ fn parameters(step: &Step, has_scratch: bool) -> String {
         Core::Gather(_) | Core::ScatterAdd(_) => ["source", "indices"],
         _ => ["source", "live"],
     };
-    let reads = reads.into_iter().take(step.core.reads(&step.shape).len()).map(str::to_owned);
+    let reads: Vec<String> = match &step.core {
+        Core::Sequence(sequence, _) => sequence.operands().into_iter().map(|(part, _)| part.name()).collect(),
+        core => reads.into_iter().take(core.reads(&step.shape).len()).map(str::to_owned).collect(),
+    };
     let mut declared = vec!["GLOBAL float* RESTRICT output, int output_at".to_owned()];
     let mut passed = vec!["output, output_at".to_owned()];
-    for name in reads.chain((0..step.operands.len()).map(|index| format!("operand{index}"))) {
+    for name in reads.into_iter().chain((0..step.operands.len()).map(|index| format!("operand{index}"))) {
         declared.push(format!("GLOBAL const float* RESTRICT {name}, int {name}_at"));
         passed.push(format!("{name}, {name}_at"));
     }
@@ -138,7 +141,9 @@ fn window_macros(step: &Step) -> Vec<(&'static str, usize)> {
             step.shape[1],
             Some(gradient),
         ),
-        Core::Map | Core::Rows { .. } | Core::Gather(_) | Core::ScatterAdd(_) => return Vec::new(),
+        Core::Map | Core::Rows { .. } | Core::Gather(_) | Core::ScatterAdd(_) | Core::Sequence(..) => {
+            return Vec::new();
+        }
     };
     let output = gradient.map_or_else(own, |gradient| gradient.shape);
     let mut macros = vec![

@@ -3,13 +3,14 @@
 use std::fmt;
 
 use sextant_drivers::Properties;
+use sextant_graph::sequence::Sequence;
 use sextant_graph::shape;
 use sextant_plan::{Conv, Core, Filter, Source, Step};
 
 use crate::rows::Sharing;
 use crate::source::Prepared;
 use crate::tiled::Tiling;
-use crate::{cost, filter_gradient, live, rows, shapes, tiles};
+use crate::{cost, ctc, filter_gradient, live, recurrence, rows, shapes, tiles};
 
 /// A driver may allow a kernel fewer work-items than the device's limit.
 const SMALLER_GROUPS: [usize; 2] = [16, 1];
@@ -33,6 +34,8 @@ enum Kind {
     FilterGradient(filter_gradient::Method),
     PoolGradient { by_stride: bool },
     Indexing,
+    Recurrence(recurrence::Method),
+    Ctc(ctc::Method),
 }
 
 impl Variant {
@@ -62,6 +65,8 @@ impl Variant {
                 (sharing.rounds(step.extent(axes)) + sharing.parts / sharing.group_size + 64, passes)
             }
             (Kind::FilterGradient(method), Core::FilterGradient(core)) => method.iterations(core),
+            (Kind::Recurrence(method), Core::Sequence(sequence, _)) => (method.iterations(*sequence), 1),
+            (Kind::Ctc(method), Core::Sequence(sequence, _)) => (method.iterations(*sequence), 1),
             (_, Core::PoolGradient(core)) => {
                 let (windows, taps) = shapes::pool_visits(core);
                 (windows, taps.saturating_mul(2).saturating_add(30))
@@ -78,6 +83,9 @@ impl Variant {
         let has_local = device.local_bytes >= 4 * group_size.max(4);
         let mut kinds = match &step.core {
             Core::Map => vec![Kind::Map],
+            Core::Sequence(sequence, _) => {
+                return walks(*sequence, device).into_iter().map(|kind| Self { kind, group_size }).collect();
+            }
             Core::Rows { axes, .. } => return Self::rows(step, axes, device, group_size, has_local),
             Core::Pool(pool) => sliding(step, &pool.source, device),
             Core::Conv(conv) => convolutions(step, conv, device, has_local),
@@ -132,6 +140,8 @@ impl Variant {
                 shapes::pool_gradient(step, core, by_stride, size)
             }
             (Kind::Indexing, Core::Gather(by) | Core::ScatterAdd(by)) => shapes::indexing(step, by, size),
+            (Kind::Recurrence(method), Core::Sequence(sequence, _)) => method.recipe(*sequence, step, device)?,
+            (Kind::Ctc(method), Core::Sequence(sequence, _)) => method.recipe(*sequence, step, device)?,
             _ => return None,
         };
         let recipe = match &step.core {
@@ -139,6 +149,14 @@ impl Variant {
             _ => recipe,
         };
         Some(recipe.prepare(step, device.dialect))
+    }
+}
+
+/// These choose their own work-groups.
+fn walks(sequence: Sequence, device: &Properties) -> Vec<Kind> {
+    match sequence {
+        Sequence::Ctc(_) => ctc::Method::all(sequence, device).into_iter().map(Kind::Ctc).collect(),
+        _ => recurrence::Method::all(sequence, device).into_iter().map(Kind::Recurrence).collect(),
     }
 }
 
@@ -183,6 +201,8 @@ impl fmt::Display for Variant {
             Kind::FilterGradient(method) => write!(f, "{method}-")?,
             Kind::LongRows(sharing) => write!(f, "long-rows/{}-", if sharing.parts > 1 { "parts" } else { "whole" })?,
             Kind::PoolGradient { by_stride } => write!(f, "pool-gradient/{}", if by_stride { "cells-" } else { "" })?,
+            Kind::Recurrence(method) => return method.fmt(f),
+            Kind::Ctc(method) => return method.fmt(f),
             Kind::Indexing => f.write_str("indexing/")?,
             Kind::Map => f.write_str("map/")?,
             Kind::Rows { lanes } => write!(f, "rows/lanes{lanes}-")?,

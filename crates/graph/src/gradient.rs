@@ -4,7 +4,10 @@
 //! the first of equal values in a pooling window. A gradient of 0 stays 0 through an infinite slope, so a root or a
 //! logarithm that was not selected, or a sigmoid whose `exp` overflowed, gives no NaN. A product with NaN still does.
 
+use std::cell::OnceCell;
+
 use crate::primitive::{Function, Primitive, Range, Reduction};
+use crate::sequence::{Backward, Part, Sequence, Walk};
 use crate::{Error, ErrorKind, NodeId, Result, Value, shape};
 
 impl<'g> Value<'g> {
@@ -27,7 +30,8 @@ impl<'g> Value<'g> {
             let Some(gradient) = gradients[index].filter(|_| shape::len(&node.shape) > 0) else { continue };
             graph.set_layer(node.layer);
             let operands: Vec<Self> = node.operands.iter().map(|&operand| graph.value(operand)).collect();
-            let rule = Rule { operands: &operands, result: graph.value(NodeId(index)), gradient };
+            let rule =
+                Rule { operands: &operands, result: graph.value(NodeId(index)), gradient, joint: OnceCell::new() };
             for (position, operand) in node.operands.iter().enumerate() {
                 if varies[operand.0] && passes(&node.primitive, position) {
                     let part = rule.apply(&node.primitive, position)?;
@@ -66,7 +70,7 @@ impl<'g> Value<'g> {
     }
 
     /// The number that it holds throughout, if the program states one.
-    fn number(self) -> Option<f32> {
+    pub(crate) fn number(self) -> Option<f32> {
         let mut node = self.node();
         while node.primitive.is_view() {
             node = self.graph().value(node.operands[0]).node();
@@ -99,6 +103,9 @@ fn passes(primitive: &Primitive, position: usize) -> bool {
         Primitive::TopK(_) => false,
         Primitive::Map(Function::Select) | Primitive::Detach => position > 0,
         Primitive::Gather(_) | Primitive::ScatterAdd(_) | Primitive::PoolGradient(..) => position == 0,
+        Primitive::Sequence(sequence) => {
+            !matches!(sequence.operands()[position].0, Part::Lengths | Part::Carry | Part::Labels | Part::LabelLengths)
+        }
         _ => true,
     }
 }
@@ -109,12 +116,14 @@ struct Rule<'a, 'g> {
     result: Value<'g>,
     /// With respect to the result.
     gradient: Value<'g>,
+    /// The operands' gradients, where one pass gives them all.
+    joint: OnceCell<Vec<(Part, Value<'g>)>>,
 }
 
 impl<'g> Rule<'_, 'g> {
     /// What the node adds to the gradient of the operand at `position`.
     fn apply(&self, primitive: &Primitive, position: usize) -> Result<Value<'g>> {
-        let Self { operands, result, gradient } = *self;
+        let Self { operands, result, gradient, .. } = *self;
         let (x, shape) = (operands[position], operands[position].shape());
         let add = |primitive, operands: &[Value<'g>]| gradient.graph().push(primitive, operands, &shape);
         let transposed = |matrix: Value<'g>| matrix.permute(&[1, 0]);
@@ -168,11 +177,24 @@ impl<'g> Rule<'_, 'g> {
             (&Primitive::Gather(axis), _) => add(Primitive::ScatterAdd(axis), &[gradient, operands[1]]),
             (&Primitive::ScatterAdd(axis), _) => gradient.gather(axis, operands[1]),
             (Primitive::Detach, _) => Ok(gradient),
+            (&Primitive::Sequence(sequence), _) => {
+                self.of_sequence(sequence, position)?.map_or_else(|| refused("the gradient of a recurrence"), Ok)
+            }
             (Primitive::Suppress(_), _) => refused("non-maximum suppression"),
             (Primitive::Input(_) | Primitive::Parameter(_) | Primitive::Constant(_) | Primitive::TopK(_), _) => {
                 refused("this primitive")
             }
         }
+    }
+
+    fn of_sequence(&self, sequence: Sequence, position: usize) -> Result<Option<Value<'g>>> {
+        if self.joint.get().is_none() {
+            let [forward, gradient] = [self.result, self.gradient].map(|vector| Walk { sequence, vector });
+            let gradients = Backward { forward, operands: self.operands, gradient }.gradients()?;
+            self.joint.get_or_init(|| gradients);
+        }
+        let wanted = sequence.operands()[position].0;
+        Ok(self.joint.get().into_iter().flatten().find(|(part, _)| *part == wanted).map(|&(_, gradient)| gradient))
     }
 
     /// As [`Self::apply`]. Where the operand was broadcast, a sign is applied to the sums and not to their terms.

@@ -3,6 +3,7 @@
 //! A [`Model`] holds named layers and has no size baked in. [`lower`] turns it, for given input shapes, into a
 //! [`Program`] of a few primitives. This crate knows nothing of devices or files.
 
+mod demand;
 mod error;
 mod filler;
 mod gradient;
@@ -16,12 +17,14 @@ pub mod preprocessing;
 pub mod primitive;
 mod program;
 mod random;
+pub mod sequence;
 pub mod shape;
 mod stages;
 mod tensor;
 mod value;
 mod weight;
 
+pub use demand::{Condition, Demand};
 pub use error::{Error, ErrorKind, Location, Result};
 pub use filler::{Fan, Filler};
 pub use learning::{ClassInput, Learning, Training};

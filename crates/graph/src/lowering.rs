@@ -7,8 +7,8 @@ use crate::layers::positions;
 use crate::limits::MAX_FLOPS;
 use crate::primitive::{Parameter, Primitive};
 use crate::{
-    ClassInput, Error, ErrorKind, Extent, Filler, Graph, Init, Layer, LayerId, Learning, Model, NodeId, Output,
-    Program, Result, Stage, TensorId, Value, shape,
+    ClassInput, Condition, Demand, Error, ErrorKind, Extent, Filler, Graph, Init, Layer, LayerId, Learning, Model,
+    NodeId, Output, Program, Result, Stage, TensorId, Value, shape,
 };
 
 /// What a layer computes.
@@ -46,6 +46,7 @@ struct Context {
     /// Each weight that was read, by name.
     learning: RefCell<BTreeMap<String, Learning>>,
     class_inputs: RefCell<Vec<ClassInput>>,
+    demands: RefCell<Vec<Demand>>,
 }
 
 /// The forward pass of a training step.
@@ -115,6 +116,11 @@ impl<'g> Lowering<'g> {
         if let Primitive::Input(input) = node.primitive {
             self.context.class_inputs.borrow_mut().push(ClassInput { input, layer: self.id, classes, ignored });
         }
+    }
+
+    /// Has the host check `values` before each run, if they follow easily from the inputs.
+    pub fn demand(&self, condition: Condition, values: &[Value<'g>]) {
+        self.context.demands.borrow_mut().extend(Demand::new(self.id, condition, self.graph.program(values)));
     }
 
     fn parameter(&self, role: &str, shape: &[usize], init: Init, is_learned: bool) -> Result<Value<'g>> {
@@ -239,7 +245,7 @@ fn lower_stage(model: &Model, stage: &Stage, shapes: &[Vec<usize>], is_training:
     outputs.extend(updates.into_iter().map(|node| Output { node, extent: None }));
     let mut tensors: Vec<_> = values.iter().map(|(&tensor, value)| (tensor, value.id())).collect();
     tensors.sort_unstable();
-    let program = Program { tensors, ..graph.finish() }.pruned(outputs);
+    let program = Program { demands: context.demands.take(), ..Program { tensors, ..graph.finish() }.pruned(outputs) };
     check_work(model, &program)?;
     Ok(TrainingProgram {
         program,

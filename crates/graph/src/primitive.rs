@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::limits::MAX_WINDOW;
+use crate::sequence::Sequence;
 use crate::{Error, ErrorKind, Init, Result, Tensor, Weight, shape};
 
 /// An element-wise function.
@@ -228,6 +229,8 @@ pub enum Primitive {
     /// `[1, 1, capacity, 7]`: rows of image, class, score, left, top, right and bottom, by image, class and falling
     /// score. Unused rows are all -1. If no image has a detection, each has one row: its index, then -1s.
     Suppress(Suppression),
+    /// A recurrence, its gradient, or CTC.
+    Sequence(Sequence),
 }
 
 impl Primitive {

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use crate::primitive::{Parameter, Primitive};
-use crate::{LayerId, TensorId, shape};
+use crate::{Demand, LayerId, TensorId, shape};
 
 /// An index into [`Program::nodes`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -66,6 +66,8 @@ pub struct Program {
     pub states: Vec<State>,
     /// Whether a device may pick by indices without checking them. One that is out of range then picks NaN.
     pub trusts_indices: bool,
+    /// What the host is to check of the inputs.
+    pub demands: Vec<Demand>,
 }
 
 impl std::ops::Index<NodeId> for Program {
@@ -109,6 +111,7 @@ impl Program {
             Primitive::Pool(_, [rows, columns]) => {
                 results * rows.kernel.min(operand(0)[2]) as u64 * columns.kernel.min(operand(0)[3]) as u64
             }
+            Primitive::Sequence(sequence) => sequence.flops(),
             Primitive::Map(_) => results,
             Primitive::Reduce(_) | Primitive::ScatterAdd(_) => shape::len(operand(0)) as u64,
             _ => 0,
@@ -127,7 +130,7 @@ impl Program {
         needed.into_iter().collect()
     }
 
-    /// The part that computes these outputs. It has no states.
+    /// The part that computes these outputs. It has no states and no demands.
     pub fn pruned(&self, mut outputs: Vec<Output>) -> Self {
         let kept = self.needed(&outputs);
         let renumber = |id: &mut NodeId| *id = NodeId(kept.partition_point(|other| other < id));
@@ -143,6 +146,7 @@ impl Program {
             tensors,
             states: Vec::new(),
             trusts_indices: self.trusts_indices,
+            demands: Vec::new(),
         }
     }
 }
@@ -175,6 +179,7 @@ impl fmt::Display for Node {
             Primitive::Conv { windows: both, groups } => write!(f, "Conv({} groups {groups})", windows(both))?,
             Primitive::Pool(reduction, both) => write!(f, "Pool({reduction:?} {})", windows(both))?,
             Primitive::Suppress(_) => f.write_str("Suppress")?,
+            Primitive::Sequence(sequence) => write!(f, "Sequence({sequence})")?,
             other => write!(f, "{other:?}")?,
         }
         self.operands.iter().try_for_each(|operand| write!(f, " %{}", operand.0))

@@ -1,8 +1,9 @@
 //! The costly part of a step, and the tensors that it reads.
 
 use serde::{Deserialize, Serialize};
-use sextant_graph::Weight;
 use sextant_graph::primitive::{Reduction, Window};
+use sextant_graph::sequence::Sequence;
+use sextant_graph::{Weight, shape};
 
 use crate::View;
 
@@ -273,6 +274,8 @@ pub enum Core {
     Gather(Indexing),
     /// Each element is the sum, in their order, of the values whose index names it.
     ScatterAdd(Indexing),
+    /// With each of its operands. Those and the output are vectors without gaps, and the expression is the bare core.
+    Sequence(Sequence, Vec<View>),
 }
 
 impl Core {
@@ -281,10 +284,17 @@ impl Core {
         !matches!(self, Self::Map | Self::Rows { .. })
     }
 
-    /// The one or two tensors that it reads, each with its shape, in a step of this shape.
+    /// The tensors that it reads, each with its shape, in a step of this shape.
     pub fn reads(&self, step: &[usize]) -> Vec<(&View, Vec<usize>)> {
         let (first, second) = match self {
             Self::Map | Self::Rows { .. } => return Vec::new(),
+            Self::Sequence(sequence, views) => {
+                return views
+                    .iter()
+                    .zip(sequence.operands())
+                    .map(|(view, (_, own))| (view, vec![shape::len(&own)]))
+                    .collect();
+            }
             Self::Conv(conv) => {
                 let filter = conv.filter.live().map(|live| (&live.view, conv.grouped_shape().to_vec()));
                 ((&conv.source.view, conv.source.shape.array().to_vec()), filter)
@@ -303,9 +313,10 @@ impl Core {
     }
 
     /// The views of [`Self::reads`].
-    pub fn views_mut(&mut self) -> impl Iterator<Item = &mut View> {
+    pub fn views_mut(&mut self) -> Vec<&mut View> {
         let pair = match self {
             Self::Map | Self::Rows { .. } => [None, None],
+            Self::Sequence(_, views) => return views.iter_mut().collect(),
             Self::Conv(Conv { source, filter: Filter::Live(live), .. }) => {
                 [Some(&mut source.view), Some(&mut live.view)]
             }
@@ -314,6 +325,6 @@ impl Core {
             Self::PoolGradient(core) => [Some(&mut core.gradient.view), core.input.as_mut()],
             Self::Gather(by) | Self::ScatterAdd(by) => [Some(&mut by.values), Some(&mut by.indices)],
         };
-        pair.into_iter().flatten()
+        pair.into_iter().flatten().collect()
     }
 }

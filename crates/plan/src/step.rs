@@ -93,6 +93,7 @@ impl Step {
             Core::Pool(pool) => pool.source.windows.iter().map(|window| window.kernel as u64).product(),
             Core::FilterGradient(core) => 2 * core.pixels() as u64,
             Core::PoolGradient(core) => core.windows.iter().map(|w| w.span().div_ceil(w.stride) as u64).product(),
+            Core::Sequence(sequence, _) => return sequence.flops(),
             Core::Map | Core::Rows { .. } | Core::Gather(_) | Core::ScatterAdd(_) => 1,
         };
         each * shape::len(&self.shape) as u64
@@ -116,6 +117,7 @@ impl fmt::Display for Step {
             }
             Core::Gather(by) => write!(f, "gather along axis {}", by.axis)?,
             Core::ScatterAdd(by) => write!(f, "scatter along axis {}", by.axis)?,
+            Core::Sequence(sequence, _) => return sequence.fmt(f),
         }
         if let Some(Source { shape: input, windows: [rows, columns], .. }) = self.source() {
             write!(f, " {}x{}/{} {} ->", rows.kernel, columns.kernel, rows.stride, shape::text(&input.array()))?;

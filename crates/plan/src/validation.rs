@@ -83,6 +83,13 @@ impl Step {
                 by.axis < self.shape.len() && shape::checked_len(&by.values_shape(&self.shape))? > 0,
                 "the axis",
             ),
+            Core::Sequence(sequence, views) => {
+                require(self.shape == [sequence.checked_len()?], "the shape")?;
+                require(views.len() == sequence.operands().len() && self.operands.is_empty(), "the operands")?;
+                let mut vectors = self.core.reads(&self.shape).into_iter().chain([(&self.output, self.shape.clone())]);
+                require(vectors.all(|(view, shape)| view.is_row_major(&shape)), "a tensor's strides")?;
+                require(self.expression.terms == [Term::Core], "the expression")
+            }
         }
     }
 
@@ -121,7 +128,7 @@ impl Step {
             Core::Conv(_) | Core::Pool(_) => 0..2,
             Core::FilterGradient(_) => 1..3,
             Core::PoolGradient(_) => 0..3,
-            Core::Map | Core::Rows { .. } | Core::Gather(_) | Core::ScatterAdd(_) => 0..0,
+            Core::Map | Core::Rows { .. } | Core::Gather(_) | Core::ScatterAdd(_) | Core::Sequence(..) => 0..0,
         };
         for (view, shape) in self.views_mut().zip(shapes).take(images.end).skip(images.start) {
             if !conforms(view, &shape, layout) {

@@ -4,12 +4,15 @@
 //! and runs the few primitives that no device has a kernel for.
 
 mod array;
+mod ctc;
 mod gradients;
 mod indexing;
 mod products;
+mod recurrence;
 mod suppression;
 
 use sextant_graph::primitive::{Function, Primitive, Reduction};
+use sextant_graph::sequence::Sequence;
 use sextant_graph::{Error, LayerId, Node, NodeId, Program, Result, Tensor};
 
 use array::Array;
@@ -133,6 +136,16 @@ fn compute(node: &Node, operands: &[&Array]) -> Result<Array> {
         Primitive::PoolGradient(_, windows) => gradients::pool(operands[0], operands.get(1).copied(), *windows, shape),
         Primitive::ScatterAdd(axis) => indexing::scatter_add(operands[0], operands[1], *axis, shape),
         Primitive::Suppress(rule) => suppression::suppress(operands[0], operands[1], operands[2], rule, shape),
+        &Primitive::Sequence(sequence) => {
+            let mut result = Array::filled(shape, 0.0)?;
+            match sequence {
+                Sequence::Ctc(sizes) => ctc::losses(sizes, operands, &mut result.values)?,
+                Sequence::Recurrence(sizes) | Sequence::RecurrenceGradient(sizes) => {
+                    recurrence::walk(sequence, sizes, operands, &mut result.values);
+                }
+            }
+            Ok(result)
+        }
     }
 }
 

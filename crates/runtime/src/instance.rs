@@ -9,7 +9,7 @@ use crate::executable::{Executable, blame};
 use crate::selection::replacement;
 use crate::verify::Culprit;
 use crate::weights::DeviceWeights;
-use crate::{Target, lock};
+use crate::{Target, lock, refused_sample};
 
 /// The most executables kept, each for one stage at one set of input shapes.
 const MAX_CACHED: usize = 32;
@@ -111,6 +111,9 @@ impl Instance {
     }
 
     fn attempt(&self, prepared: &Prepared, inputs: &[Tensor]) -> Result<Result<Vec<Tensor>, Culprit>> {
+        if let Some((_, error)) = refused_sample(&self.model, &prepared.program.demands, inputs)? {
+            return Err(error);
+        }
         let Some(executable) = &prepared.executable else { return self.run_stage(prepared, inputs).map(Ok) };
         let verify = self.target.settings.verify;
         match if verify { None } else { Some(executable.run(inputs)) } {

@@ -7,6 +7,7 @@ pub mod cases;
 mod check;
 mod choice;
 pub mod compare;
+mod demands;
 mod doctor;
 mod encoding;
 mod executable;
@@ -27,6 +28,7 @@ mod worker;
 mod workspace;
 
 pub use choice::Choice;
+pub use demands::refused_sample;
 pub use doctor::{Diagnosis, Finding, Progress, Trial};
 pub use explain::{Explanation, StepText};
 pub use instance::Instance;

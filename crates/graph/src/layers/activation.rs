@@ -196,16 +196,21 @@ pub struct Dropout {
 
 impl Lower for Dropout {
     fn lower<'g>(&self, layer: &Lowering<'g>) -> Result<Vec<Value<'g>>> {
-        let ([x], ratio) = (layer.take()?, self.ratio);
-        if !layer.is_training() || ratio == 0.0 {
-            return Ok(vec![x]);
-        }
-        if !(0.0..1.0).contains(&ratio) {
-            return Err(Error::invalid(format!("its ratio must be at least 0 and below 1, but is {ratio}")));
-        }
-        let (draws, scale) = (layer.uniform(&x.shape())?, 1.0 / (1.0 - ratio));
-        let thinned = |draws: Value<'g>| layer.graph.full(&[], ratio)?.greater(draws)?.select(0.0, x.mul(scale)?);
-        // The backward pass draws the same values again, so that no mask is stored.
-        Ok(vec![thinned(draws)?.with_gradient_of(thinned(draws.again()?)?)?])
+        let [x] = layer.take()?;
+        Ok(vec![thinned(layer, x, self.ratio)?])
     }
+}
+
+/// `x` under [`Dropout`].
+pub(super) fn thinned<'g>(layer: &Lowering<'g>, x: Value<'g>, ratio: f32) -> Result<Value<'g>> {
+    if !layer.is_training() || ratio == 0.0 {
+        return Ok(x);
+    }
+    if !(0.0..1.0).contains(&ratio) {
+        return Err(Error::invalid(format!("its ratio must be at least 0 and below 1, but is {ratio}")));
+    }
+    let (draws, scale) = (layer.uniform(&x.shape())?, 1.0 / (1.0 - ratio));
+    let by = |draws: Value<'g>| layer.graph.full(&[], ratio)?.greater(draws)?.select(0.0, x.mul(scale)?);
+    // The backward pass draws the same values again, so that no mask is stored.
+    by(draws)?.with_gradient_of(by(draws.again()?)?)
 }

@@ -5,6 +5,7 @@ mod arithmetic;
 mod axes;
 mod classification;
 mod conv;
+mod ctc;
 mod deconv;
 mod detection;
 mod entropy;
@@ -14,7 +15,9 @@ mod layout;
 mod linear;
 mod loss;
 mod normalization;
+mod padding;
 mod pool;
+mod recurrent;
 mod reduce;
 mod selection;
 mod softmax;
@@ -29,6 +32,7 @@ pub use arithmetic::{Bias, Combination, Eltwise, Scale};
 pub use axes::positions;
 pub use classification::{Accuracy, HingeLoss, MarginLoss};
 pub use conv::{Conv, Unfold};
+pub use ctc::{CtcLoss, CtcTotal};
 pub use deconv::Deconv;
 pub use detection::{DetectionOutput, PriorBox};
 pub use entropy::{CrossEntropyLoss, InfogainLoss, LikelihoodLoss, LogisticLoss, SoftmaxLoss};
@@ -39,7 +43,9 @@ pub use loss::{
     AbsoluteErrorLoss, Averaging, ContrastiveLoss, EuclideanLoss, GaussianKlLoss, SigmoidLoss, SquaredErrorLoss,
 };
 pub use normalization::{L2Norm, Lrn, MeanVarianceNorm};
+pub use padding::Mask;
 pub use pool::{ChannelPool, Pool, Pooling, PyramidPool, Rounding};
+pub use recurrent::Recurrent;
 pub use reduce::{Reduce, Summary};
 pub use selection::{ArgMax, BatchReindex, Filter};
 pub use softmax::{LogSoftmax, Softmax};
@@ -94,6 +100,7 @@ layers!(
     Conv,
     Crop,
     CrossEntropyLoss,
+    CtcLoss,
     Deconv,
     DetectionOutput,
     Dropout,
@@ -118,6 +125,7 @@ layers!(
     LogSoftmax,
     Lrn,
     MarginLoss,
+    Mask,
     MeanVarianceNorm,
     Parameter,
     Permute,
@@ -126,6 +134,7 @@ layers!(
     Prelu,
     PriorBox,
     PyramidPool,
+    Recurrent,
     Reduce,
     Relu,
     Reshape,

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::axes::along;
+use super::padding;
 use crate::{Error, Init, Lower, Lowering, Result, Value, shape};
 
 /// Whose mean and variance a [`BatchNorm`] uses.
@@ -34,6 +35,9 @@ pub enum RunningAverage {
 
 /// Brings each channel (axis 1) to a mean of 0 and a variance of 1. Weights: `running_mean` and `running_var`, and if
 /// affine, `weight` and `bias`.
+///
+/// A second input is a length for each sample, along the last axis. What lies past it counts in no statistic, and is 0
+/// in the output.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct BatchNorm {
     /// Added to the variance.
@@ -70,7 +74,7 @@ impl BatchNorm {
                 layer.graph.full(&[], 1.0)?.div(factor)?
             }
         };
-        let unbiased = batch.variance.mul(batch.count / (batch.count - 1.0).max(1.0))?;
+        let unbiased = batch.variance.mul(batch.count.div(batch.count.sub(1.0)?.maximum(1.0)?)?)?;
         for (role, centre, new) in [("running_mean", 0.0, batch.mean), ("running_var", 1.0, unbiased)] {
             let channels = [shape::len(&new.shape())];
             let old = layer.statistic(role, &channels, Init::Around(centre))?.reshape(&new.shape())?;
@@ -82,7 +86,8 @@ impl BatchNorm {
 
 impl Lower for BatchNorm {
     fn lower<'g>(&self, layer: &Lowering<'g>) -> Result<Vec<Value<'g>>> {
-        let [x] = layer.take()?;
+        let mask = (layer.inputs.len() == 2).then(|| padding::mask(layer, -1)).transpose()?;
+        let x = if mask.is_some() { layer.inputs[0] } else { layer.take::<1>()?[0] };
         let (rank, channels) = (x.shape().len(), x.shape().get(1).copied().unwrap_or(1));
         let others: Vec<usize> = (0..rank).filter(|&axis| axis != 1).collect();
         let laid = along(1, rank, channels);
@@ -95,7 +100,7 @@ impl Lower for BatchNorm {
             Statistics::Batch => true,
         };
         if uses_batch && layer.is_training() {
-            let batch = Spread::new(x, &others)?;
+            let batch = Spread::new(x, &others, mask)?;
             if learns {
                 self.track(layer, &batch)?;
             }
@@ -104,16 +109,18 @@ impl Lower for BatchNorm {
         }
 
         let (centred, variance) = if uses_batch {
-            let centred = x.sub(x.mean(&others)?)?;
-            (centred, centred.mul(centred)?.mean(&others)?)
+            let count = counted(x, &others, mask)?;
+            let centred = masked(mask, x.sub(masked(mask, x)?.sum(&others)?.div(count)?)?)?;
+            (centred, centred.mul(centred)?.sum(&others)?.div(count)?)
         } else {
             (x.sub(statistic("running_mean", 0.0)?)?, statistic("running_var", 1.0)?)
         };
         let deviation = variance.add(self.epsilon)?.sqrt()?;
-        Ok(vec![match self.affine {
+        let y = match self.affine {
             true => centred.mul(weight("weight", 1.0)?.div(deviation)?)?.add(weight("bias", 0.0)?)?,
             false => centred.mul(layer.graph.full(&[], 1.0)?.div(deviation)?)?,
-        }])
+        };
+        Ok(vec![masked(mask, y)?])
     }
 }
 
@@ -134,9 +141,22 @@ impl Lower for LayerNorm {
         let [x] = layer.take()?;
         let (extents, first) = (x.shape(), x.axis(self.axis)?);
         let axes: Vec<usize> = (first..extents.len()).collect();
-        let y = Spread::new(x, &axes)?.standardized(self.epsilon, None)?;
+        let y = Spread::new(x, &axes, None)?.standardized(self.epsilon, None)?;
         let weight = |role, centre| layer.weight(role, &extents[first..], Init::Around(centre));
         Ok(vec![if self.affine { y.mul(weight("weight", 1.0)?)?.add(weight("bias", 0.0)?)? } else { y }])
+    }
+}
+
+fn masked<'g>(mask: Option<Value<'g>>, x: Value<'g>) -> Result<Value<'g>> {
+    mask.map_or(Ok(x), |mask| mask.select(x, 0.0))
+}
+
+/// How many values of `x` a mean over `axes` is of, as one number.
+fn counted<'g>(x: Value<'g>, axes: &[usize], mask: Option<Value<'g>>) -> Result<Value<'g>> {
+    let all = axes.iter().map(|&axis| x.shape()[axis]).product::<usize>();
+    match mask {
+        None => x.graph().full(&[], all as f32),
+        Some(mask) => mask.sum(axes)?.mul((all / shape::len(&mask.shape()).max(1)) as f32)?.maximum(1.0),
     }
 }
 
@@ -145,17 +165,20 @@ struct Spread<'g> {
     x: Value<'g>,
     axes: Vec<usize>,
     /// How many values each mean is of.
-    count: f32,
+    count: Value<'g>,
+    /// 0 where a value does not count.
+    mask: Option<Value<'g>>,
     mean: Value<'g>,
     variance: Value<'g>,
 }
 
 impl<'g> Spread<'g> {
-    fn new(x: Value<'g>, axes: &[usize]) -> Result<Self> {
-        let (fixed, count) = (x.detach()?, axes.iter().map(|&axis| x.shape()[axis]).product::<usize>() as f32);
-        let mean = fixed.mean(axes)?;
-        let centred = fixed.sub(mean)?;
-        Ok(Self { x, axes: axes.to_vec(), count, mean, variance: centred.mul(centred)?.mean(axes)? })
+    fn new(x: Value<'g>, axes: &[usize], mask: Option<Value<'g>>) -> Result<Self> {
+        let (fixed, count) = (x.detach()?, counted(x, axes, mask)?);
+        let mean = masked(mask, fixed)?.sum(axes)?.div(count)?;
+        let centred = masked(mask, fixed.sub(mean)?)?;
+        let variance = centred.mul(centred)?.sum(axes)?.div(count)?;
+        Ok(Self { x, axes: axes.to_vec(), count, mask, mean, variance })
     }
 
     /// `x` at a mean of 0 and a variance of 1, then under a scale and a shift that are shaped like the mean.
@@ -163,21 +186,21 @@ impl<'g> Spread<'g> {
     /// The backward pass is two sums, of the gradient and of its product with the centred values, and one element-wise
     /// pass. It needs no large tensor but `x`.
     fn standardized(&self, epsilon: f32, affine: Option<[Value<'g>; 2]>) -> Result<Value<'g>> {
-        let Self { x, ref axes, count, mean, variance } = *self;
+        let Self { x, ref axes, count, mask, mean, variance } = *self;
         // Each reader has a node of its own, so that none is stored.
-        let centred = || x.detach()?.sub(mean);
+        let centred = || masked(mask, x.detach()?.sub(mean)?);
         let inverse = x.graph().full(&[], 1.0)?.div(variance.add(epsilon)?.sqrt()?)?;
         let scale = || affine.map_or(Ok(inverse), |[weight, _]| weight.detach()?.mul(inverse));
         let mut y = centred()?.mul(scale()?)?;
 
         // These have the gradients, but not the values, of the scale and of the shift that undoes the mean.
-        let slope = || scale()?.mul(-1.0 / count);
+        let slope = || scale()?.mul(x.graph().full(&[], -1.0)?.div(count)?);
         let mut scale_change = x.mul(centred()?)?.sum(axes)?.mul(slope()?.mul(inverse)?.mul(inverse)?)?;
-        let mut shift_change = x.sum(axes)?.mul(slope()?)?;
+        let mut shift_change = masked(mask, x)?.sum(axes)?.mul(slope()?)?;
         if let Some([weight, bias]) = affine {
             y = y.add(bias)?;
             (scale_change, shift_change) = (scale_change.add(weight.mul(inverse)?)?, shift_change.add(bias)?);
         }
-        y.with_gradient_of(x.mul(scale()?)?.add(centred()?.mul(scale_change)?)?.add(shift_change)?)
+        masked(mask, y.with_gradient_of(x.mul(scale()?)?.add(centred()?.mul(scale_change)?)?.add(shift_change)?)?)
     }
 }

@@ -17,7 +17,7 @@ pub fn is_core(program: &Program, id: NodeId) -> bool {
     let node = &program[id];
     let has_terms = || node.operands.iter().all(|&operand| shape::len(&program[operand].shape) > 0);
     match node.primitive {
-        Conv { .. } | MatMul | Pool(..) | ConvInputGradient { .. } | PoolGradient(..) => true,
+        Conv { .. } | MatMul | Pool(..) | ConvInputGradient { .. } | PoolGradient(..) | Sequence(_) => true,
         ConvFilterGradient { .. } => has_terms(),
         Gather(_) | ScatterAdd(_) => program.trusts_indices && has_terms(),
         _ => false,
@@ -86,6 +86,10 @@ impl Emitter<'_> {
                 } else {
                     Core::ScatterAdd(indexing)
                 }
+            }
+            Primitive::Sequence(sequence) => {
+                let vectors = (0..node.operands.len()).map(|position| self.vector(id, position));
+                Core::Sequence(sequence, vectors.collect::<Result<_>>()?)
             }
             _ if sums_over_rows(self.constants, id) => {
                 recast(&mut step, as_filter);

@@ -163,6 +163,19 @@ impl Emitter<'_> {
         Ok(self.conformed[&key].clone())
     }
 
+    /// An operand of the node, in row-major order and without gaps, as a vector.
+    pub fn vector(&mut self, node: NodeId, position: usize) -> Result<View> {
+        let id = self.program[node].operands[position];
+        let (mut view, shape) = (self.view(id)?, &self.program[id].shape);
+        if !view.is_row_major(shape) {
+            view = match self.constants.contains(id) {
+                true => View::row_major(self.draft.slots.add(Storage::Constant(self.constants.weight(id)?)), shape),
+                false => self.copied(Copied { node, operand: Some(position) }, view, None),
+            };
+        }
+        Ok(View { offset: view.offset, ..View::row_major(view.slot, &[shape::len(shape)]) })
+    }
+
     fn reshape(&mut self, id: NodeId, wish: Option<View>) -> Result<View> {
         let node = &self.program[id];
         let (operand, from) = (node.operands[0], &self.program[node.operands[0]].shape);

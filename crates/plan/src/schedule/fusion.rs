@@ -75,7 +75,8 @@ fn anchors(constants: &Constants, users: &[Users]) -> Vec<Option<NodeId>> {
             _ if constants.contains(id) => None,
             Primitive::Map(_) => {
                 let unstored = node.operands.iter().filter(|operand| users[operand.0] != Users::Several);
-                unstored.filter_map(|operand| anchors[operand.0]).filter(reaches).max()
+                let is_open = |anchor: &NodeId| !matches!(program[*anchor].primitive, Primitive::Sequence(_));
+                unstored.filter_map(|operand| anchors[operand.0]).filter(reaches).filter(is_open).max()
             }
             primitive => (is_core(program, id) || matches!(primitive, Primitive::Reduce(_))).then_some(id),
         });

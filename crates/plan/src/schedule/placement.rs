@@ -82,7 +82,11 @@ pub fn place(constants: &Constants, groups: &Groups, layout: Layout) -> Placemen
         if members.is_some() || matches!(node.primitive, Primitive::Concat(_)) {
             let is_images = members.is_some_and(|members| members.iter().any(|&m| gives_images(constants, m)));
             let order = if is_images { Some(axis_order(layout, node.shape.len())) } else { orders[id.0].as_deref() };
-            let wish = homes[id.0].take().filter(|wish| !is_images || conforms(wish, &node.shape, layout));
+            let suits = |wish: &View| match node.primitive {
+                Primitive::Sequence(_) => wish.is_row_major(&node.shape),
+                _ => !is_images || conforms(wish, &node.shape, layout),
+            };
+            let wish = homes[id.0].take().filter(suits);
             homes[id.0] = Some(wish.unwrap_or_else(|| slots.fresh(&node.shape, order)));
         }
         let Some(home) = &homes[id.0] else { continue };

@@ -53,7 +53,7 @@ fn contents(step: &Step) -> Vec<Content> {
         form.as_ref().map_or(MANY, |form| Digits::of(form).input),
     );
     let mut contents = match &step.core {
-        Core::Map => vec![],
+        Core::Map | Core::Sequence(..) => vec![],
         Core::Rows { axes, .. } => {
             // On average, a product of differences is below twice the largest product.
             let (room, degrees) = (EXACT_UNITS / 2.0 / step.extent(axes) as f64, degrees_of_sums(step));

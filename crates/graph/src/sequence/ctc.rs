@@ -1,0 +1,111 @@
+//! Connectionist temporal classification: the loss and its gradient, from logits.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Backward, Part, Parts, Recurrence, Sequence, real_frames};
+use crate::{Error, Result, Value};
+
+/// For each sample, minus the logarithm of the probability of its label, after a softmax over each frame. With `T`
+/// frames, a batch of `B`, `C` classes and labels of `L` at the longest:
+///
+/// | Reads | | Writes | |
+/// |---|---|---|---|
+/// | `Logits` | `[T, B, C]` | `LogitGradient`, if it has one | `[T, B, C]`: of each sample's own loss |
+/// | `Labels` | `[B, L]` | `Losses` | `[B]` |
+/// | `Lengths`, `LabelLengths` | `[B]` | | |
+///
+/// What lies past a sample's lengths has no effect, and the gradient is 0 there. A logit of minus infinity is a
+/// probability of 0. A label that no path spells has a loss of infinity, and a sample that [`Self::flaw`] refuses a
+/// loss of NaN; both have a gradient of 0. NaN in a real frame makes the loss NaN, and that sample's gradient anything.
+/// No gradient passes through the gradient.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[allow(missing_docs)]
+pub struct Ctc {
+    pub frames: usize,
+    pub batch: usize,
+    pub classes: usize,
+    pub longest: usize,
+    pub blank: usize,
+    pub has_gradient: bool,
+}
+
+/// The results of a [`Ctc`], in its shapes.
+#[derive(Clone, Copy)]
+#[allow(missing_docs)]
+pub struct CtcResults<'g> {
+    pub losses: Value<'g>,
+    pub gradient: Option<Value<'g>>,
+}
+
+impl Ctc {
+    /// The sizes of these operands.
+    pub fn of(logits: Value<'_>, labels: Value<'_>, blank: usize, has_gradient: bool) -> Result<Self> {
+        let ([frames, batch, classes], [_, longest]) = (logits.extents()?, labels.extents()?);
+        Ok(Self { frames, batch, classes, longest, blank, has_gradient })
+    }
+
+    /// Adds it, over the logits, the labels, the lengths and the labels' lengths.
+    pub fn apply(self, operands: [Value<'_>; 4]) -> Result<CtcResults<'_>> {
+        let sequence = Sequence::Ctc(self);
+        let walk = sequence.push(operands[0].graph(), |part| Ok(operands[sequence.position(part).unwrap_or(0)]))?;
+        let gradient = self.has_gradient.then(|| walk.result(Part::LogitGradient)).transpose()?;
+        Ok(CtcResults { losses: walk.result(Part::Losses)?, gradient })
+    }
+
+    pub(super) fn operands(&self) -> Parts {
+        vec![
+            (Part::Logits, vec![self.frames, self.batch, self.classes]),
+            (Part::Labels, vec![self.batch, self.longest]),
+            (Part::Lengths, vec![self.batch]),
+            (Part::LabelLengths, vec![self.batch]),
+        ]
+    }
+
+    pub(super) fn results(&self) -> Parts {
+        let gradient = self.has_gradient.then(|| (Part::LogitGradient, vec![self.frames, self.batch, self.classes]));
+        gradient.into_iter().chain([(Part::Losses, vec![self.batch])]).collect()
+    }
+
+    pub(super) fn gradients<'g>(self, node: &Backward<'_, 'g>) -> Result<Vec<(Part, Value<'g>)>> {
+        let slopes = node.kept(Sequence::Ctc(Self { has_gradient: true, ..self }))?.result(Part::LogitGradient)?;
+        let factors = node.gradient.result(Part::Losses)?.reshape(&[1, self.batch, 1])?;
+        Ok(vec![(Part::Logits, slopes.mul(factors)?)])
+    }
+
+    /// What is wrong with one sample: a length beyond the tensor, a label's length that is no whole number up to
+    /// `longest`, or an entry within it that is the blank or no class.
+    pub fn flaw(&self, row: &[f32], length: f32, label_length: f32) -> Option<Error> {
+        let is_index = |value: f32, count: usize| value >= 0.0 && value.fract() == 0.0 && (value as usize) < count;
+        if let Some((_, error)) = Recurrence::bad_length(&[length], self.frames) {
+            return Some(error);
+        }
+        if !is_index(label_length, self.longest + 1) {
+            let room = self.longest;
+            return Some(Error::invalid(format!(
+                "its label's length is {label_length}, but a row of labels holds {room}"
+            )));
+        }
+        let (blank, classes) = (self.blank, self.classes);
+        let is_bad = |&(_, &class): &(usize, &f32)| !is_index(class, classes) || class as usize == blank;
+        let (at, &class) = row[..label_length as usize].iter().enumerate().find(is_bad)?;
+        Some(match is_index(class, classes) {
+            true => Error::invalid(format!("entry {at} of its label is {class}, which is the blank"))
+                .with_help("a label holds only the other classes; shift them, or name another blank"),
+            false => {
+                Error::invalid(format!("entry {at} of its label is {class}, but the classes are 0 to {}", classes - 1))
+            }
+        })
+    }
+
+    /// Why no path can spell the label of a sample that has no [`Self::flaw`], if none can.
+    pub fn shortfall(&self, row: &[f32], length: f32, label_length: f32) -> Option<Error> {
+        let (label, frames) = (&row[..label_length as usize], real_frames(length, self.frames));
+        let needed = label.len() + label.windows(2).filter(|pair| pair[0] == pair[1]).count();
+        (needed > frames).then(|| {
+            Error::invalid(format!("its label needs {needed} frames, but it has {frames}, so its loss is infinite"))
+                .with_help(
+                    "each entry takes a frame, and a repeat one more; leave the sample out, or use a smaller stride",
+                )
+        })
+    }
+}
