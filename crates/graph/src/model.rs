@@ -86,6 +86,8 @@ pub struct Model {
     pub preprocessing: Option<Preprocessing>,
     /// The names of the classes, or none.
     pub labels: Vec<String>,
+    /// What a task needs besides the network, as JSON under the task's name. Only that task reads it.
+    pub metadata: BTreeMap<String, String>,
 }
 
 impl Model {

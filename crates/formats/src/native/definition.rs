@@ -22,6 +22,8 @@ pub struct Definition {
     stated_weights: Vec<String>,
     preprocessing: Option<StoredSteps>,
     labels: Vec<String>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    metadata: BTreeMap<String, String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -97,6 +99,7 @@ impl Definition {
             stated_weights: model.stated_weights.keys().cloned().collect(),
             preprocessing: model.preprocessing.clone().map(StoredSteps::of),
             labels: model.labels.clone(),
+            metadata: model.metadata.clone(),
         }
     }
 
@@ -120,6 +123,7 @@ impl Definition {
             unclaimed: Vec::new(),
             preprocessing: self.preprocessing.map(|steps| steps.into_steps(mean)).transpose()?,
             labels: self.labels,
+            metadata: self.metadata,
         })
     }
 
