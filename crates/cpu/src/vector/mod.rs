@@ -84,6 +84,9 @@ pub trait Vector: Copy + Send + Sync + 'static {
     fn add(self, other: Self) -> Self;
     fn sub(self, other: Self) -> Self;
     fn mul(self, other: Self) -> Self;
+    fn div(self, other: Self) -> Self;
+    /// The floats whose sign and exponent are the lowest nine bits of these, and whose fraction is zero.
+    fn low_bits_as_exponent(self) -> Self;
     /// `self * factor + addend`.
     fn mul_add(self, factor: Self, addend: Self) -> Self;
     /// `self` where it is greater, else `other`; so `other` if either is NaN.

@@ -74,12 +74,19 @@ impl Vector for Neon {
         unsafe { [Self(vzip1q_f32(self.0, other.0)), Self(vzip2q_f32(self.0, other.0))] }
     }
 
+    #[inline(always)]
+    fn low_bits_as_exponent(self) -> Self {
+        // SAFETY: `self` proves the instruction set.
+        Self(unsafe { vreinterpretq_f32_u32(vshlq_n_u32::<23>(vreinterpretq_u32_f32(self.0))) })
+    }
+
     choices!(if_greater vcgtq_f32, if_at_least vcgeq_f32, if_equal vceqq_f32);
 
     arithmetic! {
         add(a, b) = vaddq_f32(a, b);
         sub(a, b) = vsubq_f32(a, b);
         mul(a, b) = vmulq_f32(a, b);
+        div(a, b) = vdivq_f32(a, b);
         greater_or(a, b) = vbslq_f32(vcgtq_f32(a, b), a, b);
         less_or(a, b) = vbslq_f32(vcltq_f32(a, b), a, b);
     }

@@ -69,12 +69,21 @@ impl Vector for Portable {
         [Self([a[0], b[0], a[1], b[1]]), Self([a[2], b[2], a[3], b[3]])]
     }
 
+    #[inline(always)]
+    fn low_bits_as_exponent(mut self) -> Self {
+        for lane in 0..4 {
+            self.0[lane] = f32::from_bits(self.0[lane].to_bits() << 23);
+        }
+        self
+    }
+
     choices!(if_greater > if_at_least >= if_equal ==);
 
     arithmetic! {
         add(a, b) = a + b;
         sub(a, b) = a - b;
         mul(a, b) = a * b;
+        div(a, b) = a / b;
         greater_or(a, b) = if a > b { a } else { b };
         less_or(a, b) = if a < b { a } else { b };
     }

@@ -94,8 +94,15 @@ static AVX2_MASKS: [i32; 16] = [-1, -1, -1, -1, -1, -1, -1, -1, 0, 0, 0, 0, 0, 0
 x86_vector! {
     Avx2(__m256), "avx2,fma", lanes 8, columns 2, sums 12,
     _mm256_set1_ps _mm256_loadu_ps _mm256_storeu_ps _mm256_fmadd_ps,
-    add _mm256_add_ps, sub _mm256_sub_ps, mul _mm256_mul_ps, greater_or _mm256_max_ps, less_or _mm256_min_ps;
+    add _mm256_add_ps, sub _mm256_sub_ps, mul _mm256_mul_ps, div _mm256_div_ps,
+    greater_or _mm256_max_ps, less_or _mm256_min_ps;
     |a, b, then, otherwise| _mm256_blendv_ps(otherwise, then, _mm256_cmp_ps::<PREDICATE>(a, b));
+
+    #[inline(always)]
+    fn low_bits_as_exponent(self) -> Self {
+        // SAFETY: `self` proves the instruction set.
+        Self(unsafe { _mm256_castsi256_ps(_mm256_slli_epi32::<23>(_mm256_castps_si256(self.0))) })
+    }
 
     #[inline(always)]
     unsafe fn load_first(from: *const f32, count: usize) -> Self {
@@ -136,8 +143,15 @@ x86_vector! {
 x86_vector! {
     Avx512(__m512), "avx512f,avx2,fma", lanes 16, columns 4, sums 24,
     _mm512_set1_ps _mm512_loadu_ps _mm512_storeu_ps _mm512_fmadd_ps,
-    add _mm512_add_ps, sub _mm512_sub_ps, mul _mm512_mul_ps, greater_or _mm512_max_ps, less_or _mm512_min_ps;
+    add _mm512_add_ps, sub _mm512_sub_ps, mul _mm512_mul_ps, div _mm512_div_ps,
+    greater_or _mm512_max_ps, less_or _mm512_min_ps;
     |a, b, then, otherwise| _mm512_mask_blend_ps(_mm512_cmp_ps_mask::<PREDICATE>(a, b), otherwise, then);
+
+    #[inline(always)]
+    fn low_bits_as_exponent(self) -> Self {
+        // SAFETY: `self` proves the instruction set.
+        Self(unsafe { _mm512_castsi512_ps(_mm512_slli_epi32::<23>(_mm512_castps_si512(self.0))) })
+    }
 
     #[inline(always)]
     unsafe fn load_first(from: *const f32, count: usize) -> Self {
