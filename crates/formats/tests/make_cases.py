@@ -376,6 +376,51 @@ def detection(case: Case) -> None:
     )
 
 
+def sigmoid(x: Array) -> Array:
+    return 1 / (1 + np.exp(-x))
+
+
+def lstm_unit(cell: Array, sums: Array, cont: Array) -> list[Array]:
+    i, f, o, g = np.split(sums, 4, -1)
+    cell = cont[..., None] * sigmoid(f) * cell + sigmoid(i) * np.tanh(g)
+    return [cell, sigmoid(o) * np.tanh(cell)]
+
+
+def unrolled(case: Case, kind: str, bottoms: str, tops: str, units: int) -> None:
+    """The net that Caffe unrolls an LSTM or an RNN into, with the blobs in the order that it first uses them."""
+    x, cont, *others = (case.tensors[bottom].astype(np.float64) for bottom in bottoms.split())
+    exposed, rows = len(tops.split()) - 1, units * (4 if kind == "LSTM" else 1)
+    static, initial = others[: len(others) - exposed], others[len(others) - exposed :]
+    h, c = (initial + [np.zeros((1, x.shape[1], units))] * 2)[:2]
+    blobs = [case.random(rows, x[0, 0].size) / 2, case.random(rows)]
+    sums = x.reshape(*x.shape[:2], -1) @ blobs[0].T + blobs[1]
+    for value in static:
+        blobs.append(case.random(rows, value[0].size) / 2)
+        sums += value.reshape(len(value), -1) @ blobs[-1].T
+    recurrent, outputs = case.random(rows, units) / 2, []
+    blobs += [recurrent] + ([case.random(units, units), case.random(units)] if kind == "RNN" else [])
+    for frame, kept in zip(sums, cont, strict=True):
+        total = frame + (kept[:, None] * h) @ recurrent.T
+        c, h = lstm_unit(c, total, kept) if kind == "LSTM" else (c, np.tanh(total))
+        outputs.append(h if kind == "LSTM" else np.tanh(h @ blobs[-2].T + blobs[-1]))
+    fields = f"recurrent_param {{ num_output: {units}{' expose_hidden: true' if exposed else ''} }}"
+    case.layer(kind, bottoms, tops, fields, blobs, [np.concatenate(outputs), h, c][: 1 + exposed])
+
+
+def recurrent(case: Case) -> None:
+    case.input("x", case.random(5, 3, 2, 3))
+    case.input("static", case.random(3, 1, 2))
+    case.input("cont", [[0, 0, 0], [1, 1, 0], [1, 0, 1], [1, 1, 0.5], [0, 1, 1]])
+    case.input("going_on", [[1, 0, 1], [1, 1, 1], [0, 1, 1], [1, 1, 0], [1, 1, 1]])
+    cell, _ = case.input("c0", case.random(1, 3, 4)), case.input("h0", case.random(1, 3, 4))
+    unrolled(case, "LSTM", "x cont", "lstm", 4)
+    unrolled(case, "LSTM", "x going_on static h0 c0", "lstm_exposed lstm_h lstm_c", 4)
+    unrolled(case, "RNN", "x cont static", "rnn_static", 4)
+    unrolled(case, "RNN", "x going_on h0", "rnn_exposed rnn_h", 4)
+    sums, cont = case.input("sums", case.random(1, 3, 16)), case.input("unit_cont", [[1, 0, 0.5]])
+    case.layer("LSTMUnit", "c0 sums unit_cont", "unit_c unit_h", expected=lstm_unit(cell, sums, cont))
+
+
 FAMILIES = [
     activations,
     arithmetic,
@@ -388,6 +433,7 @@ FAMILIES = [
     matrices,
     normalization,
     pooling,
+    recurrent,
     selection,
 ]
 

@@ -100,6 +100,11 @@ impl<'g> Lowering<'g> {
     pub fn filled_weight(&self, role: &str, shape: &[usize], filler: Filler) -> Result<Value<'g>> {
         let terms = shape::checked_len(shape.get(1..).unwrap_or_default())?;
         let init = if let Filler::Constant(value) = filler { Init::Around(value) } else { Init::FanIn(terms) };
+        self.started_weight(role, shape, init, filler)
+    }
+
+    /// As [`Self::filled_weight`], where random weights are drawn in another way than the filler suggests.
+    pub fn started_weight(&self, role: &str, shape: &[usize], init: Init, filler: Filler) -> Result<Value<'g>> {
         let weight = self.weight(role, shape, init)?;
         if let Some(learning) = self.context.learning.borrow_mut().get_mut(&self.layer.weight_name(role)) {
             learning.filler.get_or_insert(filler);
@@ -120,7 +125,7 @@ impl<'g> Lowering<'g> {
 
     /// Has the host check `values` before each run, if they follow easily from the inputs.
     pub fn demand(&self, condition: Condition, values: &[Value<'g>]) {
-        self.context.demands.borrow_mut().extend(Demand::new(self.id, condition, self.graph.program(values)));
+        self.context.demands.borrow_mut().extend(Demand::new(self.graph, self.id, condition, values));
     }
 
     fn parameter(&self, role: &str, shape: &[usize], init: Init, is_learned: bool) -> Result<Value<'g>> {

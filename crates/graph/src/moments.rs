@@ -1,6 +1,7 @@
 //! A rough mean and variance for each node of a program that has random weights.
 
 use crate::primitive::{Function, Primitive, Reduction};
+use crate::sequence::{Cell, Sequence};
 use crate::{Init, Node, Program, shape};
 
 #[derive(Clone, Copy)]
@@ -85,6 +86,8 @@ fn of_node(program: &Program, node: &Node, known: &[Moments]) -> Moments {
             Function::Div => of(0).times(Moments::exactly(of(1).mean_square().sqrt().recip())),
             Function::Max => of(0).greater(of(1)),
             Function::Min => of(0).negated().greater(of(1).negated()).negated(),
+            // A mask, which keeps what counts.
+            Function::Select if of(2).mean_square() == 0.0 => of(1),
             // Nearly always a leaky rectifier.
             Function::Select => of(1).greater(Moments::exactly(0.0)),
             Function::Abs => Moments::from_mean_square(0.8 * of(0).mean_square().sqrt(), of(0).mean_square()),
@@ -98,6 +101,13 @@ fn of_node(program: &Program, node: &Node, known: &[Moments]) -> Moments {
             of(0).reduced(*reduction, down.kernel as f32 * across.kernel as f32)
         }
         Primitive::Concat(_) => Moments::mixture((0..node.operands.len()).map(|index| (of(index), share(index)))),
+        // As measured, for projected inputs with a variance of 1.
+        Primitive::Sequence(Sequence::Recurrence(recurrence)) => match recurrence.cell {
+            Cell::Tanh => Moments { mean: 0.0, variance: 0.46 },
+            Cell::Relu => Moments::from_mean_square(0.56, 1.0),
+            Cell::Lstm => Moments { mean: 0.0, variance: 0.05 },
+            Cell::Gru | Cell::GruResetFirst => Moments { mean: 0.0, variance: 0.21 },
+        },
         view if view.is_view() => of(0),
         _ => STANDARD,
     }

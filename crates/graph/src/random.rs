@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use crate::layers::Op;
 use crate::moments::estimate;
 use crate::primitive::Primitive;
-use crate::{Error, Filler, LayerId, Model, Node, Program, Result, Weight, lower, lower_for_training};
+use crate::sequence::{Part, Sequence};
+use crate::{Error, Filler, LayerId, Model, Node, NodeId, Program, Result, Weight, lower, lower_for_training};
 
 /// How random values are drawn for a weight. All are uniform.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -24,11 +25,11 @@ impl Model {
         self.weights.clear();
         self.unclaimed.clear();
         let program = lower(self, &self.whole(), &self.default_shapes()?)?;
-        let powers = self.input_powers(&program);
+        let powers = input_powers(&program);
         for (index, (node, parameter)) in program.parameters().enumerate() {
             let (centre, reach) = match parameter.init {
                 Init::Around(centre) => (centre, 0.1),
-                Init::FanIn(terms) => (0.0, reach(terms, node.layer.map_or(1.0, |layer| powers[layer.0]))),
+                Init::FanIn(terms) => (0.0, reach(terms, powers[&parameter.name])),
             };
             let weight = match self.stated_weights.get(&parameter.name) {
                 Some(stated) if node.layer.is_some_and(|layer| has_given_matrix(&self.layers[layer.0].op)) => {
@@ -45,7 +46,7 @@ impl Model {
     /// follow from the seed and the weight's name. The result is the layers that got any; a failure changes nothing.
     pub fn initialize_missing(&mut self, shapes: &[Vec<usize>], seed: u64) -> Result<Vec<LayerId>> {
         let training = lower_for_training(self, &self.whole(), shapes)?;
-        let powers = self.input_powers(&lower(self, &self.whole(), shapes)?);
+        let powers = input_powers(&lower(self, &self.whole(), shapes)?);
         let (mut drawn, mut filled) = (BTreeMap::new(), BTreeSet::new());
         for (node, parameter) in training.program.parameters().filter(|(_, parameter)| parameter.weight.is_none()) {
             let (Some(id), name) = (node.layer, &parameter.name) else { continue };
@@ -67,7 +68,7 @@ impl Model {
                 (None, Init::Around(centre)) => Filler::Constant(centre),
                 (None, Init::FanIn(terms)) => {
                     // The estimate takes all weights for random ones, which those that were trained are not.
-                    let reach = reach(terms, powers[id.0].clamp(0.5, 8.0));
+                    let reach = reach(terms, powers.get(name).map_or(1.0, |power| power.clamp(0.5, 8.0)));
                     Filler::Uniform { min: -reach, max: reach }
                 }
             };
@@ -82,17 +83,37 @@ impl Model {
         *self = model;
         Ok(filled.into_iter().collect())
     }
+}
 
-    /// For each layer, about the mean square of what its weights multiply.
-    fn input_powers(&self, program: &Program) -> Vec<f32> {
-        let (mut powers, moments) = (vec![1.0; self.layers.len()], estimate(program));
-        for node in program.nodes.iter().filter(|node| is_product(node)) {
-            if let Some(layer) = node.layer {
-                powers[layer.0] = moments[node.operands[0].0].mean_square().clamp(1e-12, 1e12);
+/// For each weight, by name, about the mean square of what it multiplies where it is first used.
+fn input_powers(program: &Program) -> BTreeMap<String, f32> {
+    let (moments, mut of_nodes, mut of_layers) = (estimate(program), BTreeMap::new(), BTreeMap::new());
+    // From a product back to the weights that its second operand is laid out from.
+    for (id, node) in program.iter().rev() {
+        let mut note = |operand: NodeId, power: f32| _ = of_nodes.entry(operand).or_insert(power);
+        match node.primitive {
+            _ if is_product(node) => {
+                let power = moments[node.operands[0].0].mean_square().clamp(1e-12, 1e12);
+                of_layers.entry(node.layer).or_insert(power);
+                note(node.operands[1], power);
             }
+            // Weights that were raised to suit a small state would make the recurrence chaotic.
+            Primitive::Sequence(sequence @ Sequence::Recurrence(_)) => {
+                sequence.position(Part::Weights).into_iter().for_each(|position| note(node.operands[position], 1.0));
+            }
+            _ if node.primitive.is_view() || matches!(node.primitive, Primitive::Concat(_)) => {
+                if let Some(&power) = of_nodes.get(&id) {
+                    node.operands.iter().for_each(|&operand| _ = of_nodes.entry(operand).or_insert(power));
+                }
+            }
+            _ => {}
         }
-        powers
     }
+    let named = program.iter().rev().filter_map(|(id, node)| {
+        let Primitive::Parameter(parameter) = &node.primitive else { return None };
+        Some((parameter.name.clone(), of_nodes.get(&id).or(of_layers.get(&node.layer)).copied().unwrap_or(1.0)))
+    });
+    named.collect()
 }
 
 /// How far from 0 uniform weights go, if sums of `terms` products with values of this mean square have a variance of 1.

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use sextant_graph::layers::{BatchNorm, Op, Statistics};
+use sextant_graph::layers::{BatchNorm, Op, Statistics, StreamCell};
 use sextant_graph::{Error, ErrorKind, Layer, LayerId, Model, Result, Tensor, Weight, shape};
 
 use super::encoding::Encoding;
@@ -42,6 +42,8 @@ fn caffe_type(op: &Op) -> Option<&'static str> {
         Op::L2Norm(_) => "Normalize",
         Op::Linear(_) => "InnerProduct",
         Op::Prelu(_) => "PReLU",
+        Op::StreamRecurrent(layer) if layer.cell == StreamCell::LstmIfog => "LSTM",
+        Op::StreamRecurrent(_) => "RNN",
         Op::BatchNorm(_) | Op::Bias(_) | Op::Parameter(_) | Op::Scale(_) => op.name(),
         _ => return None,
     })
@@ -73,6 +75,7 @@ impl Holder<'_> {
         let rank = match &self.layer.op {
             Op::Conv(_) | Op::Deconv(_) | Op::Linear(_) | Op::Embedding(_) if role == "bias" => 1,
             Op::Linear(_) | Op::Embedding(_) => 2,
+            Op::StreamRecurrent(_) => 1 + usize::from(role.starts_with("weight")),
             Op::Prelu(prelu) => usize::from(!prelu.shared),
             Op::L2Norm(norm) => usize::from(!norm.shared),
             Op::BatchNorm(_) => 1,

@@ -6,7 +6,7 @@ use sextant_graph::layers::*;
 use super::inputs::{self, Shapes};
 use super::message::{Message, excerpt};
 use super::selection::Phase;
-use super::{schema, ssd, windows};
+use super::{recurrent, schema, ssd, windows};
 use Role::{Computes, Feeds, Invents, Measures, Saves};
 
 /// What a type of layer does in a network, with the function that reads its fields.
@@ -88,6 +88,8 @@ const TYPES: &[(&str, Role)] = &[
         base: base(p)?, scale: p.or("scale", 1.0)?, shift: p.or("shift", 0.0)?,
     }))),
     ("LRN", Computes(reads!("lrn_param", |p| lrn(p)?))),
+    ("LSTM", Computes(|layer| recurrent::read(layer, StreamCell::LstmIfog))),
+    ("LSTMUnit", Computes(|_| Ok(LstmUnit.into()))),
     ("MemoryData", Feeds(|layer, tops| inputs::images(layer, "memory_data_param", tops))),
     ("MultinomialLogisticLoss", Measures(|_| Ok(LogisticLoss.into()))),
     ("MVN", Computes(reads!("mvn_param", |p| MeanVarianceNorm {
@@ -111,6 +113,7 @@ const TYPES: &[(&str, Role)] = &[
     ("Reshape", Computes(reads!("reshape_param", |p| Reshape {
         extents: p.block("shape", new_extents)?, axis: p.or("axis", 0)?, axes: axis_count(p, -1)?,
     }))),
+    ("RNN", Computes(|layer| recurrent::read(layer, StreamCell::ProjectedTanh))),
     ("Scale", Computes(reads!("scale_param", |p| Scale {
         axis: p.or("axis", 1)?, axes: axis_count(p, 1)?, bias: p.or("bias_term", false)?,
     }))),
@@ -144,7 +147,6 @@ pub fn find(layer: &Message<'_>, written: &str) -> Result<(&'static str, Role)> 
     }
     let place = layer.field("type")?.map_or(layer.place, |field| field.place);
     Err(match written {
-        "RNN" | "LSTM" | "LSTMUnit" => place.unsupported(format!("recurrent layers (`{written}`) are not supported")),
         "Python" => place.unsupported("`Python` layers are not supported: their code is not part of the model"),
         _ => (place.unsupported(format!("unknown layer type `{}`", excerpt(written))))
             .with_help(schema::advice(written, TYPES.iter().map(|&(name, _)| name))),
@@ -207,6 +209,10 @@ fn new_extents(shape: &Message<'_>) -> Result<Vec<NewExtent>> {
 }
 
 fn batch_norm(layer: &Message<'_>) -> Result<Op> {
+    // A second one would be taken for the samples' lengths.
+    if let Some(second) = layer.each("bottom").nth(1) {
+        return Err(second.place.error("it takes one `bottom`"));
+    }
     // A layer's own `phase` holds whatever the net's is.
     let by_own_phase = Phase::of(layer)?.map(|phase| phase == Phase::Test);
     layer.block("batch_norm_param", |block| {

@@ -80,13 +80,14 @@ fn loss_weights(layer: &Layer, text: &Message<'_>) -> Result<Vec<f32>> {
 
 fn first_values(layer: &Layer, role: &str, text: &Message<'_>, zero_by_default: bool) -> Result<Option<Filler>> {
     let filter = |block| match role {
-        "bias" => (block, "bias_filler", Some(ZERO)),
+        "bias" | "bias_ho" => (block, "bias_filler", Some(ZERO)),
         _ => (block, "weight_filler", zero_by_default.then_some(ZERO)),
     };
     let (block, name, default) = match &layer.op {
         Op::Conv(_) | Op::Deconv(_) => filter("convolution_param"),
         Op::Linear(_) => filter("inner_product_param"),
         Op::Embedding(_) => filter("embed_param"),
+        Op::StreamRecurrent(_) => filter("recurrent_param"),
         Op::Scale(_) if role == "bias" => filter("scale_param"),
         Op::Scale(_) => ("scale_param", "filler", Some(Filler::Constant(1.0))),
         Op::Bias(_) => ("bias_param", "filler", Some(ZERO)),

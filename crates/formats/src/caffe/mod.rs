@@ -16,6 +16,7 @@ mod message;
 mod net;
 mod oldest;
 mod paths;
+mod recurrent;
 mod schema;
 mod selection;
 pub mod solver;

@@ -9,7 +9,7 @@ const NET: &str = "name input input_shape input_dim force_backward state debug_i
 /// A layer's own fields, and the blocks that are not looked into because nothing in them bears on a forward pass.
 const LAYER: &str = "name type bottom top phase loss_weight param blobs propagate_down include exclude \
     blobs_lr weight_decay blob_share_mode transform_param data_param image_data_param window_data_param \
-    memory_data_param hdf5_data_param hdf5_output_param annotated_data_param python_param recurrent_param \
+    memory_data_param hdf5_data_param hdf5_output_param annotated_data_param python_param \
     multibox_loss_param detection_evaluate_param";
 
 /// After Caffe's fields come those that Sextant adds.
@@ -98,6 +98,7 @@ const BLOCKS: &[(&str, &str)] = &[
         "prior_box_param",
         "min_size max_size aspect_ratio flip clip variance img_size img_h img_w step step_h step_w offset",
     ),
+    ("recurrent_param", "num_output weight_filler bias_filler debug_info expose_hidden"),
     ("reduction_param", "operation axis coeff"),
     ("relu_param", "negative_slope"),
     ("reshape_param", "shape axis num_axes"),

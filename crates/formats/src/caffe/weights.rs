@@ -8,7 +8,7 @@ use sextant_graph::{Layer, LayerId, Model, Result, Tensor, Weight, shape};
 
 use super::blobs::Blob;
 use super::message::Message;
-use super::{blobs, inputs};
+use super::{blobs, inputs, recurrent};
 use crate::malformed;
 
 /// The role of a BatchNorm's third blob, which only training needs.
@@ -26,6 +26,7 @@ pub fn scale_name(layer: &Layer) -> Option<String> {
 pub fn roles(layer: &Layer) -> &'static [&'static str] {
     let (weight, bias) = match &layer.op {
         Op::BatchNorm(_) => return &["running_mean", "running_var", FACTOR],
+        Op::StreamRecurrent(layer) => return recurrent::roles(layer),
         Op::Conv(conv) => (true, conv.bias),
         Op::Deconv(deconv) => (true, deconv.bias),
         Op::Embedding(embedding) => (true, embedding.bias),
@@ -100,6 +101,7 @@ fn named(layer: &Layer, blobs: &[Blob]) -> Result<Vec<(String, Weight)>> {
     let (needed, found) = (roles.len(), blobs.len());
     if needed != found {
         let help = match needed.abs_diff(found) {
+            1 if matches!(layer.op, Op::StreamRecurrent(_)) => "check that it has a static input only if it had one",
             1 if !is_batch_norm => "check that `bias_term` is as it was in training",
             _ => "check that the weights belong to this network, and come from BVLC Caffe or SSD",
         };

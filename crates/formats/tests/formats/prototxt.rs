@@ -101,7 +101,8 @@ fn a_fault_in_a_layer_is_named_with_its_line() {
     for (line, cause) in [
         ("type: 'ShuffleChannel' shuffle_channel_param { group: 3 }", "unknown layer type `ShuffleChannel`"),
         ("type: 'Relu'", "did you mean `ReLU`?"),
-        ("type: 'LSTM' recurrent_param { num_output: 3 }", "recurrent layers (`LSTM`)"),
+        ("type: 'LSTM' bottom: 'x' recurrent_param { num_output: 3 depth: 2 }", "unknown field `depth`"),
+        ("type: 'BatchNorm' bottom: 'x'", "one `bottom`"),
         ("type: 'Python'", "`Python` layers"),
         ("type: 'ReLU' quantization_param { bits: 8 }", "unknown field `quantization_param`"),
         ("type: 'Pooling' pooling_param { kernel_size: 2 ceil_mode: false }", "unknown field `ceil_mode`"),

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::padding::per_sample;
+use super::recurrent::leading_axes;
 use crate::sequence::Ctc;
 use crate::{Condition, Error, Lower, Lowering, Result, Value, shape};
 
@@ -47,10 +48,15 @@ impl Lower for CtcLoss {
     fn lower<'g>(&self, layer: &Lowering<'g>) -> Result<Vec<Value<'g>>> {
         let (graph, count) = (layer.graph, layer.inputs.len());
         if !(2..=4).contains(&count) {
-            return Err(Error::invalid(format!("it takes 2 to 4 inputs, but has {count}")));
+            return Err(Error::invalid(format!(
+                "it takes logits and labels, then optionally the lengths of each, but has {count} inputs"
+            )));
         }
-        let order = if self.batch_first { [1, 0, 2] } else { [0, 1, 2] };
-        layer.inputs[0].extents::<3>()?;
+        let ((order, axes), extents) = (leading_axes(self.batch_first), layer.inputs[0].shape());
+        if extents.len() != 3 || extents.contains(&0) {
+            let (name, found) = (layer.input_name(0), shape::text(&extents));
+            return Err(Error::shape(format!("it takes {axes} x classes, none of them 0, but `{name}` is {found}")));
+        }
         let (logits, mut labels) = (layer.inputs[0].permute(&order)?, layer.inputs[1].detach()?);
         let [frames, batch, classes] = logits.extents()?;
         match labels.shape()[..] {
@@ -59,13 +65,15 @@ impl Lower for CtcLoss {
             _ => {
                 let (name, found) = (layer.input_name(1), shape::text(&labels.shape()));
                 return Err(Error::shape(format!(
-                    "it needs a row of labels for each of {batch} samples, but `{name}` is {found}"
+                    "it needs a row of labels for each of {batch} samples, but `{name}` is {found}; it takes the \
+                     logits as {axes} x classes"
                 )));
             }
         }
         let lengths = if count > 2 { per_sample(layer, 2, batch)? } else { graph.full(&[batch], frames as f32)? };
         let label_lengths = match count {
             4 => per_sample(layer, 3, batch)?,
+            // A negative entry before the last class falls within this count, and is then refused as no class.
             _ => graph.full(&[], 0.0)?.greater(labels)?.select(0.0, 1.0)?.sum(&[1])?.reshape(&[batch])?,
         };
         let blank =

@@ -22,6 +22,7 @@ mod reduce;
 mod selection;
 mod softmax;
 mod standardization;
+mod streams;
 mod transport;
 mod wiring;
 
@@ -50,6 +51,7 @@ pub use reduce::{Reduce, Summary};
 pub use selection::{ArgMax, BatchReindex, Filter};
 pub use softmax::{LogSoftmax, Softmax};
 pub use standardization::{BatchNorm, LayerNorm, RunningAverage, Statistics};
+pub use streams::{LstmUnit, StreamCell, StreamRecurrent};
 pub use transport::WassersteinLoss;
 pub use wiring::{Fill, Parameter, Silence, Split};
 
@@ -124,6 +126,7 @@ layers!(
     LogisticLoss,
     LogSoftmax,
     Lrn,
+    LstmUnit,
     MarginLoss,
     Mask,
     MeanVarianceNorm,
@@ -148,6 +151,7 @@ layers!(
     Softplus,
     Split,
     SquaredErrorLoss,
+    StreamRecurrent,
     Swish,
     Tanh,
     Threshold,

@@ -32,7 +32,10 @@ pub(super) fn mask<'g>(layer: &Lowering<'g>, axis: isize) -> Result<Value<'g>> {
     let [x, _] = layer.take()?;
     let (extents, axis) = (x.shape(), x.axis(axis)?);
     if axis == 0 {
-        return Err(Error::shape("its frames cannot lie along the first axis, which is the batch"));
+        let (name, found) = (layer.input_name(0), shape::text(&extents));
+        return Err(Error::shape(format!(
+            "the frames of `{name}` ({found}) cannot lie along its first axis, which is the batch"
+        )));
     }
     let lengths = lengths_of(layer, 1, extents[0], extents[axis])?;
     is_real(lengths.reshape(&along(0, extents.len(), extents[0]))?, axis, extents[axis])

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::activation::thinned;
 use super::padding::{is_real, lengths_of};
 use crate::sequence::{Cell, Direction, RecurrenceInputs};
-use crate::{Error, Filler, Lower, Lowering, Result, Value, shape};
+use crate::{Error, Filler, Init, Lower, Lowering, Result, Value, shape};
 
 /// The most layers in a stack.
 const MAX_LAYERS: usize = 1024;
@@ -58,30 +58,37 @@ impl Recurrent {
     }
 
     fn check(&self, layer: &Lowering<'_>) -> Result<()> {
-        if self.hidden == 0 || !(1..=MAX_LAYERS).contains(&self.layers) {
-            return Err(Error::invalid(format!("it needs at least one unit, and from 1 to {MAX_LAYERS} layers")));
+        let Self { cell, hidden, layers, dropout, .. } = *self;
+        if shape::checked_len(&[self.direction.count(), cell.gates(), hidden, hidden])? == 0 {
+            return Err(Error::invalid("it needs at least one unit"));
         }
-        shape::checked_len(&[2, self.cell.gates(), self.hidden, self.hidden])?;
-        let takes = 1 + usize::from(self.has_lengths) + if self.has_initial { self.cell.states() } else { 0 };
-        if layer.inputs.len() != takes {
-            let plural = if takes == 1 { "" } else { "s" };
-            return Err(Error::invalid(format!("it takes {takes} input{plural}, but has {}", layer.inputs.len())));
+        if !(1..=MAX_LAYERS).contains(&layers) {
+            return Err(Error::invalid(format!("it may stack from 1 to {MAX_LAYERS} layers, not {layers}")));
         }
-        match layer.inputs[0].shape() {
-            extents if extents.len() >= 3 && shape::len(&extents) > 0 => Ok(()),
-            extents => {
-                let order = if self.batch_first { "batch x frames" } else { "frames x batch" };
-                let (name, found) = (layer.input_name(0), shape::text(&extents));
-                Err(Error::shape(format!("it takes {order} x features, none of them 0, but `{name}` is {found}")))
-            }
+        if !(0.0..1.0).contains(&dropout) {
+            return Err(Error::invalid(format!("its dropout must be at least 0 and below 1, but is {dropout}")));
         }
+        let mut takes = vec!["the frames"];
+        takes.extend(self.has_lengths.then_some("the lengths"));
+        if self.has_initial {
+            takes.extend(&["the hidden state", "the cell state"][..cell.states()]);
+        }
+        if layer.inputs.len() != takes.len() {
+            let (count, plural, has) = (takes.len(), if takes.len() == 1 { "" } else { "s" }, layer.inputs.len());
+            return Err(Error::invalid(format!(
+                "it takes {count} input{plural} ({}), but has {has}",
+                takes.join(", ")
+            )));
+        }
+        Ok(())
     }
 
     /// The weights with this role of all directions, one after another.
     fn stacked<'g>(&self, layer: &Lowering<'g>, role: &str, depth: usize, shape: &[usize]) -> Result<Value<'g>> {
         let bound = 1.0 / (self.hidden as f32).sqrt();
         let filler = Filler::Uniform { min: -bound, max: bound };
-        let weight = |suffix: &&str| layer.filled_weight(&format!("{role}_l{depth}{suffix}"), shape, filler);
+        let init = shape.get(1).map_or(Init::Around(0.0), |&terms| Init::FanIn(terms));
+        let weight = |suffix: &&str| layer.started_weight(&format!("{role}_l{depth}{suffix}"), shape, init, filler);
         let weights = ["", "_reverse"][..self.direction.count()].iter().map(weight).collect::<Result<Vec<_>>>()?;
         layer.graph.concat(&weights, 0)
     }
@@ -108,7 +115,9 @@ impl Recurrent {
             if state.shape() != needed {
                 let (name, needed, found) =
                     (layer.input_name(index), shape::text(&needed), shape::text(&state.shape()));
-                return Err(Error::shape(format!("the state `{name}` must be {needed}, not {found}")));
+                return Err(Error::shape(format!(
+                    "the state `{name}` must be {needed} (layers times directions, batch, units), not {found}"
+                )));
             }
             let own = state.narrow(0, depth * directions, directions)?;
             own.permute(&[1, 0, 2])?.reshape(&[1, batch, directions, self.hidden])
@@ -118,21 +127,34 @@ impl Recurrent {
     }
 }
 
+/// The permutation that puts the frames first, and the first two axes in words.
+pub(super) fn leading_axes(batch_first: bool) -> ([usize; 3], &'static str) {
+    if batch_first { ([1, 0, 2], "batch x frames") } else { ([0, 1, 2], "frames x batch") }
+}
+
+/// The first input, with all that follows its two `axes` flattened into the features that the weight `role` multiplies.
+pub(super) fn frames_of<'g>(layer: &Lowering<'g>, axes: &str, role: &str) -> Result<Value<'g>> {
+    let (name, extents) = (layer.input_name(0), layer.inputs[0].shape());
+    let whole = shape::text(&extents);
+    if extents.len() < 3 || extents.contains(&0) {
+        return Err(Error::shape(format!("it takes {axes} x features, none of them 0, but `{name}` is {whole}")));
+    }
+    let features = shape::len(&extents[2..]);
+    match layer.stored_shape(role) {
+        Some(&[.., _, trained]) if trained != features => {
+            Err(Error::shape(format!("it takes {trained} values a frame, but `{name}` gives {features} ({whole})")))
+        }
+        _ => layer.inputs[0].reshape(&[extents[0], extents[1], features]),
+    }
+}
+
 impl Lower for Recurrent {
     fn lower<'g>(&self, layer: &Lowering<'g>) -> Result<Vec<Value<'g>>> {
         self.check(layer)?;
         let Self { cell, hidden, direction, .. } = *self;
-        let (extents, order) = (layer.inputs[0].shape(), if self.batch_first { [1, 0, 2] } else { [0, 1, 2] });
-        let mut x = layer.inputs[0].reshape(&[extents[0], extents[1], shape::len(&extents[2..])])?.permute(&order)?;
-        let ([frames, batch, features], directions, gates) = (x.extents()?, direction.count(), cell.gates());
-        if let Some(&[_, trained]) =
-            layer.stored_shape("weight_ih_l0").filter(|stored| stored.last() != Some(&features))
-        {
-            let (name, whole) = (layer.input_name(0), shape::text(&extents));
-            return Err(Error::shape(format!(
-                "it takes {trained} values a frame, but `{name}` gives {features} ({whole})"
-            )));
-        }
+        let (order, axes) = leading_axes(self.batch_first);
+        let mut x = frames_of(layer, axes, "weight_ih_l0")?.permute(&order)?;
+        let ([frames, batch, _], directions, gates) = (x.extents()?, direction.count(), cell.gates());
         let lengths = self.has_lengths.then(|| lengths_of(layer, 1, batch, frames)).transpose()?;
         if let Some(lengths) = lengths.filter(|_| layer.is_training()) {
             // The projection's gradient would multiply the padding by zero, and NaN would survive that.

@@ -86,8 +86,16 @@ impl BatchNorm {
 
 impl Lower for BatchNorm {
     fn lower<'g>(&self, layer: &Lowering<'g>) -> Result<Vec<Value<'g>>> {
-        let mask = (layer.inputs.len() == 2).then(|| padding::mask(layer, -1)).transpose()?;
-        let x = if mask.is_some() { layer.inputs[0] } else { layer.take::<1>()?[0] };
+        let (x, mask) = match layer.inputs[..] {
+            [x, _] if x.shape().len() < 3 => {
+                let (name, found) = (layer.input_name(0), shape::text(&x.shape()));
+                return Err(Error::shape(format!(
+                    "with lengths it takes batch x channels x frames, but `{name}` is {found}"
+                )));
+            }
+            [x, _] => (x, Some(padding::mask(layer, -1)?)),
+            _ => (layer.take::<1>()?[0], None),
+        };
         let (rank, channels) = (x.shape().len(), x.shape().get(1).copied().unwrap_or(1));
         let others: Vec<usize> = (0..rank).filter(|&axis| axis != 1).collect();
         let laid = along(1, rank, channels);
@@ -113,7 +121,9 @@ impl Lower for BatchNorm {
             let centred = masked(mask, x.sub(masked(mask, x)?.sum(&others)?.div(count)?)?)?;
             (centred, centred.mul(centred)?.sum(&others)?.div(count)?)
         } else {
-            (x.sub(statistic("running_mean", 0.0)?)?, statistic("running_var", 1.0)?)
+            // The scale's gradient would multiply the padding by zero, and NaN would survive that.
+            let centred = masked(mask.filter(|_| learns), x.sub(statistic("running_mean", 0.0)?)?)?;
+            (centred, statistic("running_var", 1.0)?)
         };
         let deviation = variance.add(self.epsilon)?.sqrt()?;
         let y = match self.affine {

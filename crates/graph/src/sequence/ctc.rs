@@ -88,13 +88,15 @@ impl Ctc {
         let (blank, classes) = (self.blank, self.classes);
         let is_bad = |&(_, &class): &(usize, &f32)| !is_index(class, classes) || class as usize == blank;
         let (at, &class) = row[..label_length as usize].iter().enumerate().find(is_bad)?;
-        Some(match is_index(class, classes) {
-            true => Error::invalid(format!("entry {at} of its label is {class}, which is the blank"))
-                .with_help("a label holds only the other classes; shift them, or name another blank"),
-            false => {
-                Error::invalid(format!("entry {at} of its label is {class}, but the classes are 0 to {}", classes - 1))
-            }
-        })
+        if is_index(class, classes) {
+            return Some(Error::invalid(format!("entry {at} of its label is {class}, which is the blank")).with_help(
+                "a label holds only the other classes; shift them, or name another blank. If this is padding, pad \
+                 with -1 or give the labels' lengths",
+            ));
+        }
+        let error =
+            Error::invalid(format!("entry {at} of its label is {class}, but the classes are 0 to {}", classes - 1));
+        Some(if class < 0.0 { error.with_help("padding may only follow a label's last entry") } else { error })
     }
 
     /// Why no path can spell the label of a sample that has no [`Self::flaw`], if none can.

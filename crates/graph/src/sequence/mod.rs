@@ -103,8 +103,10 @@ impl Sequence {
     /// The length of the vector, once its sizes are checked.
     pub fn checked_len(&self) -> Result<usize> {
         let mut lengths = self.operands().into_iter().chain(self.results()).map(|(part, shape)| {
-            let empty = || Error::shape(format!("its {} would be empty ({})", part.name(), shape::text(&shape)));
-            Some(shape::checked_len(&shape)?).filter(|&len| len > 0).ok_or_else(empty)
+            let name = || part.name().replace('_', " ");
+            let empty = || Error::shape(format!("its {} would be empty ({})", name(), shape::text(&shape)));
+            let len = shape::checked_len(&shape).map_err(|error| error.prefixed(format_args!("its {}: ", name())))?;
+            Some(len).filter(|&len| len > 0).ok_or_else(empty)
         });
         lengths.try_for_each(|len| len.map(drop))?;
         if let Self::Ctc(Ctc { blank, classes, .. }) = self
@@ -174,6 +176,10 @@ impl<'g> Walk<'g> {
 /// this takes the parts from under the padding, so that it is never written.
 fn stretch(vector: Value<'_>, start: usize, len: usize) -> Result<Value<'_>> {
     let (graph, node) = (vector.graph(), vector.node());
+    // A whole part may be any sum that later layers made, and is not taken apart.
+    if node.shape == [len] {
+        return Ok(vector);
+    }
     let operands: Vec<Value<'_>> = node.operands.iter().map(|&operand| graph.value(operand)).collect();
     match node.primitive {
         Primitive::Concat(_) => {
