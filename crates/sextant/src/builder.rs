@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use sextant_graph::{Error, TensorId, Training, Weight, lower, lower_for_training};
+use sextant_graph::{Error, TensorId, Weight, lower, lower_for_training};
 
 use crate::layers::Layer;
 use crate::sharing::{self, Sharing};
@@ -66,6 +66,19 @@ impl Builder {
     /// Adds a layer that reads one node, or an array of them. Its result takes its name, and its weights are called
     /// `NAME.weight`, `NAME.bias` and so on.
     pub fn add(&mut self, name: &str, layer: impl Layer, inputs: impl AsRef<[Node]>) -> Node {
+        let [result] = self.add_with_results(name, layer, inputs);
+        result
+    }
+
+    /// As [`Self::add`], for the first few results of a layer that has several. Those after the first are named by
+    /// their roles: `let [y, h, c] = net.add_with_results("rnn", Lstm::new(8), x)` makes `rnn`, `rnn.hidden` and
+    /// `rnn.cell`.
+    pub fn add_with_results<const RESULTS: usize>(
+        &mut self,
+        name: &str,
+        layer: impl Layer,
+        inputs: impl AsRef<[Node]>,
+    ) -> [Node; RESULTS] {
         let inputs: Vec<TensorId> = inputs.as_ref().iter().filter_map(|&node| self.own(node, name)).collect();
         if let Some((role, tensor)) = layer.stated_weight() {
             match Weight::from_tensor(tensor) {
@@ -73,7 +86,16 @@ impl Builder {
                 Err(error) => self.note(error),
             }
         }
-        Node { builder: self.id, tensor: self.graph.add_layer(name, layer.into_op(), &inputs) }
+        let roles = layer.further_results();
+        let mut results = vec![self.graph.add_layer(name, layer.into_op(inputs.len()), &inputs)];
+        for role in roles.iter().take(RESULTS.saturating_sub(1)) {
+            results.push(self.graph.add_tensor(&format!("{name}.{role}")));
+        }
+        if results.len() < RESULTS {
+            self.note(Error::invalid(format!("{RESULTS} results are asked of `{name}`, which has {}", results.len())));
+        }
+        self.graph.layers.last_mut().into_iter().for_each(|layer| layer.outputs.clone_from(&results));
+        std::array::from_fn(|index| Node { builder: self.id, tensor: results[index.min(results.len() - 1)] })
     }
 
     /// Makes a layer's result an output, and renames it.
@@ -94,15 +116,23 @@ impl Builder {
         if !weight.is_finite() {
             self.note(Error::invalid(format!("the weight of a loss must be finite, not {weight}")));
         }
-        if let Some(training) = self.training(node, "loss") {
-            training.loss_weights = vec![weight];
+        if let Some(layer) = self.maker(node, "loss") {
+            let old = |index: usize| layer.training.loss_weights.get(index).copied().unwrap_or(0.0);
+            let each = layer.outputs.iter().enumerate();
+            let weights = each.map(|(index, &tensor)| if tensor == node.tensor { weight } else { old(index) });
+            layer.training.loss_weights = weights.collect();
         }
     }
 
     /// Has training and testing report the mean of a layer's result beside the loss.
     pub fn metric(&mut self, node: Node) {
-        if let Some(training) = self.training(node, "metric") {
-            training.metric = true;
+        match self.maker(node, "metric") {
+            Some(layer) if layer.outputs.len() == 1 => layer.training.metric = true,
+            Some(layer) => {
+                let mistake = Error::invalid(format!("`{}` has several results, so it cannot be a metric", layer.name));
+                self.note(mistake.with_help("pass the one that is meant through a `Formula`"));
+            }
+            None => {}
         }
     }
 
@@ -152,14 +182,14 @@ impl Builder {
         Ok(model)
     }
 
-    /// What training reads of the layer that computes `node`.
-    fn training(&mut self, node: Node, purpose: &str) -> Option<&mut Training> {
+    /// The layer that computes `node`.
+    fn maker(&mut self, node: Node, purpose: &str) -> Option<&mut sextant_graph::Layer> {
         let tensor = self.own(node, purpose)?;
-        let Some(index) = self.graph.layers.iter().position(|layer| layer.outputs == [tensor]) else {
+        let Some(index) = self.graph.layers.iter().position(|layer| layer.outputs.contains(&tensor)) else {
             self.note(Error::invalid(format!("the input `{}` cannot be a {purpose}", self.graph.tensor_name(tensor))));
             return None;
         };
-        Some(&mut self.graph.layers[index].training)
+        Some(&mut self.graph.layers[index])
     }
 
     fn note(&mut self, mistake: Error) {

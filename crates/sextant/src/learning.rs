@@ -97,7 +97,9 @@ impl Model {
             let is_main = |one: &WeightUse| {
                 let layer = &graph.layers[one.layer];
                 let normalizes = matches!(layer.op, Op::BatchNorm(_) | Op::LayerNorm(_) | Op::Scale(_));
-                one.role != "bias" && (layer.name == name || !normalizes)
+                let is_recurrent = matches!(layer.op, Op::Recurrent(_));
+                let is_bias = one.role == "bias" || is_recurrent && one.role.starts_with("bias_");
+                !is_bias && (layer.name == name || !normalizes)
             };
             chosen = learned().filter(|one| layers.contains(&one.layer)).map(|one| (one, is_main(one))).collect();
         }
@@ -165,24 +167,35 @@ pub(crate) fn weight_uses(graph: &Graph) -> Vec<WeightUse> {
     let mut uses = Vec::new();
     for (index, layer) in graph.layers.iter().enumerate() {
         for role in possible_roles(layer) {
-            let name = layer.weight_name(role);
+            let name = layer.weight_name(&role);
             let is_read = |is_learned: &bool| match &read {
                 Some(read) => read.contains(&(index, &name, *is_learned)),
                 None => *is_learned != role.starts_with("running_"),
             };
             if let Some(is_learned) = [true, false].into_iter().find(is_read) {
-                uses.push(WeightUse { layer: index, role: role.to_owned(), name, is_learned });
+                uses.push(WeightUse { layer: index, role, name, is_learned });
             }
         }
     }
     uses
 }
 
-fn possible_roles(layer: &Layer) -> BTreeSet<&str> {
-    let Op::Formula(formula) = &layer.op else { return ["weight", "bias", "running_mean", "running_var"].into() };
-    let roles = formula.terms.iter().filter_map(|term| match &term.operation {
-        Operation::Weight { role, .. } => Some(role.as_str()),
-        _ => None,
-    });
-    roles.collect()
+fn possible_roles(layer: &Layer) -> BTreeSet<String> {
+    match &layer.op {
+        Op::Formula(formula) => {
+            let roles = formula.terms.iter().filter_map(|term| match &term.operation {
+                Operation::Weight { role, .. } => Some(role.clone()),
+                _ => None,
+            });
+            roles.collect()
+        }
+        Op::Recurrent(stack) => {
+            let stems = &["weight_ih", "weight_hh", "bias_ih", "bias_hh"][..if stack.bias { 4 } else { 2 }];
+            let suffixes = &["", "_reverse"][..stack.direction.count()];
+            // A deeper stack cannot be lowered, and a file may claim any depth.
+            let ends = (0..stack.layers.min(1024)).flat_map(|depth| suffixes.iter().map(move |end| (depth, end)));
+            ends.flat_map(|(depth, end)| stems.iter().map(move |stem| format!("{stem}_l{depth}{end}"))).collect()
+        }
+        _ => ["weight", "bias", "running_mean", "running_var"].map(str::to_owned).into(),
+    }
 }

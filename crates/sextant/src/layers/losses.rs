@@ -168,7 +168,7 @@ macro_rules! with_matrix {
         impl Layer for $name {}
 
         impl IntoOp for $name {
-            fn into_op(self) -> graph::Op {
+            fn into_op(self, _: usize) -> graph::Op {
                 self.0.into()
             }
 

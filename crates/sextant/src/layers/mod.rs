@@ -3,14 +3,18 @@
 //! end. A [`Formula`] is a layer of your own.
 
 mod activations;
+mod ctc;
 mod formula;
 mod losses;
 mod normalization;
 mod pooling;
 mod products;
+mod recurrent;
+mod windows;
 mod wiring;
 
 pub use activations::{Dropout, LogSoftmax, Relu, Sigmoid, Softmax, Tanh};
+pub use ctc::CtcLoss;
 pub use formula::Formula;
 pub use losses::{
     Accuracy, ContrastiveLoss, CrossEntropyLoss, GaussianKlLoss, HingeLoss, InfogainLoss, L1Loss,
@@ -19,15 +23,24 @@ pub use losses::{
 pub use normalization::{BatchNorm, LayerNorm};
 pub use pooling::{ChannelPool, Pool};
 pub use products::{Conv, Deconv, Embedding, Linear};
-pub use wiring::{Add, Concat, Flatten};
+pub use recurrent::{Gru, Lstm, Rnn};
+pub use windows::PerAxis;
+pub use wiring::{Add, Concat, Flatten, Mask, Permute};
 
 /// One of the layers in this module. It cannot be implemented elsewhere.
 pub trait Layer: sealed::IntoOp {}
 
 mod sealed {
     pub trait IntoOp {
+        /// For this many inputs.
         #[doc(hidden)]
-        fn into_op(self) -> sextant_graph::layers::Op;
+        fn into_op(self, inputs: usize) -> sextant_graph::layers::Op;
+
+        /// The roles of the results that it can give after its first.
+        #[doc(hidden)]
+        fn further_results(&self) -> &'static [&'static str] {
+            &[]
+        }
 
         /// A weight that is part of the layer's definition, with its role.
         #[doc(hidden)]
@@ -47,7 +60,7 @@ macro_rules! layer {
         impl $crate::layers::Layer for $name {}
 
         impl $crate::layers::sealed::IntoOp for $name {
-            fn into_op(self) -> sextant_graph::layers::Op {
+            fn into_op(self, _: usize) -> sextant_graph::layers::Op {
                 self.0.into()
             }
         }

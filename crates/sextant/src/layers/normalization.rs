@@ -7,6 +7,9 @@ use super::layer;
 layer! {
     /// Batch normalisation, with the weights `running_mean`, `running_var`, `weight` and `bias`. Training
     /// uses each batch's own mean and variance, and moves the running ones towards them.
+    ///
+    /// A second input is a length for each sample, along the last axis. What lies past it counts in no statistic, and
+    /// is 0 in the result.
     BatchNorm(BatchNorm) = graph::BatchNorm::default()
 }
 

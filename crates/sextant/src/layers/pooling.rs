@@ -3,7 +3,7 @@
 use sextant_graph::layers as graph;
 use sextant_graph::primitive::Window;
 
-use super::layer;
+use super::{Formula, PerAxis, layer, windows};
 
 layer! {
     /// Pooling over the height and the width.
@@ -11,14 +11,14 @@ layer! {
 }
 
 impl Pool {
-    /// The largest value in each square window. The stride is the window's size.
-    pub fn max(kernel: usize) -> Self {
-        Self(graph::Pool::max(kernel))
+    /// The largest value in each window. The stride is the window's size.
+    pub fn max(kernel: impl PerAxis) -> Self {
+        Self(graph::Pool::max(1)).with(kernel, tile)
     }
 
-    /// The mean of each square window, in which padding counts. The stride is the window's size.
-    pub fn average(kernel: usize) -> Self {
-        Self(graph::Pool::average(kernel))
+    /// The mean of each window, in which padding counts. The stride is the window's size.
+    pub fn average(kernel: impl PerAxis) -> Self {
+        Self(graph::Pool::average(1)).with(kernel, tile)
     }
 
     /// The mean of each whole plane.
@@ -26,20 +26,37 @@ impl Pool {
         Self(graph::Pool::global_average())
     }
 
-    /// With this stride along both axes.
-    pub fn stride(self, stride: usize) -> Self {
-        Self(self.0.stride(stride))
+    /// With this stride.
+    pub fn stride(self, stride: impl PerAxis) -> Self {
+        self.with(stride, windows::stride)
     }
 
-    /// With this padding on every side.
-    pub fn pad(self, pad: usize) -> Self {
-        Self(self.0.pad(pad))
+    /// With this padding on each side.
+    pub fn pad(self, pad: impl PerAxis) -> Self {
+        self.with(pad, windows::pad)
     }
 
     /// Keeping a last window that hangs over the edge, as Caffe does, and PyTorch with `ceil_mode`.
     pub fn round_up(self) -> Self {
         Self(self.0.round_up())
     }
+
+    /// As [`Conv::lengths`](super::Conv::lengths), for this pooling.
+    pub fn lengths(&self) -> Formula {
+        match self.0.windows {
+            Some([_, columns]) => windows::lengths(columns, self.0.rounding != graph::Rounding::Down),
+            None => Formula::new(|_, [lengths]| lengths.minimum(1.0)),
+        }
+    }
+
+    fn with(mut self, sizes: impl PerAxis, set: fn(&mut Window, usize)) -> Self {
+        self.0.windows.iter_mut().for_each(|both| windows::set_each(both, &sizes, set));
+        self
+    }
+}
+
+fn tile(window: &mut Window, size: usize) {
+    (window.kernel, window.stride) = (size, size);
 }
 
 layer! {

@@ -2,7 +2,7 @@
 
 use sextant_graph::layers as graph;
 
-use super::layer;
+use super::{Formula, PerAxis, layer, windows};
 
 layer! {
     /// A convolution, with the weights `weight` and `bias`.
@@ -10,24 +10,28 @@ layer! {
 }
 
 impl Conv {
-    /// A square kernel, a stride of 1, no padding, and a bias.
-    pub fn new(outputs: usize, kernel: usize) -> Self {
-        Self(graph::Conv::new(outputs, kernel))
+    /// With a stride of 1, no padding, and a bias.
+    pub fn new(outputs: usize, kernel: impl PerAxis) -> Self {
+        let mut conv = graph::Conv::new(outputs, 1);
+        windows::set(&mut conv.windows, kernel, windows::kernel);
+        Self(conv)
     }
 
-    /// With this stride along both axes.
-    pub fn stride(self, stride: usize) -> Self {
-        Self(self.0.stride(stride))
+    /// With this stride.
+    pub fn stride(mut self, stride: impl PerAxis) -> Self {
+        windows::set(&mut self.0.windows, stride, windows::stride);
+        self
     }
 
-    /// With this many zeros on every side.
-    pub fn pad(self, pad: usize) -> Self {
-        Self(self.0.pad(pad))
+    /// With this many zeros on each side.
+    pub fn pad(mut self, pad: impl PerAxis) -> Self {
+        windows::set(&mut self.0.windows, pad, windows::pad);
+        self
     }
 
     /// With this distance between the kernel's taps.
-    pub fn dilation(mut self, dilation: usize) -> Self {
-        self.0.windows.iter_mut().for_each(|window| window.dilation = dilation);
+    pub fn dilation(mut self, dilation: impl PerAxis) -> Self {
+        windows::set(&mut self.0.windows, dilation, |window, size| window.dilation = size);
         self
     }
 
@@ -40,6 +44,12 @@ impl Conv {
     pub fn bias(self, bias: bool) -> Self {
         Self(graph::Conv { bias, ..self.0 })
     }
+
+    /// A layer that turns the samples' lengths along the last axis into their lengths after this convolution. They may
+    /// have a fraction, which every layer rounds up.
+    pub fn lengths(&self) -> Formula {
+        windows::lengths(self.0.windows[self.0.windows.len() - 1], false)
+    }
 }
 
 layer! {
@@ -48,21 +58,21 @@ layer! {
 }
 
 impl Deconv {
-    /// A square kernel, a stride of 1, no padding, and a bias.
-    pub fn new(outputs: usize, kernel: usize) -> Self {
-        let graph::Conv { windows, groups, bias, axis, .. } = graph::Conv::new(outputs, kernel);
+    /// With a stride of 1, no padding, and a bias.
+    pub fn new(outputs: usize, kernel: impl PerAxis) -> Self {
+        let graph::Conv { windows, groups, bias, axis, .. } = Conv::new(outputs, kernel).0;
         Self(graph::Deconv { outputs, windows, groups, bias, axis })
     }
 
-    /// With this stride along both axes, which enlarges the image about as many times.
-    pub fn stride(mut self, stride: usize) -> Self {
-        self.0.windows[0].stride = stride;
+    /// With this stride, which enlarges the image about as many times.
+    pub fn stride(mut self, stride: impl PerAxis) -> Self {
+        windows::set(&mut self.0.windows, stride, windows::stride);
         self
     }
 
-    /// With this much cut from every side of the result.
-    pub fn pad(mut self, pad: usize) -> Self {
-        (self.0.windows[0].pad_before, self.0.windows[0].pad_after) = (pad, pad);
+    /// With this much cut from each side of the result.
+    pub fn pad(mut self, pad: impl PerAxis) -> Self {
+        windows::set(&mut self.0.windows, pad, windows::pad);
         self
     }
 
