@@ -89,6 +89,11 @@ impl Alphabet {
         self.blank
     }
 
+    /// By class, with none at the blank.
+    pub fn characters(&self) -> &[Option<char>] {
+        &self.characters
+    }
+
     /// The label that parts words, if there is one.
     pub fn space(&self) -> Option<usize> {
         self.label(' ')

@@ -32,8 +32,9 @@ impl Default for BeamOptions {
     }
 }
 
-/// One result of a search. [`align`](crate::align) gives its times.
+/// One result of a search. Aligning its labels gives its times.
 #[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
 pub struct Hypothesis {
     /// Without blanks.
     pub labels: Vec<usize>,
@@ -121,7 +122,7 @@ impl Entry<'_> {
 
 struct Search<'a> {
     logits: &'a Logits<'a>,
-    language: Option<&'a Language<'a>>,
+    language: Option<&'a Language>,
     options: BeamOptions,
     space: Option<usize>,
     /// By prefix.

@@ -4,6 +4,7 @@ use crate::normalize;
 
 /// Edits and reference lengths, each summed over a corpus.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct ErrorCount {
     /// The fewest substitutions, insertions and deletions.
     pub edits: u64,
@@ -25,6 +26,7 @@ impl ErrorCount {
 
 /// The errors of a corpus, in which a long sample counts for more than a short one.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct ErrorRates {
     /// In Unicode scalar values, with the spaces between words.
     pub characters: ErrorCount,
@@ -33,7 +35,8 @@ pub struct ErrorRates {
 }
 
 impl ErrorRates {
-    /// Adds a sample, after [`normalize`]. It takes time by the product of the two lengths, and memory by their sum.
+    /// Adds a sample, in Unicode's composed form and with one space between words. It takes time by the product of the
+    /// two lengths, and memory by their sum.
     pub fn add(&mut self, reference: &str, hypothesis: &str) {
         let (reference, hypothesis) = (normalize(reference), normalize(hypothesis));
         self.characters.add(reference.chars().collect(), hypothesis.chars().collect());

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::rc::Rc;
+use std::sync::Arc;
 
 use sextant_graph::{Error, Result};
 
@@ -43,9 +44,9 @@ impl Default for Weights {
 /// - If the alphabet has no space, a text is one word. But with no list and a model of single characters, as for
 ///   Chinese, each character is a word.
 #[derive(Debug)]
-pub struct Language<'a> {
-    pub(crate) alphabet: &'a Alphabet,
-    model: Option<&'a NgramModel>,
+pub struct Language {
+    pub(crate) alphabet: Alphabet,
+    model: Option<Arc<NgramModel>>,
     weights: Weights,
     /// The list's words, or else the model's.
     trie: Trie,
@@ -66,14 +67,15 @@ pub(crate) struct Context<'a> {
     length: usize,
 }
 
-impl<'a> Language<'a> {
+impl Language {
     /// With `words`, only those can be spelled.
     pub fn new(
-        alphabet: &'a Alphabet,
+        alphabet: &Alphabet,
         words: Option<&[String]>,
-        model: Option<(&'a NgramModel, Weights)>,
+        model: Option<(Arc<NgramModel>, Weights)>,
     ) -> Result<Self> {
-        let (model, weights) = model.unzip();
+        let (shared, weights) = model.unzip();
+        let model = shared.as_deref();
         let weights = weights.unwrap_or(Weights { model: 0.0, word_bonus: 0.0 });
         for (name, value, least) in [("model's weight", weights.model, 0.0), ("word bonus", weights.word_bonus, -1e6)] {
             if !(least..=1e6).contains(&value) {
@@ -103,7 +105,16 @@ impl<'a> Language<'a> {
             !listed && model.is_some() && alphabet.space().is_none() && known.keys().all(|labels| labels.len() == 1);
         let trie = Trie::new(&Vec::from_iter(known));
         let character_cost = (alphabet.classes() as f64).ln();
-        Ok(Self { alphabet, model, weights, trie, listed, by_character, character_cost, unspellable })
+        Ok(Self {
+            alphabet: alphabet.clone(),
+            model: shared,
+            weights,
+            trie,
+            listed,
+            by_character,
+            character_cost,
+            unspellable,
+        })
     }
 
     /// The listed words that were left out, because the alphabet cannot spell them.
@@ -112,7 +123,7 @@ impl<'a> Language<'a> {
     }
 
     pub(crate) fn start(&self) -> Context<'_> {
-        let history = self.model.map_or(Vec::new(), NgramModel::start).into();
+        let history = self.model.as_deref().map_or(Vec::new(), NgramModel::start).into();
         Context { history, score: 0.0, node: Some(self.trie.root()), length: 0 }
     }
 
@@ -141,7 +152,7 @@ impl<'a> Language<'a> {
             return None;
         }
         let mut next = Context { node: Some(self.trie.root()), length: 0, ..context.clone() };
-        if let Some(model) = self.model.filter(|_| context.length > 0) {
+        if let Some(model) = self.model.as_deref().filter(|_| context.length > 0) {
             let (word, spelling) = match context.node.and_then(|node| node.word) {
                 Some(word) => (word, 0.0),
                 None => (model.unknown, self.character_cost * context.length as f64),
@@ -155,7 +166,7 @@ impl<'a> Language<'a> {
 
     /// The score with a guess for the unfinished word. Without that, pruning would favour prefixes that put off paying.
     pub(crate) fn estimate(&self, context: &Context) -> f64 {
-        let Some(model) = self.model.filter(|_| context.length > 0) else { return context.score };
+        let Some(model) = self.model.as_deref().filter(|_| context.length > 0) else { return context.score };
         let guess = match context.node {
             Some(node) => f64::from(node.best),
             None => model.score(&[], model.unknown) - self.character_cost * context.length as f64,
@@ -166,7 +177,9 @@ impl<'a> Language<'a> {
     /// The score of the whole text, if it may end here.
     pub(crate) fn final_score(&self, context: &Context) -> Option<f64> {
         let last = self.after_word(context)?;
-        Some(last.score + self.model.map_or(0.0, |model| self.weights.model * model.end_score(&last.history)))
+        Some(
+            last.score + self.model.as_deref().map_or(0.0, |model| self.weights.model * model.end_score(&last.history)),
+        )
     }
 }
 

@@ -8,6 +8,7 @@ use crate::{Alphabet, Logits};
 
 /// A label and the frames that emit it.
 #[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
 pub struct LabelSpan {
     /// The class.
     pub label: usize,
@@ -19,6 +20,7 @@ pub struct LabelSpan {
 
 /// A word and its frames.
 #[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
 pub struct WordSpan {
     /// The word.
     pub text: String,
@@ -26,6 +28,24 @@ pub struct WordSpan {
     pub frames: Range<usize>,
     /// The mean log probability in the frames of its labels; blanks between them do not count.
     pub score: f64,
+}
+
+impl LabelSpan {
+    /// When it starts and ends, where the frames of the logits lie `frame_seconds` apart.
+    pub fn seconds(&self, frame_seconds: f64) -> Range<f64> {
+        scaled(&self.frames, frame_seconds)
+    }
+}
+
+impl WordSpan {
+    /// As [`LabelSpan::seconds`].
+    pub fn seconds(&self, frame_seconds: f64) -> Range<f64> {
+        scaled(&self.frames, frame_seconds)
+    }
+}
+
+fn scaled(frames: &Range<usize>, factor: f64) -> Range<f64> {
+    frames.start as f64 * factor..frames.end as f64 * factor
 }
 
 /// One path through the frames.
