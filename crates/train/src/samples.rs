@@ -57,6 +57,11 @@ pub fn has_files(set: &Dataset) -> bool {
     matches!(set.kind(), Kind::Folder | Kind::List)
 }
 
+/// Whether the model has one of Caffe's recurrent layers, whose frames are a batch's rows, and must keep their order.
+pub fn has_streams(model: &Model) -> bool {
+    model.layers.iter().any(|layer| matches!(layer.op, Op::StreamRecurrent(_)))
+}
+
 /// The fields for these inputs, with the first in the shape of a picture if the model takes one.
 pub fn select(model: &Model, set: &Dataset, inputs: &[usize]) -> Result<Dataset> {
     let names: Vec<_> = inputs.iter().map(|&input| model.tensor_name(model.inputs[input].tensor)).collect();

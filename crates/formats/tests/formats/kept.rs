@@ -1,5 +1,5 @@
 //! The files in `kept` must open and give the same answers for ever. Never replace one: for a new format version or
-//! a new layer, extend `specimen` and add a file, with
+//! new layers, write or extend a specimen, name it in `keep_another`, and add a file, with
 //!
 //!     SEXTANT_KEEP=NAME cargo test -p sextant-formats --test formats kept -- --ignored
 //!
@@ -14,6 +14,7 @@ use sextant_formats::native::{self, Checkpoint};
 use sextant_graph::layers::*;
 use sextant_graph::preprocessing::{Mean, Preprocessing, Resize};
 use sextant_graph::primitive::{Function, Window};
+use sextant_graph::sequence::{Cell, Direction};
 use sextant_graph::{Fan, Filler, Learning, Model, Tensor, TensorId, Training, Weight};
 use sextant_testing::assert_close;
 
@@ -66,7 +67,10 @@ fn together_they_use_every_layer_and_every_choice() {
     let text: String = kept_files().iter().map(|path| definition(&fs::read(path).unwrap()).to_string()).collect();
     let choices = [
         variants::<Averaging>(),
+        variants::<Cell>(),
         variants::<Combination>(),
+        variants::<CtcTotal>(),
+        variants::<Direction>(),
         variants::<Fan>(),
         variants::<Filler>(),
         variants::<Function>(),
@@ -76,6 +80,7 @@ fn together_they_use_every_layer_and_every_choice() {
         variants::<Rounding>(),
         variants::<RunningAverage>(),
         variants::<Statistics>(),
+        variants::<StreamCell>(),
         variants::<Summary>(),
     ];
     assert!(variants::<Op>().len() > 60 && choices.iter().all(|names| names.len() > 1));
@@ -167,7 +172,7 @@ fn specimen() -> (Model, BTreeMap<String, Tensor>) {
     let mut last = model.layers.pop().unwrap();
 
     let mut seen = HashSet::new();
-    for case in load_cases() {
+    for case in load_cases().into_iter().filter(|case| case.name != "recurrent") {
         let mut ids: BTreeMap<TensorId, TensorId> = BTreeMap::new();
         let name = |tensor| format!("{}/{}", case.name, case.model.tensor_name(tensor));
         let is_input = |tensor: &TensorId| case.model.inputs.iter().any(|input| input.tensor == *tensor);
@@ -208,12 +213,63 @@ fn specimen() -> (Model, BTreeMap<String, Tensor>) {
     (model, tensors)
 }
 
+/// The layers that walk along time, over 5 frames of a batch of 2.
+fn sequences() -> (Model, BTreeMap<String, Tensor>) {
+    let (mut model, mut tensors) = (Model { name: "sequences".into(), ..Model::default() }, BTreeMap::new());
+    let mut input = |name: &str, shape: &[usize], stated: &[f32]| {
+        let drawn = Weight::uniform(shape, tensors.len() as u64, 0.0, 1.5).unwrap().load().unwrap();
+        let tensor = if stated.is_empty() { drawn } else { Tensor::new(shape, stated.to_vec()).unwrap() };
+        tensors.insert(name.to_owned(), tensor);
+        model.add_input(name, Some(shape.to_vec()))
+    };
+    let (x, by_sample, fixed) =
+        (input("x", &[5, 2, 4], &[]), input("by_sample", &[2, 5, 4], &[]), input("fixed", &[2, 6], &[]));
+    let (h, c, sums) = (input("h", &[1, 2, 3], &[]), input("c", &[1, 2, 3], &[]), input("sums", &[1, 2, 12], &[]));
+    let (lengths, label_lengths) = (input("lengths", &[2], &[4.0, 2.0]), input("label_lengths", &[2], &[2.0, 1.0]));
+    let (labels, flag) =
+        (input("labels", &[2, 3], &[1.0, 2.0, -1.0, 2.0, 2.0, -1.0]), input("flag", &[1, 2], &[1.0, 0.0]));
+    let flags = input("flags", &[5, 2], &[0.0, 0.0, 1.0, 1.0, 0.0, 1.0, 1.0, 1.0, 1.0, 0.0]);
+
+    let plain = |cell| Recurrent::new(cell, 3);
+    let ragged = |cell, direction| Recurrent { direction, has_lengths: true, ..plain(cell) };
+    let stream = |cell, more| StreamRecurrent { cell, hidden: 3, has_static: more, exposes_states: more };
+    let ctc = |total| CtcLoss { total, ..CtcLoss::default() };
+    let table: [(Op, &[TensorId], usize); 17] = [
+        (Recurrent { bias: false, batch_first: true, ..plain(Cell::Tanh) }.into(), &[by_sample], 1),
+        (ragged(Cell::Relu, Direction::Reverse).into(), &[x, lengths], 2),
+        (Recurrent { has_initial: true, ..ragged(Cell::Lstm, Direction::Forward) }.into(), &[x, lengths, h, c], 3),
+        (Recurrent { layers: 2, dropout: 0.25, ..ragged(Cell::Gru, Direction::Both) }.into(), &[x, lengths], 2),
+        (plain(Cell::GruResetFirst).into(), &[x], 1),
+        (stream(StreamCell::LstmIfog, false).into(), &[x, flags], 1),
+        (stream(StreamCell::LstmIfog, true).into(), &[x, flags, fixed, h, c], 3),
+        (stream(StreamCell::ProjectedTanh, true).into(), &[x, flags, fixed, h], 2),
+        (LstmUnit.into(), &[c, sums, flag], 2),
+        (ctc(CtcTotal::MeanByLabel).into(), &[x, labels], 1),
+        (ctc(CtcTotal::Each).into(), &[x, labels, lengths], 2),
+        (CtcLoss { zero_infinity: true, ..ctc(CtcTotal::Sum) }.into(), &[x, labels, lengths], 1),
+        (CtcLoss { blank: -1, ..ctc(CtcTotal::Mean) }.into(), &[x, labels, lengths, label_lengths], 1),
+        (CtcLoss { batch_first: true, ..ctc(CtcTotal::Sum) }.into(), &[by_sample, labels], 2),
+        (Mask { axis: 1 }.into(), &[by_sample, lengths], 1),
+        (BatchNorm::default().into(), &[by_sample, lengths], 1),
+        (BatchNorm { statistics: Statistics::Batch, ..BatchNorm::default() }.into(), &[by_sample, lengths], 1),
+    ];
+    for (index, (op, inputs, outputs)) in table.into_iter().enumerate() {
+        model.add_layer(&format!("own{index}"), op, inputs);
+        let further: Vec<_> = (1..outputs).map(|output| model.add_tensor(&format!("own{index}.{output}"))).collect();
+        model.layers[index].outputs.extend(further);
+    }
+    model.randomize_weights(1).unwrap();
+    model.outputs = model.layers.iter().flat_map(|layer| layer.outputs.clone()).collect();
+    (model, tensors)
+}
+
 #[test]
 #[ignore = "adds a file to the repository"]
 fn keep_another() {
-    let path = fixture("kept").join(std::env::var("SEXTANT_KEEP").unwrap()).with_extension("sextant");
+    let name = std::env::var("SEXTANT_KEEP").unwrap();
+    let path = fixture("kept").join(&name).with_extension("sextant");
     assert!(!path.exists(), "a kept file is never replaced");
-    let (model, mut tensors) = specimen();
+    let (model, mut tensors) = if name.starts_with("sequences") { sequences() } else { specimen() };
     tensors.extend(answers(&model, &tensors));
     let tensors = tensors.into_iter().map(|(name, tensor)| (name, Weight::from_tensor(&tensor).unwrap())).collect();
     native::write(&path, &model, Some(&Checkpoint { state: "{}".into(), tensors })).unwrap();

@@ -16,4 +16,5 @@ mod published;
 mod scratch;
 mod snapshots;
 mod solver;
+mod streams;
 mod training;

@@ -123,8 +123,11 @@ proptest! {
     }
 
     #[test]
-    fn saved_models_with_other_numbers(changes in vec((any::<Index>(), select(NUMBERS)), 1..4)) {
-        let bytes = fs::read(fixture("kept/version1.sextant")).unwrap();
+    fn saved_models_with_other_numbers(
+        file in select(&["kept/version1.sextant", "kept/sequences1.sextant"][..]),
+        changes in vec((any::<Index>(), select(NUMBERS)), 1..4),
+    ) {
+        let bytes = fs::read(fixture(file)).unwrap();
         let mut model = definition(&bytes);
         // Only a few layers are lowered, so that a case is quick.
         let mut changed = Vec::new();

@@ -5,7 +5,7 @@ use sextant_formats::caffe::{self, DataLayer, DataSource, Net, Phase};
 use sextant_graph::preprocessing::{Mean, Preprocessing};
 use sextant_graph::{Error, Model, Result, Tensor};
 
-use crate::samples::{self, Drawing, has_files};
+use crate::samples::{self, Drawing, has_files, has_streams};
 use crate::{Feed, Supply};
 
 /// ImageNet's databases hold pictures of this side, and nets crop 224 or 227 of it.
@@ -81,7 +81,8 @@ pub fn feed(net: &Net, overrides: Overrides<'_>) -> Result<Feed> {
         (Some(data), None) => {
             let stated = model.inputs.first().and_then(|input| input.shape.as_ref()?.first().copied());
             let batch_size = overrides.batch_size.or(stated).unwrap_or(1);
-            let (shuffle, mirror) = (overrides.shuffle.unwrap_or(true), overrides.mirror.unwrap_or(false));
+            let (shuffle, mirror) =
+                (overrides.shuffle.unwrap_or(!has_streams(model)), overrides.mirror.unwrap_or(false));
             return samples::feed(model, data, Drawing { batch_size, shuffle, mirror });
         }
         (None, _) => {
@@ -127,7 +128,7 @@ fn supply(
     };
     Ok(Supply {
         batch_size: overrides.batch_size.or(layer.batch_size).unwrap_or(1),
-        shuffle: overrides.shuffle.unwrap_or(layer.shuffle || is_foreign),
+        shuffle: overrides.shuffle.unwrap_or(layer.shuffle || is_foreign && !has_streams(model)),
         random_start: layer.rand_skip,
         data,
         transform,

@@ -104,6 +104,10 @@ fn limit_norms(model: &mut Model, most: f32) {
     for layer in &mut model.layers {
         if matches!(layer.op, Op::Conv(_) | Op::Deconv(_) | Op::Embedding(_) | Op::Linear(_)) {
             layer.training.weights.entry("weight".to_owned()).or_default().max_norm.get_or_insert(most);
+        } else if let Op::StreamRecurrent(_) = layer.op {
+            for (_, learning) in layer.training.weights.iter_mut().filter(|(role, _)| role.starts_with("weight")) {
+                learning.max_norm.get_or_insert(most);
+            }
         }
     }
 }
