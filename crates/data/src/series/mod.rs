@@ -14,7 +14,7 @@ pub use mackey_glass::mackey_glass;
 use sheet::Sheet;
 pub use timeline::{Step, Timeline};
 
-/// Columns of one length. The first is the one to forecast, and is not constant.
+/// Columns of one length. The first is the one to forecast.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Series {
     /// In the order in which they were asked for.
@@ -49,6 +49,9 @@ impl Series {
 
     fn of(sheet: &Sheet, names: &[&str]) -> Result<Self> {
         let mut wanted = names.iter().map(|name| sheet.named(name)).collect::<Result<Vec<_>>>()?;
+        if let Some(at) = (1..wanted.len()).find(|&at| wanted[..at].contains(&wanted[at])) {
+            return Err(Error::invalid(format!("column `{}` is asked for twice", sheet.name(wanted[at]))));
+        }
         let times = time_column::find(sheet, &wanted)?;
         let time_columns = times.as_ref().map_or(&[][..], |times| &times.columns);
         if wanted.is_empty() {
@@ -64,26 +67,27 @@ impl Series {
             Ok(Column { name: sheet.name(column), values })
         };
         let columns: Vec<Column> = wanted.iter().map(column).collect::<Result<_>>()?;
-        let Column { name, values } = &columns[0];
-        let mut observed = values.iter().flatten();
-        if let Some(first) = observed.next().filter(|&first| observed.clone().all(|value| value == first)) {
-            return Err(Error::invalid(match observed.count() {
-                0 => format!("the series is too short: column `{name}` has only one value"),
-                _ => format!("column `{name}` is constant: every value is {first}, so there is nothing to learn"),
-            }));
-        }
         if times.as_ref().is_some_and(|times| !times.grid.timeline.is_even()) {
             tracing::warn!("the times are not evenly spaced; each row is taken as one step");
         }
         Ok(Self { columns, timeline: times.map(|times| times.grid.timeline), rows: sheet.rows.len() })
     }
 
-    /// Fails unless the first column has `needed` observed values.
+    /// Fails unless the first column has `needed` observed values, which are not all the same.
     pub fn require(&self, needed: usize) -> Result<()> {
-        match self.columns.first().map_or(0, |column| column.values.len() - column.gaps()) {
-            count if count >= needed => Ok(()),
-            count => Err(Error::invalid(format!("the series is too short: it has {count} values, and needs {needed}"))),
+        let observed = || self.columns.iter().take(1).flat_map(|column| column.values.iter().flatten());
+        let (count, first) = (observed().count(), observed().next());
+        if let Some(first) = first.filter(|&first| count > 1 && observed().all(|value| value == first)) {
+            let name = &self.columns[0].name;
+            let message = format!("column `{name}` is constant: every value is {first}, so there is nothing to learn");
+            return Err(Error::invalid(message));
         }
+        if count < needed {
+            let plural = if count == 1 { "" } else { "s" };
+            let message = format!("the series is too short: it has {count} value{plural}, and needs {needed}");
+            return Err(Error::invalid(message));
+        }
+        Ok(())
     }
 }
 

@@ -88,6 +88,20 @@ fn is_one_column(rows: &[Row]) -> bool {
     has_name && rows.iter().all(|row| is_note(row) || is_split(row) && !stamp::is_stamp(row.cell(0)))
 }
 
+/// The delimiter and the width of a table whose early rows have a time, and gaps for all their other cells.
+fn dated_layout(bytes: &Bytes) -> Result<Option<(u8, usize)>> {
+    for delimiter in *b"\t;|," {
+        let rows = Rows::new(bytes, delimiter)?.take(100).collect::<Result<Vec<_>>>()?;
+        let is_bare = |row: &&Row| row.len() > 1 && is_value(row.cell(0)) && row.cells().skip(1).all(is_gap);
+        let width = rows.iter().filter(is_bare).map(Row::len).min();
+        let has_header = |width: &usize| rows.iter().any(|row| is_note(row) && row.filled() == *width);
+        if let Some(width) = width.filter(has_header) {
+            return Ok(Some((delimiter, width)));
+        }
+    }
+    Ok(None)
+}
+
 fn read_rows(bytes: &Bytes, delimiter: u8) -> Result<Vec<Row>> {
     let mut rows = Vec::new();
     for row in Rows::new(bytes, delimiter)? {
@@ -103,6 +117,10 @@ impl<'p> Sheet<'p> {
         let Sample { mut delimiter, mut width, .. } = Sample::best(&bytes)?;
         let no_numbers =
             || malformed("the file has no rows of numbers").with_help("give a CSV file with a row for each time");
+        // A column that is empty, or starts late, leaves the first rows with too few numbers to tell by.
+        if let Some(found) = (width <= 1 || delimiter == b' ').then(|| dated_layout(&bytes)).transpose()?.flatten() {
+            (delimiter, width) = found;
+        }
         if width == 0 {
             return Err(no_numbers());
         }

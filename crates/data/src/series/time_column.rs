@@ -1,7 +1,7 @@
 //! Finds the column that says when each row is, and reads it as a whole.
 
 use jiff::SignedDuration;
-use jiff::civil::DateTime;
+use jiff::civil::{DateTime, date};
 use sextant_graph::{Error, Result};
 
 use super::sheet::{Sheet, is_gap, is_number};
@@ -11,6 +11,12 @@ use crate::sets::table::layout::is_one_of;
 
 /// Under these names, digits such as `20240131` are a date.
 const DATE_NAMES: [&str; 6] = ["date", "year", "month", "period", "datum", "ds"];
+
+/// Under these names, numbers within `SERIAL_DAYS` are dates that lost their format in a spreadsheet.
+const SERIAL_NAMES: [&str; 6] = ["date", "datum", "datetime", "date time", "month", "ds"];
+
+/// From 1927 to 2119.
+const SERIAL_DAYS: std::ops::Range<f64> = 10_000.0..80_000.0;
 
 /// Under these names, numbers out of order are a mistake, and not a sign that the column is something else.
 const TIME_NAMES: [&str; 6] = ["t", "time", "timestamp", "step", "date", "year"];
@@ -71,6 +77,12 @@ pub(super) fn find(sheet: &Sheet, wanted: &[usize]) -> Result<Option<Times>> {
         return Err(error);
     }
 
+    let mut serials = free.iter().filter(|&&column| is_named(column, &SERIAL_NAMES));
+    if let Some(cells) = serials.find_map(|&column| Cells::of_serials(sheet, column)) {
+        tracing::info!("column `{}` is read as a spreadsheet's day numbers", sheet.name(cells.columns[0]));
+        return cells.dates().map(Some);
+    }
+
     let numeric = || free.iter().copied().filter(|&column| mostly(column, &is_number));
     if wanted.is_empty() && numeric().count() < 2 {
         return Ok(None);
@@ -108,6 +120,19 @@ impl<'s> Cells<'s> {
             format!("{} {}", parts.join("-"), clock.map_or("", |column| row.cell(column))).trim().to_owned()
         });
         Self { sheet, columns: date.iter().copied().chain(clock).collect(), texts: texts.collect() }
+    }
+
+    /// The column as dates, if all of it counts days as spreadsheets do.
+    fn of_serials(sheet: &'s Sheet<'s>, column: usize) -> Option<Self> {
+        let decimal = sheet.decimal(&[]);
+        let days = sheet.cells(column).map(|cell| decimal.number(cell).filter(|day| SERIAL_DAYS.contains(day)));
+        let days: Vec<f64> = days.collect::<Option<_>>()?;
+        let form = if days.iter().all(|day| day.fract() == 0.0) { "%F" } else { "%F %T" };
+        let written = |day: &f64| {
+            let since = SignedDuration::from_secs((day * 86_400.0).round() as i64);
+            Some(date(1899, 12, 30).at(0, 0, 0, 0).checked_add(since).ok()?.strftime(form).to_string())
+        };
+        Some(Self { sheet, columns: vec![column], texts: days.iter().map(written).collect::<Option<_>>()? })
     }
 
     fn unreadable(&self, row: usize, what: &str) -> Error {

@@ -58,8 +58,8 @@ fn faults_name_their_cause_and_line() {
     assert_refused(&CLEAN.replace("-2.25", "\"2,25\""), "sales", "decimal mark", Some(3));
     assert_refused(&CLEAN.replace("-2.25", "2,25"), "sales", "has 4 cells", Some(3));
     assert_refused(&CLEAN.replace(",c", ",\"c"), "sales", "quote", Some(4));
-    assert_refused("t,x\n0,5\n1,5\n2,\n3,5\n", "x", "constant", None);
-    assert_refused("t,x\n0,5\n", "x", "too short", None);
+    assert_refused("t,x\n0,\n1,\n2,\n", "x", "it is empty", None);
+    assert_refused("date,x\n2024-01-01,\n2024-01-02,\n2024-01-03,\n", "x", "it is empty", None);
     assert_refused("t,x\n0,\n1,NA\n", "x", "no numbers", None);
     assert_refused("t,x,x\n0,1,2\n1,2,3\n", "x", "both named", None);
     assert_refused("t,x\n", "x", "no rows of numbers", None);

@@ -34,6 +34,15 @@ fn gaps_are_kept_counted_and_filled() {
     assert_eq!(interpolate(&column.values[..1]), None);
     series.require(3).unwrap();
     assert!(series.require(4).unwrap_err().message().contains("too short: it has 3 values, and needs 4"));
+    assert!(read("t,x\n0,5\n1,5\n2,\n3,5\n", &["x"]).unwrap().require(2).unwrap_err().message().contains("constant"));
+}
+
+#[test]
+fn a_column_may_start_late() {
+    let row =
+        |year: u32| format!("{year}-01-01,{}\n", if year < 1950 { String::new() } else { (year % 7).to_string() });
+    let series = read("date,x\n".to_owned() + &(1800..2000).map(row).collect::<String>(), &["x"]).unwrap();
+    assert_eq!((series.rows, series.columns[0].gaps()), (200, 150));
 }
 
 #[test]

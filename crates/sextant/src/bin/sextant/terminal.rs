@@ -66,6 +66,15 @@ pub fn result(line: impl AsRef<str>) {
     write_result(&clean(line.as_ref()));
 }
 
+/// As [`result`], for a line in parts, of which some have a colour.
+pub fn painted_result(parts: &[(String, Option<Color>)]) {
+    let is_coloured = wants_colour() && io::stdout().is_terminal() && console::colors_enabled();
+    let paint = |(text, colour): &(String, Option<Color>)| {
+        colour.iter().fold(style(clean(text)), |text, &colour| text.fg(colour)).force_styling(is_coloured).to_string()
+    };
+    write_result(&parts.iter().map(paint).collect::<String>());
+}
+
 /// Prints the one value that `--json` promises.
 pub fn json(value: &Value) {
     let mut text = String::new();
@@ -99,10 +108,13 @@ fn write_aside(text: &str) {
     let _ = progress::hidden(|| writeln!(io::stderr(), "{text}"));
 }
 
+fn wants_colour() -> bool {
+    std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
+}
+
 fn painted(text: &str, colour: Color) -> String {
-    let wanted = std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
     let able = io::stderr().is_terminal() && console::colors_enabled_stderr();
-    style(text).fg(colour).bold().force_styling(wanted && able).to_string()
+    style(text).fg(colour).bold().force_styling(wants_colour() && able).to_string()
 }
 
 /// A message may hold a compiler's log. Its lines are kept, and indented so that none can pass for another message.

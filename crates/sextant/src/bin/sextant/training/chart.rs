@@ -49,16 +49,16 @@ pub enum Scale {
     Wide,
 }
 
-struct Axis {
+pub struct Axis {
     low: f64,
     high: f64,
     is_logarithmic: bool,
-    ticks: Vec<f64>,
+    pub ticks: Vec<f64>,
 }
 
 impl Axis {
     /// With about five ticks at round numbers, no closer than `finest`, and one at each end.
-    fn linear(low: f64, high: f64, finest: f64) -> Self {
+    pub fn linear(low: f64, high: f64, finest: f64) -> Self {
         let span = if high - low > 1e-5 * high.abs() {
             high - low
         } else if high == 0.0 {
@@ -80,7 +80,7 @@ impl Axis {
         Self { is_logarithmic: true, ticks: powers.ticks.iter().map(|power| 10f64.powf(*power)).collect(), ..powers }
     }
 
-    fn place(&self, value: f64, start: f64, end: f64) -> f64 {
+    pub fn place(&self, value: f64, start: f64, end: f64) -> f64 {
         let value = if self.is_logarithmic { value.log10() } else { value };
         start + (end - start) * (value - self.low) / (self.high - self.low)
     }

@@ -1,6 +1,6 @@
 //! `sextant train`.
 
-mod chart;
+pub mod chart;
 mod log;
 mod page;
 pub mod record;
@@ -11,6 +11,7 @@ pub mod words;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
+use serde_json::Value;
 use sextant::{Dataset, DatasetOptions, Ending, Event, Model, Outcome, Trainer, TrainingRun, internal};
 use sextant_formats::caffe::solver::read_solver;
 use sextant_graph::{Error, Result};
@@ -181,35 +182,39 @@ impl Train {
         let device = gpus::open_for_solver(globals, trainer.solver_device().as_deref())?;
         let run = trainer.start(&device)?;
         signals.protect();
-
-        let (stem, device) = (self.output.with_extension(""), run.device().id().to_owned());
-        let [log, page] = record::paths(&stem);
-        terminal::note(plan(&run));
-        terminal::note(format!("the log is {}, and the curves are in {}", log.display(), page.display()));
-        let outcome = fit(run, &stem)?;
-        if outcome.ending == Ending::Stopped {
-            terminal::warning("training was interrupted, and is saved; to go on, run the same command with --resume");
-        }
-        match globals.json {
-            true => terminal::json(&words::outcome_json(&outcome, &device)),
-            false => self.print(&outcome),
-        }
-        Ok(())
+        finish(run, &self.output, globals, words::outcome_json)
     }
+}
 
-    fn print(&self, outcome: &Outcome) {
-        terminal::result(words::ending(outcome));
-        outcome.loss.into_iter().for_each(|loss| terminal::result(format!("  train: loss {}", words::short(loss))));
-        for test in &outcome.tests {
-            terminal::result(format!("  {:6} {}", row::Row::from(test).phase() + ":", words::evaluation(test)));
-        }
-        if outcome.skipped > 0 {
-            terminal::result(format!("  unreadable samples that were skipped: {}", outcome.skipped));
-        }
-        let best =
-            outcome.best_iteration.map_or(String::new(), |best| format!(", with the weights of iteration {best}"));
-        terminal::result(format!("  model: {}{best}", self.output.display()));
+/// Takes a run to its end with its log and its page beside `output`, and prints how it went. `json` is given
+/// the outcome and the device.
+pub fn finish(run: TrainingRun, output: &Path, globals: &Globals, json: fn(&Outcome, &str) -> Value) -> Result<()> {
+    let (stem, device) = (output.with_extension(""), run.device().id().to_owned());
+    let [log, page] = record::paths(&stem);
+    terminal::note(plan(&run));
+    terminal::note(format!("the log is {}, and the curves are in {}", log.display(), page.display()));
+    let outcome = fit(run, &stem)?;
+    if outcome.ending == Ending::Stopped {
+        terminal::warning("training was interrupted, and is saved; to go on, run the same command with --resume");
     }
+    match globals.json {
+        true => terminal::json(&json(&outcome, &device)),
+        false => print(&outcome, output),
+    }
+    Ok(())
+}
+
+fn print(outcome: &Outcome, output: &Path) {
+    terminal::result(words::ending(outcome));
+    outcome.loss.into_iter().for_each(|loss| terminal::result(format!("  train: loss {}", words::short(loss))));
+    for test in &outcome.tests {
+        terminal::result(format!("  {:6} {}", row::Row::from(test).phase() + ":", words::evaluation(test)));
+    }
+    if outcome.skipped > 0 {
+        terminal::result(format!("  unreadable samples that were skipped: {}", outcome.skipped));
+    }
+    let best = outcome.best_iteration.map_or(String::new(), |best| format!(", with the weights of iteration {best}"));
+    terminal::result(format!("  model: {}{best}", output.display()));
 }
 
 fn plan(run: &TrainingRun) -> String {
