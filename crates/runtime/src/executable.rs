@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 use sextant_graph::{Error, ErrorKind, LayerId, Model, Program, Result, Tensor, shape};
 use sextant_plan::{Device, Handle, Kernel, Plan, Slot, SlotId, Step, Task};
 
+use crate::room::{Idle, Room};
 use crate::selection::{Built, Selector};
 use crate::trial::Proving;
 use crate::weights::{DeviceWeights, Wanted};
@@ -25,7 +26,9 @@ pub struct Executable {
     pub host_constants: HashMap<SlotId, Tensor>,
     /// The device's memory that one run takes, with its weights and states.
     pub bytes: u64,
-    idle: Mutex<Vec<Workspace>>,
+    /// Where it works, if it takes turns with others. Else each workspace has memory of its own.
+    pub room: Option<Arc<Mutex<Room>>>,
+    idle: Arc<Idle>,
 }
 
 impl Executable {
@@ -76,8 +79,8 @@ impl Executable {
                 }
             }
         }
-        let (model, idle) = (model.clone(), Mutex::default());
-        Ok(Some(Self { model, device, proving, plan, built, shared, host_constants, bytes, idle }))
+        let (model, idle) = (model.clone(), Arc::default());
+        Ok(Some(Self { model, device, proving, plan, built, shared, host_constants, bytes, room: None, idle }))
     }
 
     /// The kernel of one of [`Plan::tasks`], unless that runs on the host.
@@ -89,6 +92,14 @@ impl Executable {
     /// The name of that kernel.
     pub fn variant(&self, task: usize) -> &str {
         self.built_for(task).map_or("host", |built| &built.variant)
+    }
+
+    /// Working memory: a buffer of at least each of these lengths.
+    pub fn buffers(&self, lens: &[usize]) -> Result<Vec<Handle>> {
+        match &self.room {
+            Some(room) => lock(room).lend(&*self.device, lens, &self.idle),
+            None => lens.iter().map(|&len| self.device.allocate(len)).collect(),
+        }
     }
 
     /// Lends `work` an arena that no other thread is using.

@@ -14,7 +14,8 @@ mod executable;
 mod explain;
 mod instance;
 mod ledger;
-mod parallel;
+pub mod parallel;
+mod room;
 mod selection;
 mod session;
 mod specimen;
@@ -28,7 +29,7 @@ mod worker;
 mod workspace;
 
 pub use choice::Choice;
-pub use demands::refused_sample;
+pub use demands::{refusal, refused_sample};
 pub use doctor::{Diagnosis, Finding, Progress, Trial};
 pub use explain::{Explanation, StepText};
 pub use instance::Instance;

@@ -1,12 +1,13 @@
 //! Programs that share states on one device, as the steps and the tests of a training run do.
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use sextant_graph::{Error, ErrorKind, Model, Program, Result, Tensor, limits, shape};
 use sextant_plan::{Address, Device, Handle, Slot, SlotId};
 
 use crate::executable::{Executable, blame};
+use crate::room::Room;
 use crate::timing::{BURST, median_ms};
 use crate::verify::Culprit;
 use crate::weights::DeviceWeights;
@@ -23,6 +24,8 @@ pub struct Session {
     target: Target,
     states: HashMap<String, Stored>,
     weights: DeviceWeights,
+    /// The one arena of all its routines.
+    room: Arc<Mutex<Room>>,
     /// Until a program is prepared, a device that was not named may still be left for the next.
     is_settled: bool,
 }
@@ -69,7 +72,13 @@ fn start(buffer: &Handle) -> Address {
 impl Session {
     /// With no states.
     pub fn new(target: Target) -> Self {
-        Self { target, states: HashMap::new(), weights: DeviceWeights::default(), is_settled: false }
+        Self {
+            target,
+            states: HashMap::new(),
+            weights: DeviceWeights::default(),
+            room: Arc::default(),
+            is_settled: false,
+        }
     }
 
     /// The device in use.
@@ -131,7 +140,10 @@ impl Session {
                     return Ok(Routine { model: model.clone(), program, executable });
                 }
                 Err(error) if self.is_settled => return Err(error),
-                Err(error) => target.move_on(error)?,
+                Err(error) => {
+                    self.room = Arc::default();
+                    target.move_on(error)?;
+                }
             }
         }
     }
@@ -141,6 +153,7 @@ impl Session {
         let Some(mut executable) = Executable::build(model, target, program, &mut self.weights)? else {
             return Ok(None);
         };
+        executable.room = Some(self.room.clone());
         let mut moved = Vec::new();
         for (index, slot) in executable.plan.slots.iter().enumerate() {
             let Slot::State { name, len } = slot else { continue };

@@ -22,8 +22,9 @@ pub struct Workspace {
 impl Workspace {
     pub fn new(executable: &Executable) -> Result<Self> {
         let Executable { device, plan, built, .. } = executable;
-        let blocks = plan.blocks.iter().map(|&len| device.allocate(len)).collect::<Result<_>>()?;
-        let scratch = device.allocate(built.iter().map(|step| step.kernel.scratch).max().unwrap_or(0))?;
+        let scratch = built.iter().map(|step| step.kernel.scratch).max().unwrap_or(0);
+        let mut blocks = executable.buffers(&[&[scratch], &plan.blocks[..]].concat())?;
+        let scratch = blocks.remove(0);
         let mut workspace = Self { blocks, segments: Vec::new() };
         let mut built = built.iter();
         for tasks in plan.tasks.chunk_by(|a, b| matches!((a, b), (Task::Device(_), Task::Device(_)))) {
