@@ -1,4 +1,4 @@
-//! Finding the images in a folder.
+//! Finding the images or the recordings in a folder.
 
 use std::fs::DirEntry;
 use std::io;
@@ -11,16 +11,21 @@ use crate::decode::is_image;
 /// The images in a folder and in those below it, in the order of their paths. Hidden entries are passed over, and so
 /// are links to folders, which can form a loop. A folder that cannot be read, or has no image, is an error in the list.
 pub fn list_images(folder: &Path) -> Vec<Result<PathBuf>> {
+    list_files(folder, is_image, "JPEG, PNG, BMP, WebP or TIFF image")
+}
+
+/// The same for the files that `is_wanted` picks, which `kind` names.
+pub(crate) fn list_files(folder: &Path, is_wanted: fn(&Path) -> bool, kind: &str) -> Vec<Result<PathBuf>> {
     let mut found = Vec::new();
-    visit(folder, &mut found);
+    visit(folder, is_wanted, &mut found);
     if found.is_empty() {
-        let error = Error::invalid("the folder holds no JPEG, PNG, BMP, WebP or TIFF image");
+        let error = Error::invalid(format!("the folder holds no {kind}"));
         found.push(Err(error.in_file(folder)));
     }
     found
 }
 
-fn visit(folder: &Path, found: &mut Vec<Result<PathBuf>>) {
+fn visit(folder: &Path, is_wanted: fn(&Path) -> bool, found: &mut Vec<Result<PathBuf>>) {
     let mut entries = match visible_entries(folder).and_then(Iterator::collect::<Result<Vec<_>, _>>) {
         Ok(entries) => entries,
         Err(cause) => return found.push(Err(unreadable_folder(folder, cause))),
@@ -29,8 +34,8 @@ fn visit(folder: &Path, found: &mut Vec<Result<PathBuf>>) {
     for entry in entries {
         let path = entry.path();
         if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
-            visit(&path, found);
-        } else if is_sample(&path) {
+            visit(&path, is_wanted, found);
+        } else if is_plain(&path) && is_wanted(&path) {
             found.push(Ok(path));
         }
     }
@@ -46,6 +51,11 @@ pub(crate) fn unreadable_folder(folder: &Path, cause: io::Error) -> Error {
 }
 
 /// A pipe or a device would block whoever opened it; a broken link is kept, to be reported when it is read.
+fn is_plain(path: &Path) -> bool {
+    path.metadata().ok().is_none_or(|about| about.is_file())
+}
+
+#[cfg(feature = "datasets")]
 pub(crate) fn is_sample(path: &Path) -> bool {
-    path.metadata().ok().is_none_or(|about| about.is_file()) && is_image(path)
+    is_plain(path) && is_image(path)
 }

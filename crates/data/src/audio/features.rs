@@ -1,19 +1,50 @@
 //! Log spectrograms and log-mel features that do not depend on a recording's level.
 
 use std::f64::consts::TAU;
-use std::path::Path;
+use std::ops::Range;
 use std::sync::Arc;
 
 use realfft::{RealFftPlanner, RealToComplex};
 use sextant_graph::{Error, Result, limits};
 
 use super::Audio;
-use super::settings::{Filter, Normalization, Settings};
+use super::settings::{Filter, Settings};
 
 /// Sound that spans less is only the dither of 16-bit samples, which is a step either way.
 const SILENT_SPAN: f32 = 2.5 / 32768.0;
 
-/// The features of one recording.
+/// The power in each band of each frame, on any scale.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Powers {
+    /// `[frames, bands]`, row by row.
+    pub values: Vec<f32>,
+    /// Time steps.
+    pub frames: usize,
+    /// Values in a frame, from the lowest frequency up.
+    pub bands: usize,
+}
+
+impl Powers {
+    /// The mean band of each of these frames.
+    pub(super) fn levels(&self, frames: Range<usize>) -> impl ExactSizeIterator<Item = f32> {
+        let rows = self.values[frames.start * self.bands..frames.end * self.bands].chunks(self.bands);
+        rows.map(|row| row.iter().sum::<f32>() / self.bands as f32)
+    }
+
+    fn loudest(&self, frames: Range<usize>) -> f32 {
+        self.levels(frames).fold(0.0, f32::max)
+    }
+
+    /// These frames, scaled so that the mean band of their loudest is 1.
+    pub fn relative(&self, frames: Range<usize>) -> Result<Self> {
+        let loudest = self.loudest(frames.clone()).max(f32::MIN_POSITIVE);
+        let values = &self.values[frames.start * self.bands..frames.end * self.bands];
+        let values = limits::collected(values.iter().map(|value| value / loudest))?;
+        Ok(Self { values, frames: frames.len(), bands: self.bands })
+    }
+}
+
+/// What a model is given of one stretch of sound.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Features {
     /// `[frames, bands]`, row by row.
@@ -22,6 +53,15 @@ pub struct Features {
     pub frames: usize,
     /// Values in a frame, from the lowest frequency up.
     pub bands: usize,
+}
+
+impl Features {
+    /// As `[bands, frames]`, which convolutions take.
+    pub fn by_band(&self) -> Result<Vec<f32>> {
+        let mut turned = limits::reserved(self.values.len())?;
+        (0..self.bands).for_each(|band| turned.extend(self.values[band..].iter().step_by(self.bands)));
+        Ok(turned)
+    }
 }
 
 /// Makes features by one set of settings. Threads may share it.
@@ -46,14 +86,9 @@ impl Extractor {
         self.filters.len()
     }
 
-    /// The features of a file, which errors name.
-    pub fn read(&self, path: &Path) -> Result<Features> {
-        self.extract(&Audio::open(path)?).map_err(|error| error.in_file(path))
-    }
-
     /// `1 + samples / hop` frames, of the samples at the settings' rate. Silence is an error, as is under one window.
-    pub fn extract(&self, audio: &Audio) -> Result<Features> {
-        let Settings { rate, window, low, high, floor, normalization, .. } = self.settings;
+    pub fn powers(&self, audio: &Audio) -> Result<Powers> {
+        let Settings { rate, window, low, high, .. } = self.settings;
         let needed = window as f64 / f64::from(rate);
         if audio.seconds() < needed {
             let (lasts, needed) = (1e3 * audio.seconds(), 1e3 * needed);
@@ -67,27 +102,23 @@ impl Extractor {
             return Err(Error::invalid("the recording is silent").with_help("check that the microphone was not muted"));
         }
         let resampled = (audio.rate != rate).then(|| audio.resampled(rate)).transpose()?;
-        let mut values = self.powers(resampled.as_ref().unwrap_or(audio).samples(), (most - least).recip())?;
-
-        let bands = self.bands();
-        let levels = limits::collected(values.chunks(bands).map(|frame| frame.iter().sum::<f32>() / bands as f32))?;
-        let loudest = levels.iter().copied().fold(0.0, f32::max);
-        if !loudest.is_normal() {
+        let values = self.spectra(resampled.as_ref().unwrap_or(audio).samples(), (most - least).recip())?;
+        let powers = Powers { frames: values.len() / self.bands(), bands: self.bands(), values };
+        if !powers.loudest(0..powers.frames).is_normal() {
             return Err(Error::invalid(format!("the recording is silent from {low} to {high} Hz")));
         }
-        let floor = 10f64.powf(-floor / 10.0) as f32;
-        values.iter_mut().for_each(|value| *value = (*value / loudest + floor).ln());
-        let heard = limits::collected(levels.iter().map(|level| level / loudest >= floor))?;
-        match normalization {
-            Normalization::Level => {}
-            Normalization::Recording => standardize(&mut values, &heard, 0..bands),
-            Normalization::Band => (0..bands).for_each(|band| standardize(&mut values, &heard, band..band + 1)),
-        }
-        Ok(Features { values, frames: levels.len(), bands })
+        Ok(powers)
+    }
+
+    /// `ln(1 + power / floor) / 4`, of powers that are [`Powers::relative`]. So silence is 0, as padding is.
+    pub fn features(&self, Powers { mut values, frames, bands }: Powers) -> Features {
+        let gain = 10f64.powf(self.settings.floor / 10.0) as f32;
+        values.iter_mut().for_each(|value| *value = (1.0 + *value * gain).ln() / 4.0);
+        Features { values, frames, bands }
     }
 
     /// `gain` keeps the squares within the range of a float.
-    fn powers(&self, samples: &[f32], gain: f32) -> Result<Vec<f32>> {
+    fn spectra(&self, samples: &[f32], gain: f32) -> Result<Vec<f32>> {
         let Settings { window, hop, .. } = self.settings;
         let frames = 1 + samples.len() / hop;
         let mut powers = limits::reserved(frames.saturating_mul(self.bands()))?;
@@ -106,18 +137,5 @@ impl Extractor {
             }));
         }
         Ok(powers)
-    }
-}
-
-/// Scales `bands` of every frame by their mean and deviation in the frames that are `heard`.
-fn standardize(values: &mut [f32], heard: &[bool], bands: std::ops::Range<usize>) {
-    let width = values.len() / heard.len();
-    let counted = values.chunks(width).zip(heard).filter(|(_, heard)| **heard);
-    let counted = counted.flat_map(|(frame, _)| &frame[bands.clone()]).copied().map(f64::from);
-    let count = counted.clone().count() as f64;
-    let mean = counted.clone().sum::<f64>() / count;
-    let deviation = (counted.map(|value| (value - mean).powi(2)).sum::<f64>() / count).sqrt().max(1.0);
-    for value in values.chunks_mut(width).flat_map(|frame| &mut frame[bands.clone()]) {
-        *value = ((f64::from(*value) - mean) / deviation) as f32;
     }
 }

@@ -1,24 +1,42 @@
 //! Recordings, and what a speech model is given of them.
 //!
 //! A file becomes [`Audio`] of one channel at the file's own rate. An [`Extractor`] brings that to the rate of its
-//! [`Settings`] and gives [`Features`], parts of which [`Masking`] hides in training.
+//! [`Settings`] and gives its [`Powers`]. [`Sound`] says where those can be cut, and each piece becomes [`Features`]. In
+//! training the powers are varied, and [`Masking`] hides parts of the features.
 
 mod container;
 mod decode;
 mod features;
-mod list;
 mod masking;
+mod pauses;
 mod resample;
 mod settings;
+mod variation;
 
 use std::ops::RangeInclusive;
 
 use sextant_graph::{Error, ErrorKind, Result};
 
-pub use features::{Extractor, Features};
-pub use list::{Utterance, read_list};
+pub use features::{Extractor, Features, Powers};
 pub use masking::Masking;
-pub use settings::{Bands, Normalization, Settings};
+pub use pauses::{Cutting, Sound};
+pub use settings::{Bands, Settings};
+
+pub use crate::sets::transcripts::Utterance;
+
+/// [`read_transcripts`](crate::read_transcripts) for recordings.
+pub fn read_list(list: &std::path::Path) -> Result<Vec<Utterance>> {
+    crate::read_transcripts(list, crate::Media::Audio)
+}
+
+/// As [`list_images`](crate::list_images), for the files that are named as recordings.
+pub fn list_recordings(folder: &std::path::Path) -> Vec<Result<std::path::PathBuf>> {
+    let is_recording = |path: &std::path::Path| {
+        let kinds = ["wav", "flac", "mp3", "ogg", "oga"];
+        path.extension().is_some_and(|end| kinds.iter().any(|kind| end.eq_ignore_ascii_case(kind)))
+    };
+    crate::folder::list_files(folder, is_recording, "WAV, FLAC, MP3 or Ogg recording")
+}
 
 /// In samples a second. The bounds limit the resampler's filter, and what a small file can grow to.
 const RATES: RangeInclusive<u32> = 1_000..=768_000;

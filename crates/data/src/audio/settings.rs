@@ -26,10 +26,8 @@ pub struct Settings {
     pub low: f64,
     /// The highest frequency, in Hz.
     pub high: f64,
-    /// What is added before the natural logarithm, in decibels below the mean band of the loudest frame.
+    /// The power that counts as 1 before the logarithm, in decibels below the mean band of the loudest frame.
     pub floor: f64,
-    /// What is done after the logarithm.
-    pub normalization: Normalization,
 }
 
 /// The values of a frame.
@@ -40,19 +38,6 @@ pub enum Bands {
     Linear,
     /// So many triangles of height 1, evenly spaced on HTK's mel scale.
     Mel(usize),
-}
-
-/// Means and deviations are of the frames above the floor, so that added silence does not move them. A deviation
-/// counts as at least 1, so that the noise in an empty band is not magnified.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Normalization {
-    /// Only that powers are relative to the loudest frame, as they always are.
-    Level,
-    /// One mean and one deviation for the recording.
-    Recording,
-    /// A mean and a deviation for each band.
-    Band,
 }
 
 /// The weights of a run of frequencies of the transform.
@@ -74,7 +59,6 @@ impl Settings {
             low: 60.0,
             high: f64::from(rate) * 9.0 / 20.0,
             floor: 50.0,
-            normalization: Normalization::Recording,
         }
     }
 
@@ -95,7 +79,7 @@ impl Settings {
         } else {
             return Ok(());
         };
-        Err(Error::invalid(fault).prefixed("audio features"))
+        Err(Error::invalid(fault).prefixed("audio features: "))
     }
 
     /// One for each band, if the settings are valid.

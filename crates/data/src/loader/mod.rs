@@ -19,9 +19,8 @@ use sextant_graph::{Error, Result, Tensor};
 
 use crate::Dataset;
 use assembly::{Assembler, Delivery};
-use order::Order;
 #[cfg(feature = "audio")]
-pub(crate) use order::hash;
+pub use order::{Order, hash};
 use recipe::{Fitted, Recipe};
 pub use transform::{CaffeTransform, Transform};
 use workers::Producer;

@@ -6,16 +6,19 @@ const MIN_HALF_BITS: u32 = 3;
 
 /// An endless run of draws, in which each `len` in turn take every sample once.
 #[derive(Clone, Copy)]
-pub(super) struct Order {
-    pub(super) len: u64,
-    pub(super) seed: u64,
-    pub(super) shuffle: bool,
+pub struct Order {
+    /// The samples, of which there is at least one.
+    pub len: u64,
+    /// Decides the order and the bits.
+    pub seed: u64,
+    /// Whether each epoch has an order of its own.
+    pub shuffle: bool,
 }
 
 impl Order {
     /// A Feistel network permutes the numbers below a power of four. Applying it again until the result is below
     /// `len` permutes those, in under four goes on average.
-    pub(super) fn index(self, draw: u64) -> usize {
+    pub fn index(self, draw: u64) -> usize {
         let mut index = draw % self.len;
         if !self.shuffle {
             return index as usize;
@@ -34,13 +37,13 @@ impl Order {
     }
 
     /// The bits that augment a draw.
-    pub(super) fn chance(self, draw: u64) -> u64 {
+    pub fn chance(self, draw: u64) -> u64 {
         hash(hash(self.seed, 1), draw)
     }
 }
 
 /// MurmurHash3's finaliser, over a counter. Checkpoints rely on these bits never changing.
-pub(crate) fn hash(key: u64, counter: u64) -> u64 {
+pub fn hash(key: u64, counter: u64) -> u64 {
     let start = key.wrapping_add(counter.wrapping_add(1).wrapping_mul(0x9e37_79b9_7f4a_7c15));
     let stir = |bits: u64, factor: u64| (bits ^ (bits >> 33)).wrapping_mul(factor);
     [0xff51_afd7_ed55_8ccd, 0xc4ce_b9fe_1a85_ec53, 1].into_iter().fold(start, stir)

@@ -20,6 +20,7 @@ mod part;
 mod pictures;
 pub(crate) mod table;
 pub(crate) mod text;
+pub(crate) mod transcripts;
 
 use std::collections::BTreeMap;
 use std::fmt;

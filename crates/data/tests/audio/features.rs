@@ -1,4 +1,4 @@
-use sextant_data::audio::{Audio, Bands, Extractor, Features, Masking, Normalization, Settings};
+use sextant_data::audio::{Audio, Bands, Extractor, Features, Masking, Settings};
 use sextant_graph::Result;
 use sextant_testing::assert_close;
 
@@ -8,32 +8,29 @@ fn floats(name: &str) -> Vec<f32> {
     bytes(&format!("{name}.f32")).as_chunks().0.iter().copied().map(f32::from_le_bytes).collect()
 }
 
-fn speech() -> Extractor {
-    Extractor::new(&Settings::speech(8_000)).unwrap()
+fn features(bands: Bands, audio: &Audio) -> Result<Features> {
+    let extractor = Extractor::new(&Settings { bands, ..Settings::speech(8_000) })?;
+    let powers = extractor.powers(audio)?;
+    Ok(extractor.features(powers.relative(0..powers.frames)?))
 }
 
 fn extract(samples: Vec<f32>) -> Result<Features> {
-    speech().extract(&Audio::new(samples, 8_000)?)
+    features(Bands::Mel(40), &Audio::new(samples, 8_000)?)
 }
 
 #[test]
 fn features_agree_with_numpy() {
-    for (name, bands, normalization) in [
-        ("mel_level", Bands::Mel(40), Normalization::Level),
-        ("mel_recording", Bands::Mel(40), Normalization::Recording),
-        ("mel_band", Bands::Mel(40), Normalization::Band),
-        ("linear_recording", Bands::Linear, Normalization::Recording),
-    ] {
-        let extractor = Extractor::new(&Settings { bands, normalization, ..Settings::speech(8_000) }).unwrap();
-        let features = extractor.extract(&Audio::new(floats("chirp"), 8_000).unwrap()).unwrap();
-        assert_eq!((features.frames, features.bands), (18, extractor.bands()));
+    for (name, bands) in [("mel", Bands::Mel(40)), ("linear", Bands::Linear)] {
+        let features = features(bands, &Audio::new(floats("chirp"), 8_000).unwrap()).unwrap();
+        assert_eq!(features.frames, 18);
         assert_close(name, &features.values, &floats(name), 1e-4);
+        assert_eq!(features.by_band().unwrap()[5 * 18 + 7], features.values[7 * features.bands + 5]);
     }
 }
 
 #[test]
 fn the_level_and_added_silence_change_nothing() {
-    let expected = floats("mel_recording");
+    let expected = floats("mel");
     for gain in [1e-3, 32_768.0, 2e9] {
         let mut samples: Vec<_> = floats("chirp").iter().map(|sample| sample * gain).collect();
         samples.resize(40_000, 0.0);
@@ -45,7 +42,8 @@ fn the_level_and_added_silence_change_nothing() {
 fn copies_at_other_rates_and_in_other_formats_give_nearly_the_same_features() {
     for (name, allowed) in [("chirp.flac", 0.01), ("chirp.mp3", 0.1), ("chirp.ogg", 0.2)] {
         // The chirp starts with a step, whose ringing before the first sample no copy can hold.
-        let error = distance(&speech().read(&fixture(name)).unwrap().values[40..], &floats("mel_recording")[40..]);
+        let copy = features(Bands::Mel(40), &Audio::open(&fixture(name)).unwrap()).unwrap();
+        let error = distance(&copy.values[40..], &floats("mel")[40..]);
         assert!(error < allowed, "{name}: {error}");
     }
 }
@@ -64,7 +62,7 @@ fn empty_short_and_silent_recordings_are_told_apart() {
 fn stored_settings_keep_their_form_and_are_checked() {
     let stored = concat!(
         r#"{"rate":8000,"window":200,"fft":256,"hop":80,"bands":{"mel":40},"#,
-        r#""low":60.0,"high":3600.0,"floor":50.0,"normalization":"recording"}"#
+        r#""low":60.0,"high":3600.0,"floor":50.0}"#
     );
     assert_eq!(serde_json::to_string(&Settings::speech(8_000)).unwrap(), stored);
     for (good, bad, words) in [

@@ -1,7 +1,7 @@
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use proptest::test_runner::RngSeed;
-use sextant_data::audio::{Audio, Extractor, Settings};
+use sextant_data::audio::{Audio, Extractor, Settings, Sound};
 
 use crate::{assert_refused, bytes, distance, fixture, tones};
 
@@ -93,7 +93,9 @@ proptest! {
             let at = place.index(file.len().min(within));
             file[at] = byte;
         }
-        match Audio::decode(file).and_then(|audio| Extractor::new(&Settings::speech(8_000))?.extract(&audio)) {
+        let extractor = Extractor::new(&Settings::speech(8_000)).unwrap();
+        let powers = Audio::decode(file).and_then(|audio| extractor.powers(&audio));
+        match powers.and_then(|powers| Ok(extractor.features(powers.relative(Sound::of(&powers)?.span())?))) {
             Ok(features) => prop_assert!(features.values.iter().all(|value| value.is_finite())),
             Err(error) => prop_assert!(!error.message().is_empty()),
         }

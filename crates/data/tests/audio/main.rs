@@ -3,6 +3,7 @@
 mod features;
 mod formats;
 mod lists;
+mod pieces;
 mod resampling;
 
 use std::f64::consts::TAU;

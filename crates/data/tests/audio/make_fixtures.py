@@ -58,13 +58,8 @@ def write_features() -> None:
     edges = 700 * (10 ** (mels / 2595) - 1)
     mel = power @ np.stack([np.interp(hertz, edges[band : band + 3], [0, 1, 0]) for band in range(40)], axis=1)
     linear = power[:, (hertz >= 60) & (hertz <= 3600)]
-    for name, bands in [("mel_level", mel), ("mel_recording", mel), ("mel_band", mel), ("linear_recording", linear)]:
-        relative = bands / bands.mean(axis=1).max()
-        values = np.log(relative + 1e-5)
-        if name != "mel_level":
-            heard = values[relative.mean(axis=1) >= 1e-5]
-            axis = 0 if name == "mel_band" else None
-            values = (values - heard.mean(axis=axis)) / np.maximum(heard.std(axis=axis), 1)
+    for name, bands in [("mel", mel), ("linear", linear)]:
+        values = np.log1p(bands / bands.mean(axis=1).max() * 1e5) / 4
         values.astype("<f4").tofile(FOLDER / f"{name}.f32")
 
 

@@ -1,4 +1,4 @@
-//! Lists of recordings and their transcripts: TSV, CSV or JSON Lines.
+//! Lists of recordings or pictures and their transcripts: TSV, CSV or JSON Lines.
 
 use std::io::BufRead;
 use std::path::{Path, PathBuf};
@@ -13,7 +13,7 @@ use crate::sets::table::unclosed_quote;
 use crate::sets::{malformed, text};
 
 /// The names of columns and keys, the likeliest first.
-const PATH_NAMES: [&str; 10] = [
+const AUDIO_NAMES: [&str; 10] = [
     "path",
     "audio_filepath",
     "audio_path",
@@ -25,15 +25,41 @@ const PATH_NAMES: [&str; 10] = [
     "audio",
     "wav",
 ];
+const IMAGE_NAMES: [&str; 9] =
+    ["path", "image_path", "img_path", "file_name", "filename", "filepath", "file", "image", "img"];
 const TEXT_NAMES: [&str; 6] = ["transcript", "transcription", "text", "sentence", "words", "label"];
 
-const EXTENSIONS: [&str; 7] = [".wav", ".flac", ".mp3", ".ogg", ".oga", ".opus", ".m4a"];
 const DELIMITERS: [char; 4] = ['\t', '|', ';', ','];
+
+/// What a list's paths name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum Media {
+    Audio,
+    Images,
+}
+
+impl Media {
+    fn noun(self) -> &'static str {
+        if self == Self::Audio { "recording" } else { "picture" }
+    }
+
+    fn path_names(self) -> &'static [&'static str] {
+        if self == Self::Audio { &AUDIO_NAMES } else { &IMAGE_NAMES }
+    }
+
+    fn extensions(self) -> [&'static str; 7] {
+        match self {
+            Self::Audio => [".wav", ".flac", ".mp3", ".ogg", ".oga", ".opus", ".m4a"],
+            Self::Images => [".png", ".jpg", ".jpeg", ".bmp", ".webp", ".tif", ".tiff"],
+        }
+    }
+}
 
 /// A line of a list.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Utterance {
-    /// The recording, which may not exist.
+    /// The recording or picture, which may not exist.
     pub path: PathBuf,
     /// In Unicode's composed form, with one space between words. It may be empty.
     pub transcript: String,
@@ -42,17 +68,16 @@ pub struct Utterance {
 }
 
 /// Paths start from the list's folder. A header is needed only where there are other columns, or the path is not first.
-pub fn read_list(list: &Path) -> Result<Vec<Utterance>> {
+pub fn read_transcripts(list: &Path, media: Media) -> Result<Vec<Utterance>> {
     let read = || {
         let bytes = Bytes::open(list)?;
         let lines = text::lines(&bytes)?.collect::<Result<_>>()?;
-        let reader = Reader { list, folder: list.parent().unwrap_or(Path::new("")), lines };
+        let reader = Reader { list, media, folder: list.parent().unwrap_or(Path::new("")), lines };
         let is_json = reader.lines.first().is_some_and(|(_, text)| text.starts_with('{'));
         let utterances = if is_json { reader.json()? } else { reader.table(&bytes)? };
         if utterances.is_empty() {
-            return Err(
-                malformed("the list names no recording").with_help("write a path, a tab and a transcript on each line")
-            );
+            return Err(malformed(format!("the list names no {}", media.noun()))
+                .with_help("write a path, a tab and a transcript on each line"));
         }
         Ok(utterances)
     };
@@ -61,6 +86,7 @@ pub fn read_list(list: &Path) -> Result<Vec<Utterance>> {
 
 struct Reader<'l> {
     list: &'l Path,
+    media: Media,
     folder: &'l Path,
     lines: Vec<(usize, String)>,
 }
@@ -101,24 +127,25 @@ impl Reader<'_> {
                 let missing = || self.fault(*line, format!("no string is named one of {}", names.join(", ")));
                 names.iter().find_map(named).ok_or_else(missing)
             };
-            self.utterance(*line, field(&PATH_NAMES)?, field(&TEXT_NAMES)?)
+            self.utterance(*line, field(self.media.path_names())?, field(&TEXT_NAMES)?)
         };
         self.lines.iter().map(read).collect()
     }
 
-    /// If the line is a header, or starts with a recording. What comes before such a line is a title.
+    /// If the line is a header, or starts with a sample's path. What comes before such a line is a title.
     fn columns(&self, text: &str) -> Option<Columns> {
-        let is_recording = |path: &str| {
-            EXTENSIONS.iter().any(|extension| path.to_ascii_lowercase().ends_with(extension))
+        let is_sample = |path: &str| {
+            self.media.extensions().iter().any(|extension| path.to_ascii_lowercase().ends_with(extension))
                 || self.folder.join(path).is_file()
         };
-        let plain = text.match_indices(DELIMITERS).find(|(at, _)| is_recording(unquoted(&text[..*at])));
+        let plain = text.match_indices(DELIMITERS).find(|(at, _)| is_sample(unquoted(&text[..*at])));
         if let Some(delimiter) = plain.and_then(|(_, delimiter)| delimiter.chars().next()) {
             return Some(Columns { delimiter, path: 0, transcript: 1, count: 2, has_header: false });
         }
         DELIMITERS.into_iter().find_map(|delimiter| {
             let named = |name: &&str| text.split(delimiter).position(|cell| unquoted(cell).eq_ignore_ascii_case(name));
-            let (path, transcript) = (PATH_NAMES.iter().find_map(named)?, TEXT_NAMES.iter().find_map(named)?);
+            let (path, transcript) =
+                (self.media.path_names().iter().find_map(named)?, TEXT_NAMES.iter().find_map(named)?);
             Some(Columns { delimiter, path, transcript, count: text.split(delimiter).count(), has_header: true })
         })
     }
@@ -130,8 +157,8 @@ impl Reader<'_> {
         };
         let (title, mut rows): (Vec<_>, Vec<_>) =
             self.rows(bytes, delimiter)?.into_iter().partition(|row| row.0 < first);
-        let is_recording = |cell: &String| EXTENSIONS.iter().any(|it| cell.to_ascii_lowercase().contains(it));
-        if let Some((line, _)) = title.iter().find(|(_, cells)| !has_header && cells.iter().any(is_recording)) {
+        let is_sample = |cell: &String| self.media.extensions().iter().any(|it| cell.to_ascii_lowercase().contains(it));
+        if let Some((line, _)) = title.iter().find(|(_, cells)| !has_header && cells.iter().any(is_sample)) {
             return Err(self.fault(*line, "the line is not a path, a delimiter and a transcript"));
         }
         rows.retain(|row| !has_header || row.0 > first);
