@@ -190,7 +190,7 @@ impl Source for Feed {
 
     fn blame(&self, batch: &Batch, fault: Fault) -> Error {
         let mut supplies = self.supplies.iter().zip(&batch.indexes);
-        match supplies.find(|(supply, _)| supply.inputs.contains(&fault.input)) {
+        match supplies.find(|(supply, indexes)| supply.inputs.contains(&fault.input) && fault.sample < indexes.len()) {
             Some((supply, indexes)) => supply.data.place(indexes[fault.sample]).blame(fault.error),
             None => fault.in_batch(),
         }

@@ -4,13 +4,15 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use sextant_graph::{
-    Error, LayerId, Model, Program, Result, Stage, Tensor, TensorId, TrainingProgram, limits, lower, lower_for_training,
+    Demand, Error, LayerId, Model, Program, Result, Stage, Tensor, TensorId, TrainingProgram, limits, lower,
+    lower_for_training,
 };
-use sextant_runtime::{Routine, Session, Target, Timing};
+use sextant_runtime::{Routine, Session, Target, Timing, refusal, refused_sample};
 
 use crate::Solver;
 use crate::buckets::{self, Part};
 use crate::programs::{self, DIALS, FAILURE, LOSSES, Layout, Objective};
+use crate::source::Fault;
 
 /// Marks repeat after this many batches, so that a float holds them exactly.
 const MARKS: u64 = 1 << 23;
@@ -18,15 +20,15 @@ const MARKS: u64 = 1 << 23;
 /// The most losses that are averaged.
 const MAX_REMEMBERED: usize = 1 << 20;
 
-/// The most inference programs that are kept: a few test networks, each with a short last batch.
-const MAX_TESTS: usize = 8;
+/// The most passes that are kept, and the most inference programs: enough for every size class. They share one arena.
+const MAX_PLANS: usize = 32;
 
 /// What is fixed for a whole run.
 #[derive(Clone, Debug)]
 pub struct Setup {
     /// How the weights are updated.
     pub solver: Solver,
-    /// For each of the model's inputs.
+    /// For each of the model's inputs, in the first pass that is planned. Batches may have others.
     pub shapes: Vec<Vec<usize>>,
     /// Outputs of layers, whose means [`Learner::figures`] gives.
     pub reported: Vec<TensorId>,
@@ -64,6 +66,27 @@ pub struct Memory {
     pub losses: Vec<f32>,
 }
 
+/// Forward and backward over a batch of one set of shapes.
+struct Pass {
+    routine: Routine,
+    demands: Vec<Demand>,
+}
+
+/// An inference program for one set of shapes.
+struct Test {
+    model: Arc<Model>,
+    stage: Stage,
+    routine: Routine,
+    demands: Vec<Demand>,
+}
+
+impl Test {
+    fn run(&self, session: &mut Session, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
+        refused_sample(&self.model, &self.demands, inputs)?.map_or(Ok(()), |(_, error)| Err(error))?;
+        session.run(&self.routine, inputs)
+    }
+}
+
 /// Takes training steps. Nothing comes back from the device unless it is asked for.
 pub struct Learner {
     model: Arc<Model>,
@@ -71,10 +94,12 @@ pub struct Learner {
     session: Session,
     layout: Layout,
     stage: Stage,
-    pass: Routine,
+    objective: Objective,
+    /// Never empty. The one used last comes last.
+    passes: Vec<Pass>,
     /// Where an update takes several batches.
     update: Option<Routine>,
-    tests: Vec<(Arc<Model>, Stage, Routine)>,
+    tests: Vec<Test>,
     /// The number of the next batch, counted over the whole run.
     batch: u64,
     /// The batches since this learner started, with those whose losses it was given.
@@ -157,7 +182,7 @@ impl Learner {
             }
         }
         write_weights(&mut session, &layout, |name| model.weights[name].load())?;
-        let pass = session.prepare(&model, pass)?;
+        let passes = vec![Pass { routine: session.prepare(&model, pass)?, demands: forward.program.demands }];
         let update = update.map(|program| session.prepare(&model, program)).transpose()?;
         Ok(Self {
             model,
@@ -165,7 +190,8 @@ impl Learner {
             session,
             layout,
             stage,
-            pass,
+            objective,
+            passes,
             update,
             tests: Vec::new(),
             batch: 0,
@@ -193,13 +219,49 @@ impl Learner {
         Tensor::new(&[DIALS], vec![rate, momentum, (iteration + 1) as f32, key, mark, place, is_first])
     }
 
-    /// One update. `next` gives each of its [`Solver::batches`], as the tensors of [`Self::inputs`].
+    /// Makes the pass for these tensors of [`Self::inputs`] the last, and plans it if their shapes are new.
+    fn choose_pass(&mut self, inputs: &[Tensor]) -> Result<()> {
+        let shapes = || inputs.iter().map(Tensor::shape);
+        let fits = |pass: &Pass| pass.routine.input_shapes().eq(shapes().chain([&[DIALS][..]]));
+        if let Some(found) = self.passes.iter().rposition(fits) {
+            self.passes[found..].rotate_left(1);
+            return Ok(());
+        }
+        let shapes: Vec<_> = shapes().map(<[usize]>::to_vec).collect();
+        tracing::debug!("planning a training step for {}", shapes_text(&shapes));
+        let forward = lower_for_training(&self.model, &self.stage, &shapes)?;
+        let routine =
+            self.session.prepare(&self.model, self.layout.pass(&forward, &self.objective, &self.setup.solver)?)?;
+        self.passes.drain(..self.passes.len().saturating_sub(MAX_PLANS - 1));
+        self.passes.push(Pass { routine, demands: forward.program.demands });
+        Ok(())
+    }
+
+    fn pass(&self) -> &Pass {
+        &self.passes[self.passes.len() - 1]
+    }
+
+    /// The first sample that a layer refuses, as for a length beyond its tensor, in these tensors of [`Self::inputs`].
+    pub fn fault(&mut self, inputs: &[Tensor]) -> Result<Option<Fault>> {
+        self.choose_pass(inputs)?;
+        let refused = refusal(&self.model, &self.pass().demands, inputs)?;
+        Ok(refused.map(|(sample, error)| Fault { input: 0, sample, error }))
+    }
+
+    /// One update. `next` gives each of its [`Solver::batches`], as the tensors of [`Self::inputs`]. A pass is planned
+    /// for each new set of shapes.
     pub fn step(&mut self, tick: Tick, mut next: impl FnMut() -> Result<Vec<Tensor>>) -> Result<()> {
+        self.step_with(tick, |_| next())
+    }
+
+    /// As [`Self::step`], for a `next` that asks for each batch's [`Self::fault`].
+    pub fn step_with(&mut self, tick: Tick, mut next: impl FnMut(&mut Self) -> Result<Vec<Tensor>>) -> Result<()> {
         let batches = self.setup.solver.batches as u64;
         for batch in (0..batches).map(|index| tick.iteration.wrapping_mul(batches).wrapping_add(index)) {
-            let mut inputs = next()?;
+            let mut inputs = next(self)?;
+            self.choose_pass(&inputs)?;
             inputs.push(self.dials(tick, batch)?);
-            self.session.run(&self.pass, &inputs)?;
+            self.session.run(&self.passes[self.passes.len() - 1].routine, &inputs)?;
             (self.batch, self.losses, self.unread) = (batch.wrapping_add(1), self.losses + 1, self.unread + 1);
         }
         let dials = [self.dials(tick, self.batch)?];
@@ -218,7 +280,8 @@ impl Learner {
         let written = |&id: &LayerId| self.model.layers[id.0].outputs.iter().map(move |&tensor| (id, tensor));
         let (layers, outputs): (Vec<LayerId>, _) = self.stage.layers.iter().flat_map(written).unzip();
         let stage = Stage { outputs, ..self.stage.clone() };
-        let forward = lower_for_training(&self.model, &stage, &shapes(&self.model, &stage, &self.setup))?;
+        let shapes: Vec<_> = inputs.iter().map(|input| input.shape().to_vec()).collect();
+        let forward = lower_for_training(&self.model, &stage, &shapes)?;
         let routine = self.session.prepare(&self.model, self.layout.flaws(&forward.program)?)?;
         inputs.push(self.dials(Tick { iteration: 0, rate: 0.0, momentum: 0.0 }, batch)?);
         let flaws = self.session.run(&routine, &inputs)?.iter().map(first).collect::<Result<Vec<_>>>()?;
@@ -262,13 +325,13 @@ impl Learner {
             None => Err(Error::invalid(format!("the input `{}` is missing", model.tensor_name(*tensor)))),
         };
         let inputs = stage.inputs.iter().map(given).collect::<Result<Vec<_>>>()?;
-        let fits = |(other, its_stage, routine): &(Arc<Model>, Stage, Routine)| {
-            Arc::ptr_eq(other, model)
-                && *its_stage == stage
-                && routine.input_shapes().eq(inputs.iter().map(Tensor::shape))
+        let fits = |test: &Test| {
+            Arc::ptr_eq(&test.model, model)
+                && test.stage == stage
+                && test.routine.input_shapes().eq(inputs.iter().map(Tensor::shape))
         };
         if let Some(found) = self.tests.iter().find(|test| fits(test)) {
-            return self.session.run(&found.2, &inputs);
+            return found.run(&mut self.session, &inputs);
         }
         let mut whole = Model::clone(model);
         whole.weights.extend(self.model.weights.clone());
@@ -280,9 +343,10 @@ impl Learner {
         let program = lower(&whole, &stage, &inputs.iter().map(|input| input.shape().to_vec()).collect::<Vec<_>>())?;
         require_weights(&whole, &program)?;
         let routine = self.session.prepare(model, self.layout.inference(&program)?)?;
-        let outputs = self.session.run(&routine, &inputs);
-        self.tests.drain(..self.tests.len().saturating_sub(MAX_TESTS - 1));
-        self.tests.push((model.clone(), stage, routine));
+        let test = Test { model: model.clone(), stage, routine, demands: program.demands };
+        let outputs = test.run(&mut self.session, &inputs);
+        self.tests.drain(..self.tests.len().saturating_sub(MAX_PLANS - 1));
+        self.tests.push(test);
         outputs
     }
 
@@ -339,18 +403,19 @@ impl Learner {
 
     /// Times a pass over one batch, with the update if that takes one batch. It leaves the weights meaningless.
     pub fn bench(&mut self, tick: Tick, mut inputs: Vec<Tensor>, profile: bool) -> Result<Timing> {
+        self.choose_pass(&inputs)?;
         inputs.push(self.dials(tick, 0)?);
-        self.session.bench(&self.pass, &inputs, profile)
+        self.session.bench(&self.passes[self.passes.len() - 1].routine, &inputs, profile)
     }
 
     /// How many of the steps that [`Self::bench`] profiles come before the backward pass.
     pub fn forward_steps(&self) -> usize {
-        self.pass.steps_until(FAILURE)
+        self.pass().routine.steps_until(FAILURE)
     }
 
     /// The device's memory that a pass takes: its states, its frozen weights and its working memory.
     pub fn bytes(&self) -> u64 {
-        self.pass.bytes()
+        self.pass().routine.bytes()
     }
 }
 
@@ -361,6 +426,10 @@ fn remembered(setup: &Setup) -> usize {
 fn shapes(model: &Model, stage: &Stage, setup: &Setup) -> Vec<Vec<usize>> {
     let read = model.inputs.iter().zip(&setup.shapes).filter(|(input, _)| stage.inputs.contains(&input.tensor));
     read.map(|(_, shape)| shape.clone()).collect()
+}
+
+fn shapes_text(shapes: &[Vec<usize>]) -> String {
+    shapes.iter().map(|shape| sextant_graph::shape::text(shape)).collect::<Vec<_>>().join(", ")
 }
 
 fn write_weights(session: &mut Session, layout: &Layout, load: impl Fn(&str) -> Result<Tensor>) -> Result<()> {

@@ -18,8 +18,13 @@ mod rules;
 mod run;
 mod samples;
 mod schedule;
+pub mod sequences;
+#[cfg(feature = "series")]
+pub mod series;
 mod solver;
 mod source;
+#[cfg(feature = "speech")]
+pub mod speech;
 
 pub use exam::{Exam, Infer, NetExam};
 pub use feed::{Feed, Supply};

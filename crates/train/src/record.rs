@@ -72,6 +72,12 @@ pub struct Evaluation {
     pub accuracy: Option<f64>,
     /// The share that were among the best five, if that was measured.
     pub top5: Option<f64>,
+    /// Of a model that gives text, the character error rate: edits for each character of the true text.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cer: Option<f64>,
+    /// The word error rate, in the same way.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub wer: Option<f64>,
     /// Each loss and metric.
     pub metrics: Vec<Metric>,
 }
@@ -79,7 +85,7 @@ pub struct Evaluation {
 impl Evaluation {
     /// What early stopping and its kin want to fall.
     pub(crate) fn badness(&self) -> f64 {
-        self.loss.or(self.accuracy.map(|accuracy| 1.0 - accuracy)).unwrap_or(f64::NAN)
+        self.loss.or(self.accuracy.map(|accuracy| 1.0 - accuracy)).or(self.cer).unwrap_or(f64::NAN)
     }
 }
 

@@ -32,7 +32,7 @@ pub struct Batch {
 
 /// Batches without end, which follow from a seed and a position alone.
 pub trait Source: Send {
-    /// For each of the model's inputs.
+    /// For each of the model's inputs; where batches differ, in the largest.
     fn shapes(&self) -> &[Vec<usize>];
 
     /// The samples in a batch.

@@ -7,6 +7,7 @@ mod data_layers;
 mod head;
 mod own_loss;
 mod scoring;
+mod sequences;
 mod solver_file;
 
 use std::path::PathBuf;
@@ -20,6 +21,7 @@ use crate::{Course, Job, Rules, Storage};
 pub use classifier::fine_tune;
 pub use own_loss::with_own_loss;
 pub use scoring::Scoring;
+pub use sequences::{score_sequences, with_sequences};
 pub use solver_file::from_solver;
 
 /// What the user has set. All that is not set is left to the kind of run.

@@ -3,17 +3,17 @@
 use sextant_graph::{Model, Result};
 
 use super::{Request, class_count, planned_course, updates};
-use crate::samples::{Drawing, feed};
+use crate::samples::{Drawing, feed, has_streams};
 use crate::{Course, Exam, Job, Method, NetExam, Policy, Rules, Schedule, Source, Storage, measures, product};
 
-const EPOCHS: u64 = 10;
+pub(super) const EPOCHS: u64 = 10;
 const BATCH: usize = 32;
 const RATE: f64 = 1e-3;
 
-/// By default with Adam, and at the batch size that the model states.
-pub fn with_own_loss(model: Model, request: &Request) -> Result<Job> {
+/// With the default solver, and no data.
+pub(super) fn bare_job(model: Model) -> Job {
     let method = Method::Adam { second_momentum: 0.999, delta: 1e-8 };
-    let mut job = Job {
+    Job {
         product: model.clone(),
         model,
         rules: Rules::new(method, Schedule::new(RATE, Policy::Fixed), 0.9),
@@ -21,15 +21,25 @@ pub fn with_own_loss(model: Model, request: &Request) -> Result<Job> {
         source: None,
         exams: Vec::new(),
         storage: Storage::default(),
-    };
+    }
+}
+
+/// The one that is asked for, or else stated by the model.
+pub(super) fn batch_size(model: &Model, request: &Request, samples: usize) -> usize {
+    let stated = model.inputs.first().and_then(|input| input.shape.as_ref()?.first().copied());
+    request.batch_size.or(stated.filter(|&size| size > 1)).unwrap_or(BATCH.min(samples))
+}
+
+/// By default with Adam, and at the batch size that the model states.
+pub fn with_own_loss(model: Model, request: &Request) -> Result<Job> {
+    let mut job = bare_job(model);
     // Without a loss there is no input for the labels either, and the run says what is wrong.
     let (Some(data), test_data) = request.numbered_data(&job.model)? else { return request.applied_to(job) };
     if !measures::has_loss(&job.model) {
         return request.applied_to(job);
     }
-    let stated = job.model.inputs.first().and_then(|input| input.shape.as_ref()?.first().copied());
-    let batch_size = request.batch_size.or(stated.filter(|&size| size > 1)).unwrap_or(BATCH.min(data.set.len()));
-    let (shuffle, mirror) = (request.shuffle.unwrap_or(true), request.mirror.unwrap_or(false));
+    let batch_size = batch_size(&job.model, request, data.set.len());
+    let (shuffle, mirror) = (request.shuffle.unwrap_or(!has_streams(&job.model)), request.mirror.unwrap_or(false));
     let source = feed(&job.model, &data.set, Drawing { batch_size, shuffle, mirror })?;
     if let Some(test) = test_data {
         let feed = feed(&job.model, &test.set, Drawing::plain(batch_size))?;

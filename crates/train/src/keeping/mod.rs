@@ -62,6 +62,12 @@ pub struct Standing {
     pub seconds: f64,
     pub history: History,
     pub identity: Option<Identity>,
+    /// Of a fork, the updates in all that its run was planned for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub planned: Option<u64>,
+    /// In a file, that of [`Moment::fork`].
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fork: Option<Box<Standing>>,
 }
 
 impl Standing {
@@ -84,6 +90,17 @@ pub struct Moment {
     /// Those of [`Standing::best`].
     pub best: Option<Weights>,
     pub slots: Vec<Weights>,
+    /// Once the run is past [`crate::Course::fork`], where it stood then.
+    pub fork: Option<Box<Moment>>,
+}
+
+/// Refuses to resume from nothing.
+pub fn check_exists(checkpoint: &Path) -> Result<()> {
+    if !checkpoint.exists() {
+        let error = Error::new(ErrorKind::Io, "there is no checkpoint to resume from").in_file(checkpoint);
+        return Err(error.with_help("check the path, or start afresh without resuming"));
+    }
+    Ok(())
 }
 
 /// Refuses to put a checkpoint under the name of another format.
@@ -118,10 +135,7 @@ impl Storage {
     /// What is to be resumed, if anything. `model` must be like the one that the file was written for.
     pub(crate) fn read(&self, model: &Model, identity: &Identity, slots: usize) -> Result<Option<Moment>> {
         let Some(path) = &self.resume else { return Ok(None) };
-        if !path.exists() {
-            let error = Error::new(ErrorKind::Io, "there is no checkpoint to resume from").in_file(path);
-            return Err(error.with_help("check the path, or start afresh without resuming"));
-        }
+        check_exists(path)?;
         let read = || {
             let moment = match sextant_formats::native::is_native(path) {
                 true => native::read(path)?,

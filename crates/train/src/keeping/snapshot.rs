@@ -72,5 +72,5 @@ pub fn read(path: &Path, model: &Model, snapshots: Option<&Snapshots>) -> Result
     let best = snapshots.map(|it| it.path(BEST)).filter(|best| standing.best.is_some() && best.is_file());
     let best = best.map(|best| with_weights(&best)).transpose()?.map(|best| best.weights);
     standing.best = standing.best.filter(|_| best.is_some());
-    Ok(Moment { standing, weights: last.weights, best, slots })
+    Ok(Moment { standing, weights: last.weights, best, slots, fork: None })
 }

@@ -51,15 +51,16 @@ impl Run {
         };
         let (inputs, mut end) = (learner.inputs().to_vec(), Position::new());
         let mut number = iteration.wrapping_mul(self.job.rules.solver.batches as u64);
-        learner.step(self.job.rules.tick(iteration, self.standing.stalls)?, || {
+        learner.step_with(self.job.rules.tick(iteration, self.standing.stalls)?, |learner| {
             let batch = source.next()?;
+            let tensors = taken(model, &inputs, &batch.tensors);
             let fault = label_fault(model, &self.readings, &batch.tensors).or_else(|| nan_fault(model, &batch.tensors));
-            if let Some(fault) = fault {
+            if let Some(fault) = fault.map_or_else(|| learner.fault(&tensors), |fault| Ok(Some(fault)))? {
                 return Err(at_step(iteration)(source.blame(&batch, fault)));
             }
             self.trail.batches.push((number, Trace::Fetched(batch.start)));
             (number, end) = (number.wrapping_add(1), batch.end);
-            Ok(taken(model, &inputs, &batch.tensors))
+            Ok(tensors)
         })?;
         self.standing.position = end;
         self.advance()
@@ -75,6 +76,9 @@ impl Run {
         }
         let (tick, inputs) = (self.job.rules.tick(iteration, self.standing.stalls)?, self.learner()?.inputs().to_vec());
         let mut given: Vec<_> = batches.iter().rev().map(|batch| taken(&self.job.model, &inputs, batch)).collect();
+        for batch in given.iter().rev() {
+            self.learner()?.fault(batch)?.map_or(Ok(()), |fault| Err(at_step(iteration)(fault.in_batch())))?;
+        }
         self.learner()?.step(tick, || Ok(given.pop().unwrap_or_default()))?;
         self.trail.held += batches.iter().flatten().map(Tensor::len).sum::<usize>();
         let first = iteration.wrapping_mul(batches.len() as u64);

@@ -125,6 +125,9 @@ impl Fitting<'_> {
             } else if Instant::now() >= self.save_by {
                 self.save(false)?;
             }
+            if self.run.job.course.fork == Some(iteration) {
+                self.run.keep_fork()?;
+            }
             self.run.update()?;
             self.tell(Event::Step(iteration + 1));
             let is_report_due = match self.run.job.course.report_interval {

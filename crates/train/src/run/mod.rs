@@ -30,6 +30,9 @@ const MAX_NAMED: usize = 8;
 pub struct Course {
     /// The updates in all.
     pub iterations: u64,
+    /// The first update that `iterations` has an effect on. Checkpoints keep where the run stood then, and a run that is
+    /// resumed with a higher total goes on from there, so that it gives what it would have given in one go.
+    pub fork: Option<u64>,
     /// Decides the first weights, the data's order and augmentation, and dropout. A checkpoint's own prevails.
     pub seed: u64,
     /// There is also a test at the end.
@@ -75,12 +78,13 @@ pub struct Run {
     target: Target,
     standing: Standing,
     best: Option<Weights>,
+    fork: Option<Box<Moment>>,
     measures: Vec<Measure>,
     shapes: Vec<Vec<usize>>,
     readings: Vec<ClassInput>,
-    /// Built for `shapes` when it is first needed.
+    /// Built when it is first needed.
     learner: Option<Learner>,
-    /// What the next learner starts from.
+    /// What the learner starts from.
     memory: Memory,
     trail: Trail,
 }
@@ -94,7 +98,7 @@ impl Run {
         let identity = Identity::new(&job.model, method, &job.product.labels, samples);
         let resumed = job.storage.read(&job.model, &identity, method.slots())?;
         job.source.iter().try_for_each(|source| source.check(&job.model))?;
-        let Moment { mut standing, best, slots, .. } = first_moment(&mut job, &shapes, resumed)?;
+        let Moment { mut standing, best, slots, fork, .. } = first_moment(&mut job, &shapes, resumed)?;
         job.exams.iter().try_for_each(|exam| exam.check(&job.model))?;
 
         let watch =
@@ -109,6 +113,7 @@ impl Run {
             best: best.filter(|_| job.course.keep_best),
             measures: measures::measures(&job.model),
             readings: job.model.class_inputs(&shapes)?,
+            fork,
             learner: None,
             trail: Trail::default(),
             job,
@@ -163,15 +168,14 @@ impl Run {
         self.measures.iter().filter(|measure| measure.loss_weight == 0.0 || losses > 1).cloned().collect()
     }
 
-    /// Makes the next learner one for these shapes, and hands it all that the present one has learned.
+    /// Makes the checks that depend on the shapes of a batch.
     fn reshape(&mut self, shapes: Vec<Vec<usize>>) -> Result<()> {
         if shapes != self.shapes {
             let readings = self.job.model.class_inputs(&shapes)?;
-            self.job.model.weights = self.weights()?;
-            if let Some(learner) = &self.learner {
-                self.memory = learner.memory()?;
+            if self.learner.is_some() {
+                check_batch_norms(&self.job.model, &shapes)?;
             }
-            (self.learner, self.shapes, self.readings) = (None, shapes, readings);
+            (self.shapes, self.readings) = (shapes, readings);
         }
         Ok(())
     }
@@ -291,6 +295,12 @@ fn check_batch_norms(model: &Model, inputs: &[Vec<usize>]) -> Result<()> {
 fn first_moment(job: &mut Job, shapes: &[Vec<usize>], resumed: Option<Moment>) -> Result<Moment> {
     let (model, seed) = (&mut job.model, job.course.seed);
     if let (Some(mut moment), Some(path)) = (resumed, &job.storage.resume) {
+        if let Some(fork) = moment.fork.take_if(|fork| fork.standing.planned < Some(job.course.iterations)) {
+            let (from, back) = (moment.standing.iteration, fork.standing.iteration);
+            tracing::info!("going back from iteration {from} to {back}, where the shorter run's rate began to fall");
+            moment = *fork;
+            moment.standing.planned = None;
+        }
         model.weights = std::mem::take(&mut moment.weights);
         let other = |error: Error| error.prefixed(format_args!("the checkpoint {} does not fit: ", path.display()));
         if let Some(layer) = model.initialize_missing(shapes, seed).map_err(other)?.first() {

@@ -29,7 +29,16 @@ impl Run {
             weights,
             best: self.best.clone(),
             slots: slots.into_iter().map(as_weights).collect::<Result<_>>()?,
+            fork: self.fork.clone(),
         })
+    }
+
+    /// Keeps where the run stands, for one that is resumed with a higher total.
+    pub(super) fn keep_fork(&mut self) -> Result<()> {
+        let mut fork = Moment { fork: None, ..self.moment()? };
+        fork.standing.planned = Some(self.job.course.iterations);
+        self.fork = Some(Box::new(fork));
+        Ok(())
     }
 
     /// Whether the best weights that were kept are the result. A run's last test need not be one that was due, and
