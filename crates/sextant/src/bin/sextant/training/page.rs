@@ -76,6 +76,8 @@ impl Page {
             ("Training accuracy", train.and_then(|row| row.accuracy).map(percent)),
             ("Test loss", test.and_then(|row| row.loss).map(short)),
             ("Test accuracy", test.and_then(|row| row.accuracy).map(percent)),
+            ("Character error", test.and_then(|row| row.cer).map(percent)),
+            ("Word error", test.and_then(|row| row.wer).map(percent)),
         ];
         let item = |(name, text): (&str, Option<String>)| Some(format!("<div><dt>{name}</dt><dd>{}</dd></div>", text?));
         figures.into_iter().filter_map(item).collect()

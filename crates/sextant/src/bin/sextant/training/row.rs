@@ -16,6 +16,9 @@ pub struct Row {
     pub loss: Option<f64>,
     pub accuracy: Option<f64>,
     pub top5: Option<f64>,
+    /// Also among `outputs`, as is `wer`.
+    pub cer: Option<f64>,
+    pub wer: Option<f64>,
     pub rate: Option<f64>,
     pub samples_per_second: Option<f64>,
     pub skipped: Option<f64>,
@@ -52,6 +55,8 @@ impl From<&Evaluation> for Row {
             loss: test.loss,
             accuracy: test.accuracy,
             top5: test.top5,
+            cer: test.cer,
+            wer: test.wer,
             skipped: Some(test.skipped as f64),
             outputs: outputs(&test.metrics),
             ..Self::default()

@@ -20,6 +20,8 @@ pub fn figures(row: &Row) -> String {
         row.loss.map(|loss| format!("loss {}", short(loss))),
         row.accuracy.map(|share| format!("accuracy {}", percent(share))),
         row.top5.map(|share| format!("top 5 {}", percent(share))),
+        row.cer.map(|share| format!("character error {}", percent(share))),
+        row.wer.map(|share| format!("word error {}", percent(share))),
         row.rate.map(|rate| format!("rate {}", short(rate))),
         row.samples_per_second.map(|speed| format!("{} samples/s", short(speed))),
     ];
@@ -45,6 +47,16 @@ pub fn evaluation_json(test: &Evaluation) -> Value {
         "skipped": test.skipped,
         "outputs": outputs,
     })
+}
+
+/// What a command of `sextant speech` gives in place of the accuracies.
+pub fn with_error_rates(mut figures: Value, test: Option<&Evaluation>) -> Value {
+    if let Some(figures) = figures.as_object_mut() {
+        figures.retain(|key, _| !["accuracy", "top5", "outputs", "tests", "best_iteration"].contains(&key.as_str()));
+        figures.insert("cer".to_owned(), json!(test.and_then(|test| test.cer)));
+        figures.insert("wer".to_owned(), json!(test.and_then(|test| test.wer)));
+    }
+    figures
 }
 
 pub fn ending(outcome: &Outcome) -> String {

@@ -1,0 +1,6 @@
+//! `sextant speech`, on a language whose letters are chords.
+
+mod faults;
+mod hearing;
+mod learning;
+mod tones;
