@@ -18,6 +18,7 @@ type Loaded = Arc<Mutex<Option<Weak<dyn Any + Send + Sync>>>>;
 /// The launches of one variant.
 struct Code {
     kernels: Vec<Handle>,
+    repeats: Option<usize>,
     has_scratch: bool,
 }
 
@@ -105,22 +106,28 @@ impl Device for Gpu {
         let prepared = self.prepare(step, variant).ok_or_else(unknown)?;
         let loaded = prepared.launches().map(|(source, geometry)| self.load(source, geometry));
         let (kernels, compiled): (Vec<Handle>, Vec<bool>) = loaded.collect::<Result<_>>()?;
-        let Prepared { packing, scratch, .. } = prepared;
-        let code = Arc::new(Code { kernels, has_scratch: scratch > 0 });
+        let Prepared { packing, repeats, scratch, .. } = prepared;
+        let code = Arc::new(Code { kernels, repeats, has_scratch: scratch > 0 });
         Ok(Kernel { code, packing, scratch, error_growth: 1.0, compiled: compiled.contains(&true) })
     }
 
     fn record(&self, calls: &[Call]) -> Result<Handle> {
-        let mut launches = Vec::new();
+        let mut launches: Vec<Launch> = Vec::new();
         for call in calls {
             let foreign = || Error::new(ErrorKind::Device, "a GPU was handed a kernel that another device made");
-            let Code { kernels, has_scratch } = call.code.downcast_ref().ok_or_else(foreign)?;
+            let Code { kernels, repeats, has_scratch } = call.code.downcast_ref().ok_or_else(foreign)?;
             // `allocate` keeps every offset within an `i32`.
             let view = |view: &Address| [Argument::Memory(view.buffer.clone()), Argument::Int(view.offset as i32)];
             let buffers = call.filter.iter().chain(has_scratch.then_some(&call.scratch)).cloned().map(Argument::Memory);
             let arguments: Vec<Argument> = call.views.iter().flat_map(view).chain(buffers).collect();
             launches
                 .extend(kernels.iter().map(|kernel| Launch { kernel: kernel.clone(), arguments: arguments.clone() }));
+            if let Some((times, last)) = repeats.and_then(|times| Some((times, launches.pop()?))) {
+                launches.extend((0..times).map(|number| {
+                    let arguments = [&arguments[..], &[Argument::Int(number as i32)]].concat();
+                    Launch { kernel: last.kernel.clone(), arguments }
+                }));
+            }
         }
         self.driver.record(&launches)
     }

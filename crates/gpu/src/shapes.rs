@@ -3,7 +3,7 @@
 use sextant_drivers::{Geometry, Properties};
 use sextant_graph::primitive::Reduction;
 use sextant_graph::shape;
-use sextant_plan::{Conv, Core, Indexing, Nchw, Packing, Panels, PoolGradient, Source, Step, TermOrder};
+use sextant_plan::{Conv, Core, Indexing, Nchw, Packing, Panels, PoolGradient, Source, Step, TermOrder, View};
 
 use crate::codegen::{Four, four};
 use crate::source::Recipe;
@@ -23,6 +23,25 @@ pub fn map(step: &Step, group_size: usize) -> Recipe {
     let width = if is_vector { 4 } else { 1 };
     let (geometry, coordinates) = (geometry(positions / width, group_size, 0), vec![("position", axes)]);
     Recipe { width, ..Recipe::new(include_str!("kernels/map.cl"), geometry, &[("POSITIONS", positions)], coordinates) }
+}
+
+/// The output's axes up to the one that the largest operand lies along, and those after it, if both are long.
+pub fn turned(step: &Step) -> Option<[Vec<usize>; 2]> {
+    let (mut lines, along) = (step.output.axis_order(), *step.walk_order().last()?);
+    let positions = lines.split_off(lines.iter().position(|&axis| axis == along)? + 1);
+    let is_whole = |view: &View| view.strides[along] == 1 && positions.iter().any(|&axis| view.strides[axis] > 0);
+    (step.shape[along] >= 8 && step.extent(&positions) >= 16 && step.operands.iter().any(is_whole))
+        .then_some([lines, positions])
+}
+
+pub fn turn(step: &Step, group_size: usize) -> Option<Recipe> {
+    let [lines, positions] = turned(step)?;
+    let width = if four(&step.shape, &step.output, &positions) == Four::Vector { 4 } else { 1 };
+    let macros = [("LINES", step.extent(&lines)), ("POSITIONS", step.extent(&positions))];
+    let groups = macros[0].1.div_ceil(group_size / 8) * macros[1].1.div_ceil(8 * width);
+    let (geometry, coordinates) =
+        (Geometry { groups, group_size, local_bytes: 0 }, vec![("line", lines), ("position", positions)]);
+    Some(Recipe { width, ..Recipe::new(include_str!("kernels/turn.cl"), geometry, &macros, coordinates) })
 }
 
 /// Whether the sliding kernel can unroll a window.

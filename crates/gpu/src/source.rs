@@ -15,6 +15,8 @@ pub struct Prepared {
     pub geometry: Geometry,
     /// The launches before that one, in order. They take the same arguments, and write only the scratch memory.
     pub earlier: Vec<(String, Geometry)>,
+    /// How many times the launch that stores is made, if it takes its number, from 0, as a last argument.
+    pub repeats: Option<usize>,
     /// In floats.
     pub scratch: usize,
     /// How it wants a fixed filter. None means row-major.
@@ -44,6 +46,8 @@ pub struct Recipe {
     pub geometry: Geometry,
     pub panels: Option<Panels>,
     pub earlier: Vec<Recipe>,
+    /// See [`Prepared::repeats`].
+    pub repeats: Option<usize>,
     pub scratch: usize,
 }
 
@@ -56,7 +60,17 @@ impl Recipe {
         coordinates: Vec<Coordinate>,
     ) -> Self {
         let macros = macros.to_vec();
-        Self { body, macros, coordinates, width: 1, geometry, panels: None, earlier: Vec::new(), scratch: 0 }
+        Self {
+            body,
+            macros,
+            coordinates,
+            width: 1,
+            geometry,
+            panels: None,
+            earlier: Vec::new(),
+            repeats: None,
+            scratch: 0,
+        }
     }
 
     /// As [`Self::new`], for a step that gives images.
@@ -69,7 +83,7 @@ impl Recipe {
         let launch = |recipe: &Self| (recipe.text(step, dialect, &parameters), recipe.geometry);
         let ((source, geometry), earlier) = (launch(&self), self.earlier.iter().map(launch).collect());
         let packing = self.panels.map(|panels| Arc::new(panels) as Arc<dyn Packing>);
-        Prepared { source, geometry, earlier, scratch: self.scratch, packing }
+        Prepared { source, geometry, earlier, repeats: self.repeats, scratch: self.scratch, packing }
     }
 
     fn text(&self, step: &Step, dialect: Dialect, parameters: &str) -> String {

@@ -25,6 +25,7 @@ pub struct Variant {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Kind {
     Map,
+    Turn,
     Rows { lanes: usize },
     Sliding { stack: usize },
     Matvec,
@@ -65,7 +66,7 @@ impl Variant {
                 (sharing.rounds(step.extent(axes)) + sharing.parts / sharing.group_size + 64, passes)
             }
             (Kind::FilterGradient(method), Core::FilterGradient(core)) => method.iterations(core),
-            (Kind::Recurrence(method), Core::Sequence(sequence, _)) => (method.iterations(*sequence), 1),
+            (Kind::Recurrence(method), _) => (method.iterations(), 1),
             (Kind::Ctc(method), Core::Sequence(sequence, _)) => (method.iterations(*sequence), 1),
             (_, Core::PoolGradient(core)) => {
                 let (windows, taps) = shapes::pool_visits(core);
@@ -82,6 +83,7 @@ impl Variant {
         let group_size = 1 << device.max_group_size.clamp(1, usual).ilog2();
         let has_local = device.local_bytes >= 4 * group_size.max(4);
         let mut kinds = match &step.core {
+            Core::Map if group_size >= 64 && shapes::turned(step).is_some() => vec![Kind::Turn, Kind::Map],
             Core::Map => vec![Kind::Map],
             Core::Sequence(sequence, _) => {
                 return walks(*sequence, device).into_iter().map(|kind| Self { kind, group_size }).collect();
@@ -127,6 +129,7 @@ impl Variant {
         let size = self.group_size;
         let recipe = match (self.kind, &step.core) {
             (Kind::Map, Core::Map) => shapes::map(step, size),
+            (Kind::Turn, Core::Map) => shapes::turn(step, size)?,
             (Kind::Rows { lanes }, Core::Rows { axes, reduced }) => rows::recipe(step, axes, *reduced, lanes, size),
             (Kind::Sliding { stack }, _) => shapes::sliding(step, step.source()?, stack, size),
             (Kind::Matvec, Core::Conv(conv)) => shapes::matvec(conv, size),
@@ -140,7 +143,7 @@ impl Variant {
                 shapes::pool_gradient(step, core, by_stride, size)
             }
             (Kind::Indexing, Core::Gather(by) | Core::ScatterAdd(by)) => shapes::indexing(step, by, size),
-            (Kind::Recurrence(method), Core::Sequence(sequence, _)) => method.recipe(*sequence, step, device)?,
+            (Kind::Recurrence(method), _) => method.recipe(),
             (Kind::Ctc(method), Core::Sequence(sequence, _)) => method.recipe(*sequence, step, device)?,
             _ => return None,
         };
@@ -204,6 +207,7 @@ impl fmt::Display for Variant {
             Kind::Recurrence(method) => return method.fmt(f),
             Kind::Ctc(method) => return method.fmt(f),
             Kind::Indexing => f.write_str("indexing/")?,
+            Kind::Turn => f.write_str("turn/")?,
             Kind::Map => f.write_str("map/")?,
             Kind::Rows { lanes } => write!(f, "rows/lanes{lanes}-")?,
             Kind::Sliding { stack } => write!(f, "sliding/stack{stack}-")?,

@@ -16,6 +16,9 @@ use crate::{Argument, Driver, Geometry, Handle, Launch, Properties, checks};
 
 const LOG_BYTES: usize = 4096;
 
+/// The most blocks in a cluster that need not be asked for.
+const PORTABLE_CLUSTER: usize = 8;
+
 pub struct Cuda {
     context: Arc<Context>,
     nvrtc: Nvrtc,
@@ -219,6 +222,14 @@ impl Driver for Cuda {
             let bytes = geometry.local_bytes as c_int;
             // SAFETY: the function's module is loaded, and nothing else uses it yet.
             unsafe { call!(context, cuFuncSetAttribute(function, FUNCTION_MAX_DYNAMIC_SHARED_SIZE_BYTES, bytes)) }?;
+        }
+        // A driver from before clusters does not know the attribute.
+        if self
+            .function_attribute(function, FUNCTION_REQUIRED_CLUSTER_WIDTH)
+            .is_ok_and(|width| width > PORTABLE_CLUSTER)
+        {
+            // SAFETY: as above.
+            unsafe { call!(context, cuFuncSetAttribute(function, FUNCTION_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1)) }?;
         }
         Ok(Arc::new(Kernel { module, function, geometry }))
     }

@@ -98,9 +98,10 @@ int cuModuleGetFunction(Module **function, Module *module, const char *name) {
     return module->reverses || strcmp(name, "double_and_add") == 0 ? 0 : 500;
 }
 int cuModuleUnload(Module *module) { return destroy(module); }
-// Each kernel takes at most 384 threads, and has 64 bytes of static shared memory.
+// Each kernel takes at most 384 threads, and has 64 bytes of static shared memory. Clusters are unknown.
 int cuFuncGetAttribute(int *value, int attribute, Module *function) {
-    assert(depth > 0 && attribute <= 1);
+    assert(depth > 0);
+    if (attribute > 1) return 1;
     *value = attribute == 0 ? 384 : 64;
     return 0;
 }
