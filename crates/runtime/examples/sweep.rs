@@ -3,13 +3,14 @@
 //! `sweep DEVICE BATCH[,BATCH…] NET…` prints a tab-separated row for each distinct step and variant: the
 //! step, how often it occurs, the variant's rank and name, and its microseconds. The steps run on random data.
 //! `SWEEP_VARIANTS=N` keeps to each step's first N variants, and `SWEEP_TRAIN=1` takes the steps of training. A net is a
-//! `.prototxt` or a `.sextant` file.
+//! `.prototxt` or a `.sextant` file, and a batch of `-` keeps the shapes that it states.
 
 use std::collections::BTreeMap;
 use std::error::Error;
 use std::sync::Mutex;
 
 use sextant_graph::primitive::Primitive;
+use sextant_graph::sequence::{Part, Sequence};
 use sextant_graph::{Graph, NodeId, Program, Stage, Weight, lower, lower_for_training};
 use sextant_plan::{Address, Call, Core, Device, Handle, Kernel, Step, schedule};
 use sextant_runtime::{Settings, Target};
@@ -30,11 +31,15 @@ fn main() -> Result<(), Box<dyn Error>> {
         };
         for batch in batches.split(',') {
             let mut shapes = model.default_shapes()?;
-            shapes[0][0] = batch.parse()?;
-            let stage = Stage { outputs: model.outputs.clone(), ..model.whole() };
+            if batch != "-" {
+                shapes[0][0] = batch.parse()?;
+            }
+            let stage = |outputs: &Vec<_>| Stage { outputs: outputs.clone(), ..model.whole() };
+            let loss = model.layers.iter().find(|layer| layer.training.loss_weights.iter().any(|&it| it != 0.0));
+            let trained = stage(loss.filter(|_| batch == "-").map_or(&model.outputs, |loss| &loss.outputs));
             let program = match std::env::var_os("SWEEP_TRAIN") {
-                Some(_) => with_gradients(lower_for_training(&model, &stage, &shapes)?.program)?,
-                None => lower(&model, &stage, &shapes)?,
+                Some(_) => with_gradients(lower_for_training(&model, &trained, &shapes)?.program)?,
+                None => lower(&model, &stage(&model.outputs), &shapes)?,
             };
             for step in schedule(&program, device.describe())?.steps() {
                 steps.entry(step.to_string()).or_insert_with(|| (step.clone(), 0)).1 += 1;
@@ -50,8 +55,10 @@ fn main() -> Result<(), Box<dyn Error>> {
     };
     let (input, filter, output) = (buffer()?, buffer()?, buffer()?);
     for (name, (step, count)) in &steps {
+        let own = own_operands(device, step)?;
         for (rank, variant, kernel) in build_all(device, step) {
-            let buffers = std::iter::once(&output).chain(std::iter::repeat(&input));
+            let operands = own.iter().map(|own| own.as_ref().unwrap_or(&input));
+            let buffers = std::iter::once(&output).chain(operands).chain(std::iter::repeat(&input));
             let views = step
                 .views()
                 .zip(buffers)
@@ -63,6 +70,28 @@ fn main() -> Result<(), Box<dyn Error>> {
         }
     }
     Ok(())
+}
+
+/// For each operand of a walk along time, a buffer of its own where random numbers would cut the walk short.
+fn own_operands(device: &dyn Device, step: &Step) -> sextant_graph::Result<Vec<Option<Handle>>> {
+    let Core::Sequence(sequence, _) = &step.core else { return Ok(Vec::new()) };
+    let buffer = |(part, shape): (Part, Vec<usize>)| {
+        let value = |index: usize| match (part, sequence) {
+            (Part::Lengths, Sequence::Ctc(ctc)) => Some(ctc.frames as f32),
+            (Part::Lengths, _) => Some(f32::MAX),
+            (Part::LabelLengths, Sequence::Ctc(ctc)) => Some(ctc.longest as f32),
+            (Part::Labels, Sequence::Ctc(ctc)) => {
+                Some(((ctc.blank + 1 + index * 7919 % (ctc.classes - 1).max(1)) % ctc.classes) as f32)
+            }
+            _ => None,
+        };
+        let Some(values) = (0..shape.iter().product::<usize>() + 16).map(value).collect::<Option<Vec<_>>>() else {
+            return Ok(None);
+        };
+        let buffer = device.allocate(values.len())?;
+        device.write(&Address { buffer: buffer.clone(), offset: 0 }, &values).map(|()| Some(buffer))
+    };
+    sequence.operands().into_iter().map(buffer).collect()
 }
 
 /// The gradients of the first output's squares with respect to the weights, which become inputs.

@@ -23,10 +23,12 @@
 //! - `images`: `Image`, and `Instance::classify` and `Instance::detect`.
 //! - `download`: trained weights for the built-in `resnet18` and `resnet50`.
 //! - `train`: `Trainer`, `Evaluator` and `Dataset`, and with them `images`.
+//! - `series` and `speech`: the modules of those names, and with them `train`.
 //! - `cli` (default): all of those, and the `sextant` binary.
 
 mod builder;
 mod compare;
+pub mod ctc;
 mod device;
 mod doctor;
 mod environment;
@@ -40,11 +42,17 @@ mod image;
 mod instance;
 pub mod layers;
 mod learning;
+#[cfg(feature = "train")]
+mod lines;
 mod model;
 mod networks;
 #[cfg(feature = "images")]
 mod preprocessing;
+#[cfg(feature = "series")]
+pub mod series;
 mod sharing;
+#[cfg(feature = "speech")]
+pub mod speech;
 #[cfg(feature = "train")]
 mod training;
 mod tuner;
@@ -96,7 +104,9 @@ pub mod internal {
 
     /// For a net with its data layers, and the weights of `model`.
     pub fn evaluator(model: &Model, net: sextant_formats::caffe::Net) -> crate::Evaluator {
-        crate::Evaluator(sextant_train::jobs::Scoring { net: Some(net), ..crate::Evaluator::new(model).0 })
+        let mut evaluator = crate::Evaluator::new(model);
+        evaluator.scoring.net = Some(net);
+        evaluator
     }
 
     pub fn target(device: &Device) -> &sextant_runtime::Target {

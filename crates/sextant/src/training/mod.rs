@@ -4,6 +4,7 @@ mod dataset;
 mod evaluator;
 mod run;
 mod schedule;
+mod sequences;
 mod solver;
 mod trainer;
 

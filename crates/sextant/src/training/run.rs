@@ -13,7 +13,7 @@ use super::{Ending, Evaluation, Event, History};
 use crate::{Device, Model, Result, Tensor};
 
 /// A model that is being trained on a device. [`Self::fit`] runs the loop, and [`Self::step`] serves one of your own.
-pub struct TrainingRun(pub(super) Run);
+pub struct TrainingRun(pub(crate) Run);
 
 /// How a run ended.
 #[derive(Clone, Debug)]
@@ -66,7 +66,7 @@ impl TrainingRun {
     /// One update on these inputs, labels among them. Nothing is copied back from the device. If the solver
     /// [accumulates](crate::Solver::accumulate), the tensors hold all its batches, one after another.
     ///
-    /// The step is planned anew whenever the shapes change, which is slow.
+    /// Each new set of shapes is planned once, which is slow, so pad batches to a few sizes.
     pub fn step(&mut self, inputs: &[(&str, Tensor)]) -> Result<()> {
         let (network, mut given) = (self.0.network(), BTreeMap::new());
         let names = || network.inputs.iter().map(|input| network.tensor_name(input.tensor));

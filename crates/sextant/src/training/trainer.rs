@@ -6,10 +6,13 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use sextant_formats::caffe::solver::{Solver as SolverFile, read_solver};
-use sextant_train::Run;
+use sextant_graph::Error;
 use sextant_train::jobs::{self, Request};
+use sextant_train::{Job, Run};
 
+use super::sequences::{SequenceSet, stand_ins};
 use super::{Dataset, Outcome, Solver, TrainingRun};
+use crate::ctc::Alphabet;
 use crate::{Device, Model, Result};
 
 #[derive(Clone)]
@@ -46,11 +49,21 @@ pub struct Trainer {
     solver: Option<Solver>,
     weights: Vec<PathBuf>,
     request: Request,
+    /// The training and test data, where they are not of the request's kind.
+    sequences: Option<SequenceSet>,
+    test_sequences: Option<SequenceSet>,
 }
 
 impl Trainer {
     fn of(subject: Subject) -> Self {
-        Self { subject, solver: None, weights: Vec::new(), request: Request::default() }
+        Self {
+            subject,
+            solver: None,
+            weights: Vec::new(),
+            request: Request::default(),
+            sequences: None,
+            test_sequences: None,
+        }
     }
 
     /// Trains a model on its own [losses](crate::Builder::loss). Weights that it lacks are drawn. The defaults are Adam
@@ -83,12 +96,12 @@ impl Trainer {
 
     /// What it learns from. In a Caffe net, this stands in for the data layers' sources.
     pub fn data(self, data: &Dataset) -> Self {
-        self.with(|request| request.data = Some(data.0.clone()))
+        Self { sequences: data.sequences(), ..self }.with(|request| request.data = data.fixed())
     }
 
     /// What it is tested on, at intervals and at the end. Named classes are numbered as in the training data.
     pub fn test_data(self, data: &Dataset) -> Self {
-        self.with(|request| request.test_data = Some(data.0.clone()))
+        Self { test_sequences: data.sequences(), ..self }.with(|request| request.test_data = data.fixed())
     }
 
     /// How the weights change.
@@ -210,6 +223,7 @@ impl Trainer {
         let request = Request { rules: self.solver.as_ref().map(Solver::rules).transpose()?, ..self.request.clone() };
         let target = device.0.fork();
         let job = match &self.subject {
+            _ if self.sequences.is_some() || self.test_sequences.is_some() => self.sequence_job(&request)?,
             Subject::OwnLoss(model) => jobs::with_own_loss(with_weights(&model.graph, &self.weights)?, &request)?,
             Subject::Classifier(model) => {
                 jobs::fine_tune(with_weights(&model.graph, &self.weights)?, &request, &target)?
@@ -224,6 +238,32 @@ impl Trainer {
             }
         };
         Ok(TrainingRun(Run::new(job, target)?))
+    }
+
+    fn sequence_job(&self, request: &Request) -> Result<Job> {
+        let (Subject::OwnLoss(model) | Subject::Classifier(model)) = &self.subject else {
+            return Err(Error::invalid("a Caffe solver cannot train on samples of different lengths").into());
+        };
+        let is_like_test = |data: &&SequenceSet| {
+            let test = self.test_sequences.as_ref();
+            request.test_data.is_none() && test.is_none_or(|test| test.has_texts() == data.has_texts())
+        };
+        let Some(data) = self.sequences.as_ref().filter(is_like_test) else {
+            return Err(Error::invalid("the training data and the test data are of different kinds")
+                .with_help("if one has sequences with texts, or with classes, so must the other")
+                .into());
+        };
+        if request.mirror == Some(true) {
+            return Err(Error::invalid("a sequence cannot be mirrored, since its label would no longer fit").into());
+        }
+        let mut model = Model { graph: Arc::new(with_weights(&model.graph, &self.weights)?) };
+        if data.has_texts() && model.alphabet().is_none() {
+            model.set_alphabet(&Alphabet(data.alphabet()?));
+        }
+        let alphabet = if data.has_texts() { model.required_alphabet()?.0 } else { stand_ins(&model)? };
+        let data = data.prepared(&model, &alphabet)?;
+        let test = self.test_sequences.as_ref().map(|test| test.prepared(&model, &alphabet)).transpose()?;
+        Ok(jobs::with_sequences(Arc::unwrap_or_clone(model.graph), &alphabet, data, test, request)?)
     }
 
     /// Starts, and trains to the end.

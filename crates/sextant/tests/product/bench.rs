@@ -1,4 +1,4 @@
-//! `sextant bench --convolutions`.
+//! `sextant bench`: tables of convolutions, and the inputs that it makes up.
 
 use serde_json::Value;
 
@@ -109,4 +109,31 @@ fn a_file_or_a_command_that_cannot_work_is_refused() {
     }
     Sandbox::new().run("bench").failed(2, "<MODEL>");
     Sandbox::new().run("bench --convolutions absent.csv").failed(1, "absent.csv");
+}
+
+#[test]
+fn random_inputs_have_labels_and_lengths_that_fit() {
+    use sextant::layers::{Conv, CtcLoss, Gru, Permute};
+
+    let mut net = sextant::Builder::new("spelling");
+    let [x, lengths, labels, sizes] =
+        [("x", &[2, 1, 3, 21][..]), ("lengths", &[2]), ("labels", &[2, 3]), ("sizes", &[2])]
+            .map(|it| net.input(it.0, it.1));
+    let conv = Conv::new(2, 3).stride(2);
+    let frames = net.add("frames", conv.lengths(), lengths);
+    let x = net.add("conv", conv, x);
+    let x = net.add("columns", Permute::new([3, 0, 1, 2]), x);
+    let logits = net.add("gru", Gru::new(5), [x, frames]);
+    let loss = net.add("loss", CtcLoss::new().blank(2), [logits, labels, frames, sizes]);
+    net.output("logits", logits);
+    net.loss(loss, 1.0);
+    let (sandbox, mut model) = (Sandbox::new(), net.build().unwrap());
+    model.randomize_weights(0).unwrap();
+    model.save(sandbox.path("spelling.sextant")).unwrap();
+
+    sandbox.run("run spelling.sextant --tensor frames --tensor sizes --output all.npz").succeeded();
+    assert_eq!(sandbox.saved("all.npz", "frames").values::<f32>().unwrap(), [10.0; 2]);
+    assert_eq!(sandbox.saved("all.npz", "sizes").values::<f32>().unwrap(), [3.0; 2]);
+    let losses = &sandbox.run("bench spelling.sextant --train --threads 1 --json").succeeded().json()["losses"];
+    assert!(losses[2].as_f64().unwrap() < losses[0].as_f64().unwrap(), "{losses}");
 }

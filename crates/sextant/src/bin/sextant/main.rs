@@ -23,12 +23,15 @@ mod privacy;
 mod progress;
 mod reports;
 mod run;
+mod series;
+mod speech;
 mod table;
 mod terminal;
 mod test;
 mod training;
 mod tune;
 mod values;
+mod workloads;
 
 use std::process::ExitCode;
 
@@ -64,6 +67,10 @@ enum Command {
     Train(training::Train),
     /// Measure a model's accuracy on a data set
     Test(test::Test),
+    /// Learn to forecast a column of a CSV file, and forecast it
+    Series(series::Series),
+    /// Train and test a speech recogniser, and transcribe recordings
+    Speech(speech::Speech),
     /// Train, test or time a net with the flags and the log of Caffe's own tool
     Caffe(caffe::Caffe),
     /// Show a model's layers, shapes and costs, or what it is compiled to
@@ -80,6 +87,8 @@ enum Command {
     Worker,
     /// Find the first layer at which a device parts from the reference, another device or saved tensors
     Compare(compare::Compare),
+    #[command(hide = true)]
+    Workloads(workloads::Workloads),
 }
 
 fn parse() -> Result<Arguments, clap::Error> {
@@ -122,6 +131,8 @@ fn execute(command: &Command, globals: &Globals) -> Result<()> {
         Command::Run(run) => run.execute(globals),
         Command::Train(train) => train.execute(globals),
         Command::Test(test) => test.execute(globals),
+        Command::Series(series) => series.execute(globals),
+        Command::Speech(speech) => speech.execute(globals),
         Command::Caffe(caffe) => caffe.execute(globals),
         Command::Inspect(inspect) => inspect.execute(globals),
         Command::Convert(convert) => convert.execute(globals),
@@ -134,5 +145,6 @@ fn execute(command: &Command, globals: &Globals) -> Result<()> {
             std::process::abort();
         }),
         Command::Compare(compare) => compare.execute(globals),
+        Command::Workloads(workloads) => workloads.execute(globals.seed()),
     }
 }

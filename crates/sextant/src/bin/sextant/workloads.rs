@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::Args;
 use sextant::layers::{BatchNorm, Conv, CtcLoss, Gru, Linear, Lstm, Permute, Relu, SquaredErrorLoss};
 use sextant::{Builder, Node};
-use sextant_graph::Result;
+use sextant_graph::{Error, Result};
 
 /// Frames, label length, classes and batch: the sizes in warp-ctc's benchmark.
 const CTC_SIZES: [[usize; 4]; 4] = [[150, 40, 28, 32], [150, 40, 28, 256], [150, 20, 5000, 32], [150, 20, 5000, 256]];
@@ -18,6 +18,7 @@ pub struct Workloads {
 
 impl Workloads {
     pub fn execute(&self, seed: u64) -> Result<()> {
+        std::fs::create_dir_all(&self.folder).map_err(|cause| Error::io("create", &self.folder, cause))?;
         let trained =
             [forecaster("lstm_small", [10, 40, 1], 32, 1), forecaster("lstm_medium", [200, 32, 64], 256, 2), speech()];
         for net in trained.into_iter().chain(CTC_SIZES.map(ctc)) {
