@@ -8,7 +8,7 @@ use sextant_plan::{Core, Packing, Step, Term};
 use crate::conv::{Direct, Spread, Winograd, spread, winograd};
 use crate::crew::Team;
 use crate::elementwise::{Columns, Map, Rows};
-use crate::gradient::{self, DenseGradient, DepthwiseGradient, Unpool, WinogradGradient};
+use crate::gradient::{self, DenseGradient, DepthwiseGradient, NarrowGradient, Unpool, WinogradGradient, narrow};
 use crate::indexing::Indexed;
 use crate::sliding::Sliding;
 use crate::store::Fused;
@@ -69,6 +69,7 @@ pub enum Method {
     Winograd,
     Overlap,
     Spread,
+    Narrow,
     Unpool,
     Gather,
     Scatter,
@@ -93,7 +94,10 @@ impl Method {
             }
             Core::FilterGradient(core) => {
                 let applies = gradient::winograd::applies(core);
-                return Self::ranked(&[(Self::Winograd, applies, applies && gradient::winograd::pays(core))]);
+                return Self::ranked(&[
+                    (Self::Winograd, applies, applies && gradient::winograd::pays(core)),
+                    (Self::Narrow, narrow::applies(core), narrow::pays(core)),
+                ]);
             }
             Core::Conv(conv) if conv.group_channels() == 1 && conv.group_outputs() == 1 => {
                 &[Self::Depthwise, Self::Direct]
@@ -148,6 +152,7 @@ pub fn build<V: Vector>(step: &Step, method: Method, threads: usize) -> Option<B
             Box::new(Spread::<V>::new(step, &conv.source, conv.filter.live()?, fused, threads))
         }
         (Method::Direct, Core::FilterGradient(core)) => Box::new(DenseGradient::<V>::new(step, core, threads)),
+        (Method::Narrow, Core::FilterGradient(core)) => Box::new(NarrowGradient::<V>::new(step, core, threads)),
         (Method::Depthwise, Core::FilterGradient(core)) => Box::new(DepthwiseGradient::<V>::new(step, core)),
         (Method::Unpool, Core::PoolGradient(core)) => Box::new(Unpool::<V>::new(step, core, fused, threads)),
         (Method::Gather, Core::Gather(by)) => Box::new(Indexed::new(step, by, false)),

@@ -166,19 +166,20 @@ impl<V: Vector> Packer<V> {
             // SAFETY: passed on from the caller.
             unsafe {
                 let (mut rows, count) = ([V::splat(0.0); MAX_LANES], len - start);
-                for row in 0..V::LANES {
-                    if row < outputs {
-                        rows[row] = V::load_up_to(from.add(row * self.output + start), count);
-                    }
-                }
-                let columns = transposed(rows);
-                if self.taps_at.len() == 1 && count >= V::LANES {
+                if self.taps_at.len() == 1 && count >= V::LANES && outputs >= V::LANES {
+                    let columns = V::load_columns(from.add(start), self.output);
                     for column in 0..V::LANES {
                         columns[column].store(to.add(column * channel_stride));
                     }
                     to = to.wrapping_add(V::LANES * channel_stride);
                     continue;
                 }
+                for row in 0..V::LANES {
+                    if row < outputs {
+                        rows[row] = V::load_up_to(from.add(row * self.output + start), count);
+                    }
+                }
+                let columns = transposed(rows);
                 for column in &columns[..count.min(V::LANES)] {
                     if let Some(tap) = *self.taps_at.get_unchecked(distance) {
                         column.store(to.add(tap * tap_stride));

@@ -132,27 +132,42 @@ impl Product<'_> {
                 for row in 0..P {
                     inputs[row] = self.source.add((*places.add(row)).source + segment.offset);
                 }
-                for term in 0..segment.len {
-                    let mut factors = [V::splat(0.0); N];
-                    for column in 0..N {
-                        factors[column] = V::load(weights.add(column * V::LANES));
-                    }
-                    if P <= 3 {
-                        // So few pixels that the weights stream straight from memory.
-                        for line in 0..(N * V::LANES).div_ceil(CACHE_LINE) {
-                            V::prefetch(weights.wrapping_add(1024 + line * CACHE_LINE));
+                macro_rules! term {
+                    ($term:expr) => {
+                        let mut factors = [V::splat(0.0); N];
+                        for column in 0..N {
+                            factors[column] = V::load(weights.add(column * V::LANES));
                         }
-                    } else {
+                        if P <= 3 {
+                            // So few pixels that the weights stream straight from memory.
+                            for line in 0..(N * V::LANES).div_ceil(CACHE_LINE) {
+                                V::prefetch(weights.wrapping_add(1024 + line * CACHE_LINE));
+                            }
+                        }
+                        for row in 0..P {
+                            let input = V::splat(*inputs[row].add($term));
+                            for column in 0..N {
+                                sums[row][column] = input.mul_add(factors[column], sums[row][column]);
+                            }
+                        }
+                        weights = weights.add(N * V::LANES);
+                    };
+                }
+                let mut done = 0;
+                while P > 3 && pace <= CACHE_LINE / 4 && done + 4 <= segment.len {
+                    V::prefetch(ahead);
+                    ahead = ahead.wrapping_add(4 * pace);
+                    for term in 0..4 {
+                        term!(done + term);
+                    }
+                    done += 4;
+                }
+                for term in done..segment.len {
+                    if P > 3 {
                         V::prefetch(ahead);
                         ahead = ahead.wrapping_add(pace);
                     }
-                    for row in 0..P {
-                        let input = V::splat(*inputs[row].add(term));
-                        for column in 0..N {
-                            sums[row][column] = input.mul_add(factors[column], sums[row][column]);
-                        }
-                    }
-                    weights = weights.add(N * V::LANES);
+                    term!(term);
                 }
             }
             if let Some((store, memory)) = self.finish {

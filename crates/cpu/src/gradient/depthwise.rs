@@ -99,7 +99,7 @@ impl<V: Vector> Routine for DepthwiseGradient<V> {
                     },
                 );
             });
-            partials.store_taps::<V>(memory, team);
+            partials.store_terms::<V>(memory, team);
         }
     }
 }

@@ -2,6 +2,7 @@
 
 mod dense;
 mod depthwise;
+pub mod narrow;
 mod outer;
 mod partials;
 mod pool;
@@ -9,5 +10,6 @@ pub mod winograd;
 
 pub use dense::DenseGradient;
 pub use depthwise::DepthwiseGradient;
+pub use narrow::NarrowGradient;
 pub use pool::Unpool;
 pub use winograd::WinogradGradient;

@@ -11,6 +11,12 @@ use crate::vector::Vector;
 /// The floats that are worth a task.
 const TASK: usize = 1 << 14;
 
+/// In a part.
+const FEWEST_PIXELS: usize = 384;
+
+/// In all the parts, if there are several.
+const MOST_SUMS: usize = 512 << 10;
+
 /// `[part][row][column]`, at the start of the scratch memory.
 pub struct Partials {
     pub parts: usize,
@@ -25,6 +31,11 @@ pub struct Partials {
 impl Partials {
     pub fn new(step: &Step, parts: usize, rows: usize, stride: usize) -> Self {
         Self { parts, rows, stride, shape: Nchw::of(&step.shape), output: Nchw::of(&step.output.strides) }
+    }
+
+    /// Into how many parts to cut the pixels of a filter of so many weights, whose work is worth so many tasks.
+    pub fn count(pixels: usize, weights: usize, worthwhile: usize) -> usize {
+        1 << (pixels / FEWEST_PIXELS).min(worthwhile).min(MOST_SUMS / weights).clamp(1, 64).ilog2()
     }
 
     /// With the parts of outputs and input channels exchanged.
@@ -65,15 +76,17 @@ impl Partials {
         }
     }
 
-    /// Stores the totals of rows that are each one tap of every output.
+    /// Stores the totals of rows that are each one channel of one tap, for every output.
     ///
     /// # Safety
     /// As for [`Self::store_outputs`].
-    pub unsafe fn store_taps<V: Vector>(&self, memory: &Memory, team: &mut Team<'_>) {
+    pub unsafe fn store_terms<V: Vector>(&self, memory: &Memory, team: &mut Team<'_>) {
+        let channels = self.shape.channels;
         // SAFETY: passed on from the caller.
         unsafe {
-            self.total::<V>(memory, team, &|tap, totals| {
-                scatter(totals, memory.output.add(self.tap(tap)), self.output.batch, self.shape.batch);
+            self.total::<V>(memory, team, &|term, totals| {
+                let to = memory.output.add(self.tap(term / channels) + term % channels * self.output.channels);
+                scatter(totals, to, self.output.batch, self.shape.batch);
             });
         }
     }

@@ -9,7 +9,7 @@ use std::ops::Range;
 
 use sextant_plan::{FilterGradient, Step};
 
-use super::outer::Outer;
+use super::outer::{Factors, Outer};
 use super::partials::Partials;
 use crate::conv::panel_width;
 use crate::conv::patches::{self, Patches, Points, spaced};
@@ -125,7 +125,7 @@ impl<V: Vector, const K: usize, const M: usize> WinogradGradient<V, K, M> {
                 for point in 0..POINTS {
                     for first in (0..columns.len()).step_by(width) {
                         let outer = Outer {
-                            factors: factors.start.add(point * factors.point_stride),
+                            factors: Factors::InPlace(factors.start.add(point * factors.point_stride)),
                             offsets: &offsets[..block.len()],
                             ahead: factors.point_stride,
                             rows: rows.len(),

@@ -7,36 +7,61 @@ use crate::vector::Vector;
 
 /// A vector of one number. The first argument proves the instruction set.
 #[inline(always)]
-pub fn constant<V: Vector>(_proof: V, value: f32) -> V {
+fn constant<V: Vector>(_proof: V, value: f32) -> V {
     // SAFETY: a vector exists only where the processor has its instruction set.
     unsafe { V::splat(value) }
 }
 
-/// `exp(x) + addend`, with nothing lost where they cancel at `x = 0`. Beyond ±88, `x` counts as that.
-#[inline(always)]
-fn exp_plus<V: Vector>(x: V, addend: f32) -> V {
-    /// Adding it rounds to a whole number, which is then in the low bits with an exponent's bias.
-    const ROUND: f32 = 12_582_912.0 + 127.0;
-    let x = constant(x, -88.0).greater_or(constant(x, 88.0).less_or(x));
-    let shifted = x.mul_add(constant(x, LOG2_E), constant(x, ROUND));
-    let rest = shifted.sub(constant(x, ROUND)).mul_add(constant(x, -LN_2), x);
-    let square = rest.mul(rest);
-    let low = rest.mul_add(constant(x, 1.0 / 6.0), constant(x, 0.5));
-    let high = rest.mul_add(constant(x, 1.0 / 120.0), constant(x, 1.0 / 24.0));
-    let series = square.mul_add(constant(x, 1.0 / 720.0), high).mul_add(square, low).mul_add(square, rest);
-    let power = shifted.low_bits_as_exponent();
-    series.mul_add(power, power.add(constant(x, addend)))
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Squash {
+    Sigmoid,
+    Tanh,
 }
 
+/// Each vector through its function. They go stage by stage, because one alone would mostly wait for its own results.
 #[inline(always)]
-pub fn sigmoid<V: Vector>(x: V) -> V {
-    constant(x, 1.0).div(exp_plus(constant(x, 0.0).sub(x), 1.0))
+pub fn squash<V: Vector, const N: usize>(functions: [Squash; N], x: [V; N]) -> [V; N] {
+    /// Adding it rounds to a whole number, which is then in the low bits with an exponent's bias.
+    const ROUND: f32 = 12_582_912.0 + 127.0;
+    macro_rules! each {
+        (|$index:ident| $value:expr) => {{
+            let mut all = x;
+            for $index in 0..N {
+                all[$index] = $value;
+            }
+            all
+        }};
+    }
+    macro_rules! number {
+        ($value:expr) => {
+            constant(x[0], $value)
+        };
+    }
+    let exponent = each!(|i| if functions[i] == Squash::Tanh { x[i].add(x[i]) } else { number!(0.0).sub(x[i]) });
+    let exponent = each!(|i| number!(88.0).less_or(exponent[i]));
+    let exponent = each!(|i| number!(-88.0).greater_or(exponent[i]));
+    let shifted = each!(|i| exponent[i].mul_add(number!(LOG2_E), number!(ROUND)));
+    let whole = each!(|i| shifted[i].sub(number!(ROUND)));
+    let rest = each!(|i| whole[i].mul_add(number!(-LN_2), exponent[i]));
+    let mut series = [number!(1.0 / 720.0); N];
+    for coefficient in [1.0 / 120.0, 1.0 / 24.0, 1.0 / 6.0, 0.5, 1.0] {
+        series = each!(|i| series[i].mul_add(rest[i], number!(coefficient)));
+    }
+    // The exponential is `power + power * rest * series`. Taking 1 from the power first loses nothing near zero.
+    each!(|i| {
+        let power = shifted[i].low_bits_as_exponent();
+        if functions[i] == Squash::Tanh {
+            let above = series[i].mul_add(rest[i].mul(power), power.sub(number!(1.0)));
+            above.div(above.add(number!(2.0)))
+        } else {
+            number!(1.0).div(series[i].mul_add(rest[i].mul(power), power.add(number!(1.0))))
+        }
+    })
 }
 
 #[inline(always)]
 pub fn tanh<V: Vector>(x: V) -> V {
-    let above = exp_plus(x.add(x), -1.0);
-    above.div(above.add(constant(x, 2.0)))
+    squash([Squash::Tanh], [x])[0]
 }
 
 /// `1 - y`.
@@ -62,6 +87,10 @@ mod tests {
     use super::*;
     use crate::subnormals::Flushing;
     use crate::vector::Portable;
+
+    fn sigmoid(x: Portable) -> Portable {
+        squash([Squash::Sigmoid], [x])[0]
+    }
 
     fn apply(function: fn(Portable) -> Portable, x: f32) -> f32 {
         let mut lanes = [0.0; 4];

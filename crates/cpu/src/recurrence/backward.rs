@@ -1,22 +1,20 @@
 //! The cells, going back.
 //!
 //! A track's state is rows of `H`: the gradients of each gate's product at an even step, those at an odd step, and the
-//! gradient that passes a frame without a product (an LSTM's of `c`, a GRU's of `h`). The sums that end one step are the
-//! gradient of `h` that starts the next, so both are done at once, and a step has one meeting of threads.
+//! gradient that passes a frame without a product (an LSTM's of `c`, a GRU's of `h`). The sums that end one step are
+//! the gradient of `h` that starts the next, so both are done at once, and a step has one meeting of threads.
 
 use std::ops::Range;
 
-use sextant_graph::sequence::{Cell, Part, Recurrence};
+use sextant_graph::sequence::{Cell, Part};
 
 use super::activation::{complement, sigmoid_slope, tanh, tanh_slope};
-use super::track::{Lanes, Pass, Phase, Places, Track, Turn, clear};
+use super::track::{Lanes, Pass, Phase, Places, Sizes, Track, Turn, clear};
 use crate::routine::Memory;
 use crate::vector::Vector;
 
 pub struct Backward {
-    sizes: Recurrence,
-    /// The floats in a plane of the tape.
-    plane: usize,
+    sizes: Sizes,
     tape: *const f32,
     carry: *const f32,
     /// The gradients of those tensors.
@@ -49,13 +47,13 @@ impl Backward {
     /// The rows of a track's state: the gates' at this step, and the last.
     #[inline(always)]
     fn state(&self, track: Track, step: usize) -> [*mut f32; 2] {
-        [step % 2, 2].map(|index| track.state.wrapping_add(index * self.sizes.cell.gates() * self.sizes.hidden))
+        [step % 2, 2].map(|index| track.state.wrapping_add(index * self.sizes.gates * self.sizes.hidden))
     }
 
     /// Does a step up to its first product, or after the last step writes the gradient of the initial states.
     #[inline(always)]
     unsafe fn enter<V: Vector>(&self, track: Track, step: usize, units: &Range<usize>, leaving: Leaving) {
-        let (sizes, Recurrence { cell, hidden, .. }, plane) = (&self.sizes, self.sizes, self.plane);
+        let (sizes, Sizes { cell, hidden, plane, .. }) = (&self.sizes, self.sizes);
         // SAFETY: as for `Pass::begin`; the step is no more than the track's length.
         unsafe {
             let carry = V::splat(leaving.carry);
@@ -77,7 +75,7 @@ impl Backward {
             }
             let (at, [gates, passed]) = (track.at(sizes, self.frame(track, step)), self.state(track, step));
             let (projected, output, tape) =
-                (self.projected.add(at * cell.gates()), self.outputs.add(at), self.tape.add(at));
+                (self.projected.add(at * self.sizes.gates), self.outputs.add(at), self.tape.add(at));
             let product = self.product.wrapping_add(at);
             // Names planes of the tape, and the whole gradient of `h`, in the work for each vector.
             macro_rules! cell {
@@ -134,7 +132,7 @@ impl Backward {
             #[inline(always)]
             // SAFETY: as for `Pass::finish`.
             |lanes| unsafe {
-                let (h, r) = (lanes.load(self.tape.add(at)), lanes.load(self.tape.add(self.plane + at)));
+                let (h, r) = (lanes.load(self.tape.add(at)), lanes.load(self.tape.add(self.sizes.plane + at)));
                 let reset = lanes.load::<V>(sums);
                 let dr = reset.mul(h).mul(sigmoid_slope(r));
                 lanes.store(passed, reset.mul_add(r, lanes.load(passed)));
@@ -154,9 +152,9 @@ fn blend_gradients<V: Vector>(dh: V, h: V, z: V, n: V) -> [V; 2] {
 impl Pass for Backward {
     const IS_TRANSPOSED: bool = true;
 
-    fn phases(sizes: &Recurrence) -> Vec<Phase> {
+    fn phases(sizes: &Sizes) -> Vec<Phase> {
         let phase = |gates: Range<usize>| Phase {
-            inputs: [0, sizes.cell.gates()].map(|row| (row + gates.start) * sizes.hidden),
+            inputs: [0, sizes.gates].map(|row| (row + gates.start) * sizes.hidden),
             gates,
         };
         match sizes.cell {
@@ -165,17 +163,16 @@ impl Pass for Backward {
         }
     }
 
-    fn state_len(sizes: &Recurrence) -> usize {
-        (2 * sizes.cell.gates() + 1) * sizes.hidden
+    fn state_len(sizes: &Sizes) -> usize {
+        (2 * sizes.gates + 1) * sizes.hidden
     }
 
-    fn bind(sizes: Recurrence, places: &Places, memory: &Memory) -> Self {
+    fn bind(sizes: Sizes, places: &Places, memory: &Memory) -> Self {
         let [tape, carry, outputs, finals] = [Part::Tape, Part::Carry, Part::OutputGradient, Part::FinalGradient]
             .map(|part| places.operand(memory, part));
         let [projected, initial, product] = [Part::ProjectedGradient, Part::InitialGradient, Part::ProductGradient]
             .map(|part| places.result(memory, part));
-        let plane = sizes.frames * sizes.batch * sizes.direction.count() * sizes.hidden;
-        Self { sizes, plane, tape, carry, outputs, finals, projected, initial, product }
+        Self { sizes, tape, carry, outputs, finals, projected, initial, product }
     }
 
     #[inline(always)]
@@ -188,11 +185,26 @@ impl Pass for Backward {
             let passed = if cell == Cell::Lstm { second } else { zeros.cast_const() };
             self.enter::<V>(track, 0, &units, Leaving { sums, passed, carry: 1.0 });
             for at in (track.len..sizes.frames).map(|frame| track.at(sizes, frame)) {
-                clear(self.projected.add(at * cell.gates()), cell.gates(), sizes.hidden, &units);
+                clear(self.projected.add(at * self.sizes.gates), self.sizes.gates, sizes.hidden, &units);
                 if cell == Cell::Gru {
                     clear(self.product.add(at), 1, 0, &units);
                 }
             }
+        }
+    }
+
+    fn touched(&self, track: Track, step: usize, mut row: impl FnMut(*const f32)) {
+        if step + 1 == track.len {
+            return;
+        }
+        let (Sizes { cell, hidden, .. }, at) = (self.sizes, track.at(&self.sizes, self.frame(track, step + 1)));
+        (0..self.sizes.gates).for_each(|gate| row(self.projected.wrapping_add(at * self.sizes.gates + gate * hidden)));
+        row(self.outputs.wrapping_add(at));
+        // Only a GRU reads the first plane.
+        let planes = usize::from(self.sizes.gates != 3)..self.sizes.planes;
+        planes.for_each(|plane| row(self.tape.wrapping_add(at + plane * self.sizes.plane)));
+        if cell == Cell::Gru {
+            row(self.product.wrapping_add(at));
         }
     }
 

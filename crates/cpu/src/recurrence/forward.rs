@@ -5,17 +5,16 @@
 
 use std::ops::Range;
 
-use sextant_graph::sequence::{Cell, Part, Recurrence};
+use sextant_graph::sequence::{Cell, Part};
 
-use super::activation::{complement, sigmoid, tanh};
-use super::track::{Lanes, Pass, Phase, Places, Track, Turn, clear};
+use super::activation::Squash::{Sigmoid, Tanh};
+use super::activation::{complement, squash, tanh};
+use super::track::{Lanes, Pass, Phase, Places, Sizes, Track, Turn, clear};
 use crate::routine::Memory;
 use crate::vector::Vector;
 
 pub struct Forward {
-    sizes: Recurrence,
-    /// The floats in a plane of the tape.
-    plane: usize,
+    sizes: Sizes,
     projected: *const f32,
     initial: *const f32,
     bias: *const f32,
@@ -45,7 +44,7 @@ impl Forward {
 impl Pass for Forward {
     const IS_TRANSPOSED: bool = false;
 
-    fn phases(sizes: &Recurrence) -> Vec<Phase> {
+    fn phases(sizes: &Sizes) -> Vec<Phase> {
         let inputs = [0, sizes.hidden];
         match sizes.cell {
             Cell::GruResetFirst => {
@@ -55,16 +54,15 @@ impl Pass for Forward {
         }
     }
 
-    fn state_len(sizes: &Recurrence) -> usize {
+    fn state_len(sizes: &Sizes) -> usize {
         4 * sizes.hidden
     }
 
-    fn bind(sizes: Recurrence, places: &Places, memory: &Memory) -> Self {
+    fn bind(sizes: Sizes, places: &Places, memory: &Memory) -> Self {
         let [projected, initial, bias, carry] =
             [Part::Projected, Part::Initial, Part::Bias, Part::Carry].map(|part| places.operand(memory, part));
         let [outputs, finals, tape] = [Part::Outputs, Part::Finals, Part::Tape].map(|part| places.result(memory, part));
-        let plane = sizes.frames * sizes.batch * sizes.direction.count() * sizes.hidden;
-        Self { sizes, plane, projected, initial, bias, carry, outputs, finals, tape }
+        Self { sizes, projected, initial, bias, carry, outputs, finals, tape }
     }
 
     #[inline(always)]
@@ -73,7 +71,7 @@ impl Pass for Forward {
         // SAFETY: passed on from the caller.
         unsafe {
             let (to, carry) = self.destination(track, 0);
-            for state in 0..sizes.cell.states() {
+            for state in 0..sizes.states {
                 let from = self.initial.add(track.at(sizes, state));
                 Lanes::each::<V>(
                     &units,
@@ -83,20 +81,26 @@ impl Pass for Forward {
             }
             for at in (track.len..sizes.frames).map(|frame| track.at(sizes, frame)) {
                 clear(self.outputs.add(at), 1, 0, &units);
-                if sizes.has_tape {
-                    clear(self.tape.add(at), sizes.cell.tape_planes(), self.plane, &units);
-                }
+                clear(self.tape.wrapping_add(at), sizes.planes, self.sizes.plane, &units);
             }
         }
     }
 
+    fn touched(&self, track: Track, step: usize, mut row: impl FnMut(*const f32)) {
+        let Sizes { hidden, .. } = self.sizes;
+        let at = track.at(&self.sizes, track.frame(&self.sizes, step));
+        (0..self.sizes.gates).for_each(|gate| row(self.projected.wrapping_add(at * self.sizes.gates + gate * hidden)));
+        row(self.outputs.wrapping_add(at));
+        (0..self.sizes.planes).for_each(|plane| row(self.tape.wrapping_add(at + plane * self.sizes.plane)));
+    }
+
     #[inline(always)]
     unsafe fn finish<V: Vector>(&self, track: Track, turn: Turn, units: Range<usize>, sums: *const f32) {
-        let (sizes, Recurrence { cell, hidden, has_tape, .. }, plane) = (&self.sizes, self.sizes, self.plane);
+        let (sizes, Sizes { cell, hidden, plane, .. }) = (&self.sizes, self.sizes);
         let at = track.at(sizes, track.frame(sizes, turn.step));
         // SAFETY: passed on from the caller.
         unsafe {
-            let (projected, output) = (self.projected.add(at * cell.gates()), self.outputs.add(at));
+            let (projected, output) = (self.projected.add(at * self.sizes.gates), self.outputs.add(at));
             let (tape, bias) = (self.tape.wrapping_add(at), self.bias.wrapping_add(track.direction * hidden));
             let [entering, kept, update] = [turn.step % 2, 2, 3].map(|row| track.state.add(row * hidden));
             let ([next, next_kept], carry) = self.destination(track, turn.step + 1);
@@ -120,7 +124,7 @@ impl Pass for Forward {
             macro_rules! leave {
                 ($lanes:ident, $h:expr, $first_plane:literal, $taped:expr) => {{
                     let h = $h;
-                    if has_tape {
+                    if sizes.planes > 0 {
                         $lanes.store_rows(tape.add($first_plane * plane), plane, $taped);
                     }
                     $lanes.store(output, h);
@@ -137,21 +141,22 @@ impl Pass for Forward {
                     leave!(lanes, h, 0, [lanes.load(entering), h])
                 }),
                 (Cell::Lstm, _) => cell!(0, |lanes, i x_i, f x_f, g x_g, o x_o| {
-                    let (i, f, g) = (sigmoid(i.add(x_i)), sigmoid(f.add(x_f)), tanh(g.add(x_g)));
-                    let (o, c) = (sigmoid(o.add(x_o)), lanes.load::<V>(kept));
+                    let totals = [i.add(x_i), f.add(x_f), g.add(x_g), o.add(x_o)];
+                    let [i, f, g, o] = squash([Sigmoid, Sigmoid, Tanh, Sigmoid], totals);
+                    let c = lanes.load::<V>(kept);
                     let next_c = f.mul_add(c, i.mul(g));
                     lanes.store(next_kept, next_c.mul(carry));
                     leave!(lanes, o.mul(tanh(next_c)), 0, [lanes.load(entering), i, f, g, o, c])
                 }),
                 (Cell::Gru, _) => cell!(0, |lanes, r x_r, z x_z, n x_n| {
-                    let (r, z, biased) = (sigmoid(r.add(x_r)), sigmoid(z.add(x_z)), n.add(lanes.load(bias)));
+                    let ([r, z], biased) = (squash([Sigmoid; 2], [r.add(x_r), z.add(x_z)]), n.add(lanes.load(bias)));
                     let (n, h) = (tanh(r.mul_add(biased, x_n)), lanes.load(entering));
                     leave!(lanes, complement(z).mul_add(n, z.mul(h)), 0, [h, r, z, n, biased])
                 }),
                 (Cell::GruResetFirst, 0) => cell!(0, |lanes, r x_r, z x_z| {
-                    let (r, z, h) = (sigmoid(r.add(x_r)), sigmoid(z.add(x_z)), lanes.load(entering));
+                    let ([r, z], h) = (squash([Sigmoid; 2], [r.add(x_r), z.add(x_z)]), lanes.load(entering));
                     lanes.store_rows(kept, hidden, [r.mul(h), z]);
-                    if has_tape {
+                    if sizes.planes > 0 {
                         lanes.store_rows(tape, plane, [h, r, z]);
                     }
                 }),

@@ -1,9 +1,9 @@
 //! How a recurrence is shared between threads. No result depends on it.
 
-use sextant_graph::sequence::Recurrence;
+use super::track::Sizes;
 
 /// The most samples in a group, so that their states stay in the cache.
-const MAX_ROWS: usize = 48;
+pub const MAX_ROWS: usize = 48;
 
 /// The multiply-adds that are worth a task.
 const TASK: usize = 1 << 17;
@@ -29,8 +29,8 @@ fn product_time(weights: usize, rows: usize, own: usize, all: usize) -> usize {
 
 impl Split {
     /// The one that should take least time, where the units fill so many vectors.
-    pub fn choose(sizes: &Recurrence, vectors: usize, threads: usize) -> Self {
-        let (directions, weights) = (sizes.direction.count(), sizes.cell.gates() * sizes.hidden * sizes.hidden);
+    pub fn choose(sizes: &Sizes, vectors: usize, threads: usize) -> Self {
+        let (directions, weights) = (sizes.directions, sizes.gates * sizes.hidden * sizes.hidden);
         let (fewest, all) = (sizes.batch.div_ceil(MAX_ROWS), directions * weights);
         let time = |split: &Self| {
             let (rows, each) = (sizes.batch.div_ceil(split.groups), weights / vectors * vectors.div_ceil(split.parts));

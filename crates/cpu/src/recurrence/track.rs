@@ -2,10 +2,13 @@
 
 use std::ops::Range;
 
-use sextant_graph::sequence::{Part, Recurrence, Sequence};
+use sextant_graph::sequence::{Cell, Part, Recurrence, Sequence};
 
 use crate::routine::Memory;
 use crate::vector::Vector;
+
+/// The most rows of tensors that a track reads and writes at a step.
+pub const MAX_TOUCHED: usize = 11;
 
 /// One product of a frame.
 #[derive(Clone, Debug)]
@@ -21,19 +24,22 @@ pub trait Pass: Sync + 'static {
     /// Whether the products are with the transposed weights, so that a unit has one sum over all the gates.
     const IS_TRANSPOSED: bool;
 
-    fn phases(sizes: &Recurrence) -> Vec<Phase>;
+    fn phases(sizes: &Sizes) -> Vec<Phase>;
 
     /// The floats that a track keeps.
-    fn state_len(sizes: &Recurrence) -> usize;
+    fn state_len(sizes: &Sizes) -> usize;
 
     /// With the tensors of one call.
-    fn bind(sizes: Recurrence, places: &Places, memory: &Memory) -> Self;
+    fn bind(sizes: Sizes, places: &Places, memory: &Memory) -> Self;
 
     /// Sets these units up for the first step, and writes their zeros past the track's length.
     ///
     /// # Safety
     /// As for [`crate::routine::Routine::run`], and no other thread has these units of the track.
     unsafe fn begin<V: Vector>(&self, track: Track, units: Range<usize>);
+
+    /// Gives `row` each row of a tensor that [`Self::finish`] will touch.
+    fn touched(&self, track: Track, step: usize, row: impl FnMut(*const f32));
 
     /// Takes the sums of a phase, as `[vector of units][gate][lane]`.
     ///
@@ -73,6 +79,34 @@ impl Places {
     }
 }
 
+/// A recurrence's sizes, and what follows from them.
+#[derive(Clone, Copy)]
+pub struct Sizes {
+    pub cell: Cell,
+    pub frames: usize,
+    pub batch: usize,
+    pub directions: usize,
+    pub hidden: usize,
+    pub gates: usize,
+    pub states: usize,
+    /// Of the tape; 0 if there is none.
+    pub planes: usize,
+    /// The floats in one.
+    pub plane: usize,
+    /// For each direction.
+    pub is_reverse: [bool; 2],
+}
+
+impl Sizes {
+    pub fn new(recurrence: &Recurrence) -> Self {
+        let Recurrence { cell, direction, frames, batch, hidden, has_tape, .. } = *recurrence;
+        let (directions, gates, states) = (direction.count(), cell.gates(), cell.states());
+        let (planes, plane) = (if has_tape { cell.tape_planes() } else { 0 }, recurrence.plane());
+        let is_reverse = [0, 1].map(|index| direction.is_reverse(index));
+        Self { cell, frames, batch, directions, hidden, gates, states, planes, plane, is_reverse }
+    }
+}
+
 /// One sample in one direction.
 #[derive(Clone, Copy)]
 pub struct Track {
@@ -87,14 +121,14 @@ pub struct Track {
 impl Track {
     /// The frame that the forward pass does at this step.
     #[inline(always)]
-    pub fn frame(&self, sizes: &Recurrence, step: usize) -> usize {
-        if sizes.direction.is_reverse(self.direction) { self.len - 1 - step } else { step }
+    pub fn frame(&self, sizes: &Sizes, step: usize) -> usize {
+        if sizes.is_reverse[self.direction % 2] { self.len - 1 - step } else { step }
     }
 
     /// Where its units start in a tensor of `[any, B, D, H]`.
     #[inline(always)]
-    pub fn at(&self, sizes: &Recurrence, outer: usize) -> usize {
-        ((outer * sizes.batch + self.sample) * sizes.direction.count() + self.direction) * sizes.hidden
+    pub fn at(&self, sizes: &Sizes, outer: usize) -> usize {
+        ((outer * sizes.batch + self.sample) * sizes.directions + self.direction) * sizes.hidden
     }
 
     /// What its states are multiplied by as they enter a frame.
@@ -102,7 +136,7 @@ impl Track {
     /// # Safety
     /// `carry` is null or the whole operand, and the frame exists.
     #[inline(always)]
-    pub unsafe fn carry(&self, sizes: &Recurrence, carry: *const f32, frame: usize) -> f32 {
+    pub unsafe fn carry(&self, sizes: &Sizes, carry: *const f32, frame: usize) -> f32 {
         // SAFETY: passed on from the caller.
         if carry.is_null() { 1.0 } else { unsafe { *carry.add(frame * sizes.batch + self.sample) } }
     }

@@ -77,6 +77,19 @@ pub trait Vector: Copy + Send + Sync + 'static {
         unsafe { if count >= Self::LANES { self.store(to) } else { self.store_first(to, count) } }
     }
 
+    /// The columns of a square whose rows are `stride` floats apart.
+    #[inline(always)]
+    unsafe fn load_columns(from: *const f32, stride: usize) -> [Self; MAX_LANES] {
+        // SAFETY: the caller vouches for the instruction set and the square.
+        unsafe {
+            let mut rows = [Self::splat(0.0); MAX_LANES];
+            for row in 0..Self::LANES {
+                rows[row] = Self::load(from.add(row * stride));
+            }
+            transposed(rows)
+        }
+    }
+
     /// Asks for a cache line to be brought near. Any address will do.
     #[inline(always)]
     fn prefetch(_address: *const f32) {}

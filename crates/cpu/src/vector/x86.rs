@@ -2,7 +2,7 @@
 
 use std::arch::x86_64::*;
 
-use super::Vector;
+use super::{MAX_LANES, Vector};
 
 macro_rules! choices {
     ($($method:ident $predicate:ident),*) => {$(
@@ -127,6 +127,30 @@ x86_vector! {
             if count & 1 != 0 {
                 _mm_store_ss(to, rest);
             }
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn load_columns(from: *const f32, stride: usize) -> [Self; MAX_LANES] {
+        // The loads exchange the halves, which is the slow part of a transpose.
+        // SAFETY: the caller vouches for the instruction set and the square.
+        unsafe {
+            let mut columns = [Self::splat(0.0); MAX_LANES];
+            for first in [0, 4] {
+                let mut rows = [_mm256_setzero_ps(); 4];
+                for row in 0..4 {
+                    let low = from.add(row * stride + first);
+                    rows[row] = _mm256_loadu2_m128(low.add(4 * stride), low);
+                }
+                let [a, b, c, d] = rows;
+                let low = [_mm256_unpacklo_ps(a, b), _mm256_unpacklo_ps(c, d)];
+                let high = [_mm256_unpackhi_ps(a, b), _mm256_unpackhi_ps(c, d)];
+                for (at, [upper, lower]) in [(first, low), (first + 2, high)] {
+                    columns[at] = Self(_mm256_shuffle_ps::<0x44>(upper, lower));
+                    columns[at + 1] = Self(_mm256_shuffle_ps::<0xee>(upper, lower));
+                }
+            }
+            columns
         }
     }
 
