@@ -1,34 +1,175 @@
-//! Placeholder.
+//! CTC in four launches: the labels, the softmax, each sample's lattice, and the gradient of the label's classes.
+//! `kernels/ctc_shared.cl` gives the method and the layout of the scratch memory. Variants differ in the lattice.
 
 use std::fmt;
 
-use sextant_drivers::Properties;
-use sextant_graph::sequence::Sequence;
+use sextant_drivers::{Dialect, Geometry, Properties};
+use sextant_graph::sequence::{Ctc, Sequence};
 use sextant_plan::Step;
 
+use crate::shapes::geometry;
 use crate::source::Recipe;
 
+const WARP: usize = 32;
+/// The most pairs that a work-item keeps in registers.
+const MOST_OWN: usize = 8;
+/// The most logits that it keeps there on CUDA. Other devices may have half the registers.
+const MOST_HELD: usize = 50;
+/// The frames that a work-item of the last launch takes.
+const SPAN: usize = 4;
+/// The most zeros that a work-item writes in a frame, for a label that no path spells.
+const MOST_CLEARED: usize = 256;
+
+macro_rules! kernel {
+    ($file:literal) => {
+        concat!(include_str!("../kernels/ctc_shared.cl"), include_str!(concat!("../kernels/", $file)))
+    };
+}
+
+/// Who walks a sample's lattice.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Method;
+enum Walkers {
+    /// One work-item, with no local memory.
+    Plain,
+    /// A work-group of `size`, with `own` pairs to a work-item, which reads its cells in runs of `run` steps.
+    Group { size: usize, own: usize, run: usize },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Method {
+    walkers: Walkers,
+    /// Of the other launches, unless a row of the softmax has more `lanes`.
+    group_size: usize,
+    lanes: usize,
+    has_warps: bool,
+}
 
 impl Method {
     /// Those that can do it on this device: the best guess first, the plainest last.
-    pub fn all(_: Sequence, _: &Properties) -> Vec<Self> {
-        Vec::new()
+    pub fn all(sequence: Sequence, device: &Properties) -> Vec<Self> {
+        let Sequence::Ctc(ctc) = sequence else { return Vec::new() };
+        let usual = 1 << device.max_group_size.clamp(1, if device.fast_local_memory { 256 } else { 64 }).ilog2();
+        let plain = |group_size| Self { walkers: Walkers::Plain, group_size, lanes: 1, has_warps: false };
+        // A driver may allow a kernel fewer work-items than the device's limit.
+        let mut all: Vec<Self> =
+            [1024, 32].into_iter().filter_map(|most| Self::shared(ctc, device, usual, most)).collect();
+        // Barriers only cost time on a CPU, unless a work-item may not loop for long.
+        let prefers_plain = !device.is_gpu && device.max_iterations == usize::MAX;
+        all.insert(if prefers_plain { 0 } else { all.len() }, plain(usual));
+        all.push(plain(1));
+        let mut names = std::collections::HashSet::new();
+        all.retain(|method| names.insert(method.to_string()));
+        all
     }
 
-    /// See `Variant::iterations`.
-    pub fn iterations(&self, _: Sequence) -> usize {
-        0
+    /// With work-groups of up to `most` that share a row or a lattice, if the label fits in their registers.
+    fn shared(ctc: Ctc, device: &Properties, usual: usize, most: usize) -> Option<Self> {
+        let has_warps = matches!(device.dialect, Dialect::Cuda(_));
+        let most = 1 << most.min(device.max_group_size).min(device.local_bytes / 16).checked_ilog2()?;
+        let (pairs, group_size) = (ctc.longest + 1, usual.min(most));
+        // A step is quickest with the fewest pairs to a work-item, but only CUDA is sure to allow a large work-group.
+        let size = match has_warps {
+            true => pairs.div_ceil(pairs.div_ceil(most)),
+            false => pairs.min(group_size).max(pairs.div_ceil(MOST_OWN)),
+        };
+        let size = size.next_multiple_of(WARP).min(most);
+        let own = pairs.div_ceil(size);
+        // Two runs of cells are in registers at once.
+        let run = match (own, size) {
+            (1, ..=512) if has_warps => 8,
+            (1, _) if device.is_gpu => 4,
+            _ => 2,
+        };
+        let filling = (ctc.classes.max(pairs) / 4).clamp(1, WARP);
+        let widest = if has_warps { most } else { group_size };
+        let lanes = ctc.classes.div_ceil(20).max(filling).next_power_of_two().min(widest);
+        (most > 1 && own <= MOST_OWN).then_some(Self {
+            walkers: Walkers::Group { size, own, run },
+            group_size,
+            lanes,
+            has_warps,
+        })
     }
 
-    pub fn recipe(&self, _: Sequence, _: &Step, _: &Properties) -> Option<Recipe> {
-        None
+    fn is_warp(&self) -> bool {
+        self.has_warps && matches!(self.walkers, Walkers::Group { size: WARP, .. })
+    }
+
+    /// See `Variant::iterations`. It is those of the longest launch.
+    pub fn iterations(&self, sequence: Sequence) -> usize {
+        let Sequence::Ctc(ctc) = sequence else { return 0 };
+        let (pairs, steps) = (ctc.longest + 1, self.steps(ctc));
+        let softmax = 4 * (ctc.classes.div_ceil(self.lanes) + 12) + pairs.div_ceil(self.lanes);
+        // Each way has a loop over the pairs for each step; a work-group has four, one of them for some steps only.
+        let each_step = match self.walkers {
+            Walkers::Plain => pairs + 2,
+            Walkers::Group { own, .. } => 4 * (own + 2),
+        };
+        let lattice = (steps + 2).saturating_mul(each_step).saturating_mul(1 + usize::from(ctc.has_gradient));
+        lattice.max(softmax).max((SPAN + 2) * (pairs + MOST_CLEARED))
+    }
+
+    /// One more than the frames, in whole runs.
+    fn steps(&self, ctc: Ctc) -> usize {
+        match self.walkers {
+            Walkers::Plain => ctc.frames + 1,
+            Walkers::Group { run, .. } => (ctc.frames + 1).next_multiple_of(run),
+        }
+    }
+
+    pub fn recipe(&self, sequence: Sequence, _: &Step, _: &Properties) -> Option<Recipe> {
+        let Sequence::Ctc(ctc @ Ctc { frames, batch, classes, longest, blank, has_gradient }) = sequence else {
+            return None;
+        };
+        let (Self { group_size, lanes, .. }, pairs, steps, rows) =
+            (*self, longest + 1, self.steps(ctc), frames * batch);
+        let sizes = [
+            ("FRAMES", frames),
+            ("BATCH", batch),
+            ("CLASSES", classes),
+            ("PAIRS", pairs),
+            ("STEPS", steps),
+            ("BLANK", blank),
+            ("HAS_GRADIENT", has_gradient.into()),
+        ];
+        let launch = |body, geometry, macros: &[_]| Recipe::new(body, geometry, &[&sizes, macros].concat(), Vec::new());
+
+        let labels = launch(kernel!("ctc_labels.cl"), geometry(batch * pairs, group_size, 0), &[]);
+        let (row_group, is_held) =
+            (group_size.max(lanes), classes.div_ceil(lanes) <= if self.has_warps { MOST_HELD } else { MOST_HELD / 2 });
+        let softmax = launch(
+            kernel!("ctc_softmax.cl"),
+            geometry(rows * lanes, row_group, if lanes > 1 { 2 * row_group } else { 0 }),
+            &[("LANES", lanes), ("IS_HELD", is_held.into()), ("HAS_WARPS", self.has_warps.into())],
+        );
+        let (lattice, rest) = match self.walkers {
+            Walkers::Plain => (launch(kernel!("ctc_lattice_plain.cl"), geometry(batch, 1, 0), &[]), 4 * pairs),
+            Walkers::Group { size, own, run } => {
+                let geometry = Geometry { groups: batch, group_size: size, local_bytes: 16 * size };
+                let macros = [("OWN", own), ("RUN", run), ("IS_WARP", self.is_warp().into())];
+                (launch(kernel!("ctc_lattice.cl"), geometry, &macros), 0)
+            }
+        };
+        let lanes = pairs.max(classes.div_ceil(MOST_CLEARED));
+        let items = (frames.div_ceil(SPAN) * batch).saturating_mul(lanes);
+        let gradient =
+            launch(kernel!("ctc_gradient.cl"), geometry(items, group_size, 0), &[("LANES", lanes), ("SPAN", SPAN)]);
+
+        let each_sample = steps.saturating_mul(2 * pairs).saturating_add(2 * frames + 2 * pairs + 4 + rest);
+        let (earlier, last) = match has_gradient {
+            true => (vec![labels, softmax, lattice], gradient),
+            false => (vec![labels, softmax], lattice),
+        };
+        Some(Recipe { earlier, scratch: each_sample.saturating_mul(batch), ..last })
     }
 }
 
 impl fmt::Display for Method {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("ctc")
+        match self.walkers {
+            Walkers::Plain => f.write_str("ctc/plain")?,
+            Walkers::Group { .. } => f.write_str(if self.is_warp() { "ctc/warp" } else { "ctc/shared" })?,
+        }
+        write!(f, "-group{}", self.group_size)
     }
 }
