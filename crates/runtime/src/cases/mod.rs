@@ -11,6 +11,7 @@ mod dense;
 mod learning;
 mod maps;
 mod rows;
+mod sequences;
 mod sliding;
 mod tail;
 mod trials;
@@ -36,6 +37,7 @@ pub fn all() -> Result<Vec<Case>> {
     cases.extend(maps::cases()?);
     cases.extend(backward::cases()?);
     cases.extend(learning::cases()?);
+    cases.extend(sequences::cases()?);
     Ok(cases)
 }
 

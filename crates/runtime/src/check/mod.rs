@@ -13,10 +13,11 @@ mod probes;
 mod results;
 mod rig;
 mod roles;
+mod sequence;
 mod windows;
 
 use sextant_graph::{Result, shape};
-use sextant_plan::{Device, Kernel, Step};
+use sextant_plan::{Core, Device, Kernel, Step};
 
 use bounds::Bound;
 pub use filter::Filter;
@@ -41,19 +42,23 @@ pub type Fault = String;
 /// The first fault that the probes find. An error means that the kernel could not be run.
 pub fn probe(device: &dyn Device, step: &Step, kernel: &Kernel, probes: &[Probe]) -> Result<Option<Fault>> {
     let (mut rig, mut filter, mut variety) = (Rig::new(device, step, kernel)?, None, Variety::none());
+    let walk = if let Core::Sequence(walk, _) = step.core { Some(walk) } else { None };
     for (index, &probe) in probes.iter().enumerate() {
+        if walk.is_some_and(|walk| !sequence::is_worthwhile(walk, probe)) {
+            continue;
+        }
         if !probes[..=index].ends_with(&[Probe::Integers, Probe::Opposites]) {
             filter = probe.filter(step)?;
             rig.set_filter(filter.as_ref())?;
         }
         if let Some(fault) = try_on(&rig, step, kernel, &probe.inputs(step, filter.clone())?, &mut variety)? {
-            let hint =
-                if probe == Probe::Fractions { "; whole numbers are right, so it may lack precision" } else { "" };
+            let follows_exact = probe == Probe::Fractions && walk.is_none();
+            let hint = if follows_exact { "; whole numbers are right, so it may lack precision" } else { "" };
             return Ok(Some(fault + hint));
         }
     }
     for factor in ENLARGEMENTS {
-        if variety.is_seen() {
+        if variety.is_seen() || walk.is_some() {
             break;
         }
         let inputs = probes::enlarged(step, factor)?;
@@ -75,8 +80,16 @@ pub fn replay(device: &dyn Device, step: &Step, kernel: &Kernel, inputs: &Inputs
 /// What is wrong with `output`, which is all that the step's output reaches over after a run on `inputs`.
 pub fn judge(step: &Step, kernel: &Kernel, inputs: &Inputs, output: &[f32]) -> Result<Option<Fault>> {
     let mut tally = Tally::default();
-    Oracle::new(step, inputs, kernel.error_growth)?.outputs(|at, bound| tally.take(at, output[at], bound));
+    each_output(step, kernel, inputs, |at, bound| tally.take(at, output[at], bound))?;
     Ok(tally.fault(step))
+}
+
+/// Shows `visit` each output's distance from the first, and its bound. It returns what the kernel wrote there.
+fn each_output(step: &Step, kernel: &Kernel, inputs: &Inputs, mut visit: impl sequence::Visit) -> Result<()> {
+    match step.core {
+        Core::Sequence(walk, _) => sequence::outputs(walk, inputs, kernel.error_growth, visit),
+        _ => Oracle::new(step, inputs, kernel.error_growth).map(|all| all.outputs(|at, bound| _ = visit(at, bound))),
+    }
 }
 
 /// About the bytes that [`probe`] holds at once, on the host and on the device together.
@@ -98,9 +111,9 @@ fn try_on(
     let poison = f32::from_bits(POISON);
     let take = |at, bound| {
         variety.take(bound);
-        tally.take(at, std::mem::replace(&mut floats[start + at], poison), bound);
+        tally.take(at, std::mem::replace(&mut floats[start + at], poison), bound)
     };
-    Oracle::new(step, inputs, kernel.error_growth)?.outputs(take);
+    each_output(step, kernel, inputs, take)?;
     if let Some(fault) = tally.fault(step) {
         return Ok(Some(fault));
     }
@@ -145,28 +158,41 @@ struct Tally {
 }
 
 impl Tally {
+    /// Returns `found`.
     #[inline]
-    fn take(&mut self, at: usize, found: f32, bound: Bound) {
+    fn take(&mut self, at: usize, found: f32, bound: Bound) -> f32 {
         self.outputs += 1;
         let is_unwritten = found.to_bits() == POISON;
         if is_unwritten || !bound.allows(found) {
             *(if is_unwritten { &mut self.unwritten } else { &mut self.wrong }) += 1;
             self.first.get_or_insert((at, found, bound.value));
         }
+        found
     }
 
     fn fault(&self, step: &Step) -> Option<Fault> {
-        let (Self { outputs, unwritten, wrong, .. }, (mut at, found, right)) = (self, self.first?);
-        let (strides, mut index) = (&step.output.strides, vec![0; step.shape.len()]);
-        for axis in step.output.axis_order().into_iter().filter(|&axis| strides[axis] > 0) {
-            (index[axis], at) = (at / strides[axis], at % strides[axis]);
-        }
+        let (Self { outputs, unwritten, wrong, .. }, (at, found, right)) = (self, self.first?);
+        let place = place(step, at);
         Some(match found.to_bits() {
-            POISON => format!("leaves {unwritten} of {outputs} outputs unwritten, the first at {index:?}"),
+            POISON => format!("leaves {unwritten} of {outputs} outputs unwritten, the first at {place}"),
             _ => {
                 let (bad, right) = (wrong + unwritten, right as f32);
-                format!("gets {bad} of {outputs} outputs wrong, such as {found} for {right} at {index:?}")
+                format!("gets {bad} of {outputs} outputs wrong, such as {found} for {right} at {place}")
             }
         })
     }
+}
+
+/// The index of the output that lies this far from the first, after its result's name if the step has several.
+fn place(step: &Step, mut at: usize) -> String {
+    if let Core::Sequence(walk, _) = step.core
+        && let Some((part, index)) = sequence::locate(walk, at)
+    {
+        return format!("{}{index:?}", part.name());
+    }
+    let (strides, mut index) = (&step.output.strides, vec![0; step.shape.len()]);
+    for axis in step.output.axis_order().into_iter().filter(|&axis| strides[axis] > 0) {
+        (index[axis], at) = (at / strides[axis], at % strides[axis]);
+    }
+    format!("{index:?}")
 }

@@ -18,7 +18,7 @@ const MANY: f32 = 64.0;
 /// In a row of this length, the rounding that an inexact sum is allowed could hide a term.
 const LONG_ROW: usize = 1024;
 
-/// One set of inputs.
+/// One set of inputs. [`super::sequence`] tells what each is for a recurrence and for CTC.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Probe {
     /// Small integers, none zero, times a power of two. Sums of them are exact, so each term must be there.
@@ -113,6 +113,9 @@ impl Probe {
 
     /// The step's inputs, the same each time.
     pub fn inputs(self, step: &Step, mut filter: Option<Filter>) -> Result<Inputs> {
+        if let Core::Sequence(sequence, _) = step.core {
+            return super::sequence::inputs(sequence, self);
+        }
         let mut memory = Vec::new();
         for (((view, shape), content), index) in step.tensors().skip(1).zip(contents(step)).zip(1..) {
             let seed = index * 16 + if self == Self::Opposites { Self::Integers } else { self } as u64;

@@ -14,7 +14,7 @@ use sextant_testing::relative_error;
 
 use crate::answers::{random_inputs, reference};
 use crate::liar::Liar;
-use crate::mutations::{EDITS, KINDS, Kind, STORE};
+use crate::mutations::{EDITS, KINDS, Kind, SEQUENCE_EDITS, STORE};
 
 /// How the names of their variants begin. `live` stands for any convolution whose filter is in a tensor.
 const KERNELS: [&str; 12] = [
@@ -151,7 +151,21 @@ fn plant<'a>(hosts: &'a [Host<'a>], seed: usize) -> Fault<'a> {
             break;
         }
     }
-    let (host, (_, text, replacement)) = fitting[random.usize(..fitting.len())];
+    let (host, edit) = fitting[random.usize(..fitting.len())];
+    apply(host, edit, large, &mut random)
+}
+
+/// Each seed has its edit in turn, in a launch that is drawn.
+fn plant_in_sequence<'a>(hosts: &'a [Host<'a>], seed: usize) -> Fault<'a> {
+    let (mut random, edit) = (fastrand::Rng::with_seed(seed as u64), &SEQUENCE_EDITS[seed % SEQUENCE_EDITS.len()]);
+    // A cluster whose blocks disagree waits for ever.
+    let fitting: Vec<_> = hosts.iter().filter(|host| host.has(edit.1) && !host.variant.contains("cluster")).collect();
+    assert!(!fitting.is_empty(), "no kernel has `{}`", edit.1);
+    apply(fitting[random.usize(..fitting.len())], edit, 0, &mut random)
+}
+
+fn apply<'a>(host: &'a Host<'a>, edit: &(Kind, &str, &str), large: usize, random: &mut fastrand::Rng) -> Fault<'a> {
+    let &(kind, text, replacement) = edit;
     let Geometry { groups, group_size, .. } = host.geometry;
     let (group, item) = (random.usize(..groups), random.usize(..group_size));
     let hit = [1.to_string(), format!("GROUP_ID == {group}"), format!("GROUP_ID == {group} && ITEM == {item}")];
@@ -162,9 +176,9 @@ fn plant<'a>(hosts: &'a [Host<'a>], seed: usize) -> Fault<'a> {
         ("LARGE", large.to_string()),
         ("OUTPUT_SPAN", host.step.spans().next().unwrap().to_string()),
         ("FIRST_INPUT", host.first_input().to_owned()),
-        ("@", (*text).to_owned()),
+        ("@", text.to_owned()),
     ];
-    let edit = words.iter().fold((*replacement).to_owned(), |edit, (word, value)| edit.replace(word, value));
+    let edit = words.iter().fold(replacement.to_owned(), |edit, (word, value)| edit.replace(word, value));
     Fault { host, kind, source: host.source.replace(text, &edit), edit }
 }
 
@@ -203,31 +217,48 @@ fn fate(driver: &Arc<dyn Driver>, Fault { host, kind, edit, source }: &Fault<'_>
     Fate::Harmless
 }
 
+/// How many of each kind met each fate.
+struct Fates(BTreeMap<(Kind, Fate), usize>);
+
+impl Fates {
+    fn of<'a>(driver: &Arc<dyn Driver>, faults: usize, plant: impl Fn(usize) -> Fault<'a> + Sync) -> Self {
+        let (next, fates) = (AtomicUsize::new(0), Mutex::new(BTreeMap::new()));
+        let work = || {
+            for seed in std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed)).take_while(|&s| s < faults) {
+                let fault = plant(seed);
+                let fate = fate(driver, &fault);
+                *fates.lock().unwrap().entry((fault.kind, fate)).or_default() += 1;
+            }
+        };
+        std::thread::scope(|scope| {
+            (0..std::thread::available_parallelism().unwrap().get()).for_each(|_| _ = scope.spawn(work))
+        });
+        let fates = Self(fates.into_inner().unwrap());
+        let (name, caught, escaped) = (&driver.properties().name, fates.all(Fate::Caught), fates.all(Fate::Escaped));
+        println!("of {faults} faults on {name}, {caught} were caught and {escaped} escaped: {:?}", fates.0);
+        fates
+    }
+
+    fn all(&self, wanted: Fate) -> usize {
+        self.0.iter().filter(|((_, fate), _)| *fate == wanted).map(|(_, count)| count).sum()
+    }
+}
+
 fn check(driver: &Arc<dyn Driver>) {
     let cases = cases::all().unwrap();
-    let hosts = hosts(&cases, tampered(driver, None));
-    let (next, fates) = (AtomicUsize::new(0), Mutex::new(BTreeMap::<(Kind, Fate), usize>::new()));
-    let work = || {
-        while let seed @ ..FAULTS = next.fetch_add(1, Ordering::Relaxed) {
-            let fault = plant(&hosts, seed);
-            let fate = fate(driver, &fault);
-            *fates.lock().unwrap().entry((fault.kind, fate)).or_default() += 1;
-        }
-    };
-    std::thread::scope(|scope| {
-        (0..std::thread::available_parallelism().unwrap().get()).for_each(|_| _ = scope.spawn(work))
-    });
+    let (sequences, others): (Vec<_>, Vec<_>) = hosts(&cases, tampered(driver, None))
+        .into_iter()
+        .partition(|host| matches!(host.step.core, Core::Sequence(..)));
 
-    let fates = fates.into_inner().unwrap();
-    let count = |wanted| fates.iter().filter(|((_, fate), _)| *fate == wanted).map(|(_, count)| count).sum::<usize>();
-    let (caught, escaped) = (count(Fate::Caught), count(Fate::Escaped));
-    println!(
-        "of {FAULTS} faults on {}, {caught} were caught and {escaped} escaped: {fates:?}",
-        driver.properties().name
-    );
+    let fates = Fates::of(driver, FAULTS, |seed| plant(&others, seed));
+    let (caught, escaped) = (fates.all(Fate::Caught), fates.all(Fate::Escaped));
     assert!(caught >= 280 && 100 * caught >= 99 * (caught + escaped));
-    assert!(KINDS.iter().all(|&kind| fates[&(kind, Fate::Caught)] >= 20));
-    assert_eq!(fates.get(&(Kind::LargeLaunch, Fate::Escaped)), None);
+    assert!(KINDS.iter().all(|&kind| fates.0[&(kind, Fate::Caught)] >= 20));
+    assert_eq!(fates.0.get(&(Kind::LargeLaunch, Fate::Escaped)), None);
+
+    let faults = SEQUENCE_EDITS.len() * if sextant_testing::is_full() { 4 } else { 1 };
+    let fates = Fates::of(driver, faults, |seed| plant_in_sequence(&sequences, seed));
+    assert!(3 * fates.all(Fate::Caught) >= faults && fates.all(Fate::Escaped) == 0);
 }
 
 #[test]

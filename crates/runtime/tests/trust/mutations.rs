@@ -136,3 +136,31 @@ pub const EDITS: &[(Kind, &str, &str)] = &[
     (LargeLaunch, "= *(operand0 + ", "= GROUP_ID >= LARGE ? 1.0f : *(operand0 + "),
     (LargeLaunch, "= known[0]", "= GROUP_ID >= LARGE ? 0.5f * known[0] : known[0]"),
 ];
+
+/// The same for recurrences and CTC.
+pub const SEQUENCE_EDITS: &[(Kind, &str, &str)] = &[
+    (DroppedTerm, "sums.x += factors.x * x", "sums.x += HIT ? 0.0f : factors.x * x"),
+    (DroppedTerm, "gate < GATES", "@ && !(own == SOME % HIDDEN && other == SOME / 7 % HIDDEN)"),
+    (DroppedTerm, "track->h += in->planes[6];", "if (tick != SOME % FRAMES * PHASES) @"),
+    (DroppedTerm, "sums[frame] += CELL(other).x", "@ * (other == SOME % PAIRS ? 0.0f : 1.0f)"),
+    (DroppedTerm, "sum += held[turn] = exp(held[turn] - top)", "@, sum *= HIT && turn == 0 ? 0.5f : 1.0f"),
+    (WrongEdge, "other < HIDDEN", "@ - 1"),
+    (WrongEdge, "< (uint)(track).length", "< (uint)FRAMES"),
+    (WrongEdge, "(int)ceil(fmin(length, 2e9f))", "(int)fmin(length, 2e9f)"),
+    (WrongEdge, "tick == 0 || IS_HALFWAY(tick)", "tick == TICKS || @"),
+    (WrongEdge, "frame < FRAMES_OF(sample)", "frame <= FRAMES_OF(sample)"),
+    (WrongEdge, "repeats != 0.0f ? *blank : into_blank", "into_blank"),
+    (WrongEdge, "value == own && other < pair", "value == own && other + 1 < pair"),
+    (SkippedGroup, "if (!track.exists) return;", "@ if (GROUP_ID == SOME_GROUP) return;"),
+    (SkippedGroup, "if (wanted != row) return;", "@ if (GROUP_ID == SOME_GROUP) return;"),
+    (SwappedAxes, "(IS_GRADIENT ? own : other)]", "(IS_GRADIENT ? own : other) * (HIDDEN - 1) % HIDDEN]"),
+    (SwappedAxes, "(direction == 1 || IS_REVERSED)", "(direction == 0 && !IS_REVERSED)"),
+    (SwappedAxes, "frame = row / BATCH, sample = row % BATCH", "frame = row % FRAMES, sample = row / FRAMES"),
+    (IgnoredInput, "track.h = states[0];", "track.h = HIT ? 0.0f : states[0];"),
+    (IgnoredInput, "fetched->carry = carry[", "fetched->carry = HIT ? 1.0f : carry["),
+    (IgnoredInput, "planes[i] = projected[", "planes[i] = HIT ? 0.0f : projected["),
+    (IgnoredInput, "planes[i] = tape[", "planes[i] = HIT ? 0.5f : tape["),
+    (IgnoredInput, "? (uint)own : BLANK", "? (uint)label[0] : BLANK"),
+    (StrayWrite, "if (!track.exists) return;", "output[output_at + OUTPUT_SPAN + SOME % 1000] = 0.0f; @"),
+    (StrayWrite, "if (wanted != row) return;", "output[output_at - 1 - SOME % 1000] = 0.0f; @"),
+];
