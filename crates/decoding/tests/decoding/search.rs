@@ -57,7 +57,8 @@ fn search_with_words_and_a_model_equals_enumeration() {
             *texts.entry(alphabet.decode(&labels).unwrap()).or_insert(0.0) += sum;
         }
         for (listed, modelled) in [(false, false), (true, false), (false, true), (true, true)] {
-            let language = Language::new(&alphabet, listed.then_some(&list), modelled.then_some((model.clone(), weights)));
+            let language =
+                Language::new(&alphabet, listed.then_some(&list), modelled.then_some((model.clone(), weights)));
             let found = beam_search(&Logits::new(&values, 4, blank).unwrap(), Some(&language.unwrap()), WIDE).unwrap();
             let allowed = |text: &&String| !listed || text.split_whitespace().all(|w| ["a", "ab", "bb"].contains(&w));
             assert_eq!(found.len(), texts.keys().filter(allowed).count());
@@ -126,7 +127,8 @@ fn a_recording_that_stops_inside_a_word_has_a_result() {
 fn a_model_of_characters_scores_text_without_spaces() {
     let model = read_model("\\data\\\nngram 1=2\n\\1-grams:\n-1 日\n-2 本\n\\end\\").unwrap();
     let (alphabet, values) = (Alphabet::new("日本", 0).unwrap(), peaked(&[1, 2], 3));
-    let language = Language::new(&alphabet, None, Some((model.into(), Weights { model: 1.0, word_bonus: 0.0 }))).unwrap();
+    let language =
+        Language::new(&alphabet, None, Some((model.into(), Weights { model: 1.0, word_bonus: 0.0 }))).unwrap();
     let best = &beam_search(&Logits::new(&values, 3, 0).unwrap(), Some(&language), WIDE).unwrap()[0];
     assert!((best.score - best.acoustic_score - 0.001f64.ln()).abs() < 1e-9);
 }

@@ -17,6 +17,8 @@ mod library;
 mod memory;
 mod networks;
 mod run;
+mod series;
+mod speech;
 mod starts;
 mod training;
 mod tune;

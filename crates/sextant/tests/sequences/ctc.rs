@@ -4,7 +4,9 @@ use sextant::layers::{CtcLoss, Linear};
 use sextant::{Builder, Device, Result, Solver, Tensor, Trainer, ctc};
 use sextant_testing::assert_close;
 
-use crate::fixtures::{assert_refused, filled, infer, inputs, is_abridged, noise, of_layer, on_each_device};
+use crate::fixtures::{
+    assert_refused, filled, infer, inputs, is_abridged, is_left_out, noise, of_layer, on_each_device,
+};
 use crate::pass::{tensor, values};
 
 on_each_device!(
@@ -128,6 +130,9 @@ fn a_bad_sample_is_named_among_very_many_labels() {
 }
 
 fn training_names_a_label_that_does_not_fit(device: &Device) {
+    if is_left_out(device) {
+        return;
+    }
     let step = |layer: CtcLoss| {
         let mut net = Builder::new("short");
         let (x, labels) = (net.input("x", &[2, 4, 5]), net.input("labels", &[4, 2]));
@@ -141,7 +146,5 @@ fn training_names_a_label_that_does_not_fit(device: &Device) {
         run.loss()
     };
     assert_refused(step(CtcLoss::new()), &["layer `ctc`", "sample 2", "needs 3 frames, but it has 2"]);
-    if !is_abridged(device) {
-        assert!(step(CtcLoss::new().zero_infinity()).unwrap().is_some_and(|loss| loss.is_finite() && loss > 0.0));
-    }
+    assert!(step(CtcLoss::new().zero_infinity()).unwrap().is_some_and(|loss| loss.is_finite() && loss > 0.0));
 }

@@ -54,6 +54,11 @@ pub fn is_abridged(device: &Device) -> bool {
     !sextant_testing::is_full() && device.id().starts_with("opencl") && Device::open("auto").unwrap().id() == "cpu"
 }
 
+/// As [`is_abridged`], for a test that is left out whole, and says so.
+pub fn is_left_out(device: &Device) -> bool {
+    is_abridged(device).then(|| sextant_testing::skip_hardware("a GPU, or SEXTANT_TEST_FULL")).is_some()
+}
+
 /// A file beside the tests. The variable lets the binary run in a checkout other than the one that it was built in.
 pub fn fixture(relative: &str) -> PathBuf {
     let root = std::env::var_os("CARGO_MANIFEST_DIR").map_or(env!("CARGO_MANIFEST_DIR").into(), PathBuf::from);

@@ -8,7 +8,7 @@ use sextant::{Builder, Device, Model, Node, internal};
 use sextant_graph::Weight;
 use sextant_testing::relative_error;
 
-use crate::fixtures::{add, fixture, infer, is_abridged, joined, of_layer, on_each_device, under};
+use crate::fixtures::{add, fixture, infer, is_abridged, is_left_out, joined, of_layer, on_each_device, under};
 use crate::pass::{Pass, Tensors, network, values};
 
 on_each_device!(recurrent_layers, ctc_losses, masked_batch_norms, a_long_ctc_of_harsh_logits);
@@ -138,6 +138,9 @@ fn ctc_losses(device: &Device) {
 }
 
 fn masked_batch_norms(device: &Device) {
+    if is_left_out(device) {
+        return;
+    }
     assert_none(Case::all("masked", device, 1).iter().flat_map(|case| {
         let layer = BatchNorm::new().affine(case.option("plain") == 0.0);
         case.faults(&of_layer(&case.folder("given"), layer, 1).unwrap(), device, |_| tolerance(device))

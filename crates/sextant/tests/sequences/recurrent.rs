@@ -4,7 +4,7 @@ use sextant::layers::{Gru, Layer, Linear, Lstm, Rnn, SquaredErrorLoss};
 use sextant::{Builder, Device, Model, Solver, Tensor, Trainer, internal};
 use sextant_testing::{assert_close, relative_error};
 
-use crate::fixtures::{filled, infer, inputs, is_abridged, noise, of_layer, on_each_device, weights_of};
+use crate::fixtures::{filled, infer, inputs, is_abridged, is_left_out, noise, of_layer, on_each_device, weights_of};
 use crate::pass::{Pass, Tensors, tensor, values};
 
 on_each_device!(
@@ -73,7 +73,7 @@ fn a_trained_model_gives_each_sample_the_same_in_any_batch(device: &Device) {
     let (reference, folder) = (Device::open("reference").unwrap(), tempfile::tempdir().unwrap());
     let lengths = tensor(&[40], &(0..40).map(|sample| (1 + sample * 3 % 5) as f32).collect::<Vec<_>>());
     let (x, path) = (noise(&[40, 5, 3], 1), folder.path().join("trained.sextant"));
-    trained_at_batch_23(device, &x, &lengths).save(&path).unwrap();
+    trained_at_batch_23(if is_abridged(device) { &reference } else { device }, &x, &lengths).save(&path).unwrap();
     let run = |model: &Model, device: &Device, start: usize, len: usize| {
         let given = inputs([rows(&x, start, len), rows(&lengths, start, len)]);
         infer(model, device, &given, &["y"]).unwrap().remove("y").unwrap()
@@ -127,9 +127,11 @@ fn a_sample_with_no_frames_keeps_its_state(device: &Device) {
 
 /// Layers that pass their input on show the masks: the output, and the gradient of its sum by an input of ones.
 fn dropout_thins_between_layers_in_training_only(device: &Device) {
+    if is_left_out(device) {
+        return;
+    }
     let identity: Vec<f32> = (0..25).map(|index| f32::from(index % 6 == 0)).collect();
-    let table: [(usize, f32); 3] = [(2, 0.5), (3, 0.25), (1, 1.0)];
-    for &(layers, kept) in &table[..if is_abridged(device) { 1 } else { 3 }] {
+    for (layers, kept) in [(2, 0.5), (3, 0.25), (1, 1f32)] {
         let mut given = inputs([filled(&[31, 27, 5], 1.0)]);
         for depth in 0..layers {
             given.insert(format!("it.weight_ih_l{depth}"), tensor(&[5, 5], &identity));

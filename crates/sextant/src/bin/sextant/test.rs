@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use sextant::Device;
-use sextant::{Evaluation, Evaluator};
-use sextant_graph::Result;
+use sextant::{Dataset, Device, Evaluation, Evaluator, internal};
+use sextant_graph::layers::Op;
+use sextant_graph::{Error, Result};
 
 use crate::options::{Globals, ImageOptions, ModelOptions};
 use crate::progress::{self, Unit};
@@ -35,13 +35,19 @@ pub struct Test {
 impl Test {
     pub fn execute(&self, globals: &Globals) -> Result<()> {
         let mut model = self.model.load(globals)?;
+        if internal::graph(&model).metadata.contains_key("speech") {
+            return Err(Error::invalid("the model is a speech recogniser").with_help("use `sextant speech test`"));
+        }
         self.labels.iter().try_for_each(|labels| model.load_labels(labels))?;
         if self.preprocessing.is_given() {
             self.preprocessing.apply(&mut model)?;
         }
         let mut evaluator = self.batch_size.into_iter().fold(Evaluator::new(&model), Evaluator::batch_size);
         if let Some(path) = &self.data {
-            evaluator = evaluator.data(&self.reading.open(path, true)?);
+            let has_ctc = internal::graph(&model).layers.iter().any(|layer| matches!(layer.op, Op::CtcLoss(_)));
+            let reads_lines = has_ctc && model.alphabet().is_some();
+            let data = if reads_lines { Dataset::open_lines(path)? } else { self.reading.open(path, true)? };
+            evaluator = evaluator.data(&data);
         }
         print(&evaluate(evaluator, &globals.open_device()?)?, globals);
         Ok(())
