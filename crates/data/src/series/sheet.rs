@@ -18,7 +18,7 @@ const RUN: usize = 3;
 
 /// Marks for a gap, beside those that any table may have: statistical offices use dots and colons.
 const GAPS: [&str; 8] = [".", "..", "...", ":", "--", "\u{2013}", "\u{2014}", "<na>"];
-const TOTALS: [&str; 6] = ["total", "totals", "total:", "grand total", "sum", "average"];
+const TOTALS: [&str; 4] = ["total", "totals", "sum", "average"];
 
 pub(super) struct Sheet<'p> {
     path: &'p Path,
@@ -88,11 +88,13 @@ fn is_one_column(rows: &[Row]) -> bool {
     has_name && rows.iter().all(|row| is_note(row) || is_split(row) && !stamp::is_stamp(row.cell(0)))
 }
 
-/// The delimiter and the width of a table whose early rows have a time, and gaps for all their other cells.
+/// The delimiter and the width of a table whose early rows have a time, but no other cell that is plainly a number.
 fn dated_layout(bytes: &Bytes) -> Result<Option<(u8, usize)>> {
     for delimiter in *b"\t;|," {
         let rows = Rows::new(bytes, delimiter)?.take(100).collect::<Result<Vec<_>>>()?;
-        let is_bare = |row: &&Row| row.len() > 1 && is_value(row.cell(0)) && row.cells().skip(1).all(is_gap);
+        let is_bare = |row: &&Row| {
+            row.len() > 1 && (stamp::is_stamp(row.cell(0)) || is_value(row.cell(0)) && row.cells().skip(1).all(is_gap))
+        };
         let width = rows.iter().filter(is_bare).map(Row::len).min();
         let has_header = |width: &usize| rows.iter().any(|row| is_note(row) && row.filled() == *width);
         if let Some(width) = width.filter(has_header) {
@@ -118,7 +120,7 @@ impl<'p> Sheet<'p> {
         let no_numbers =
             || malformed("the file has no rows of numbers").with_help("give a CSV file with a row for each time");
         // A column that is empty, or starts late, leaves the first rows with too few numbers to tell by.
-        if let Some(found) = (width <= 1 || delimiter == b' ').then(|| dated_layout(&bytes)).transpose()?.flatten() {
+        if let Some(found) = (width <= 2 || delimiter == b' ').then(|| dated_layout(&bytes)).transpose()?.flatten() {
             (delimiter, width) = found;
         }
         if width == 0 {
@@ -146,8 +148,11 @@ impl<'p> Sheet<'p> {
         // A row of units may have nothing but dashes.
         let is_dashes = |row: &Row| names.len() > 1 && row.cells().all(|cell| matches!(cell, "" | "-"));
         rows.drain(..rows.iter().take_while(|row| is_aside(row) || is_dashes(row)).count());
-        let is_total =
-            |row: &Row| row.cells().find(|cell| !cell.is_empty()).is_some_and(|cell| is_one_of(cell, &TOTALS));
+        let is_total = |row: &Row| {
+            row.cells()
+                .find(|cell| !cell.is_empty())
+                .is_some_and(|cell| cell.split([' ', ':']).take(2).any(|word| is_one_of(word, &TOTALS)))
+        };
         while let Some(row) = rows.pop_if(|row| !row.is_broken && (is_aside(row) || is_total(row))) {
             tracing::info!("line {} is taken for a note or a total, and left out", row.line);
         }
@@ -233,7 +238,7 @@ impl<'p> Sheet<'p> {
     }
 
     pub(super) fn numbers(&self, column: usize, decimal: Decimal) -> Result<Vec<Option<f64>>> {
-        let name = self.name(column);
+        let (name, is_parted) = (self.name(column), self.delimiter == b';' && self.names.len() > 1);
         if !self.cells(column).any(is_number) {
             return Err(match self.cells(column).enumerate().find(|(_, cell)| !is_gap(cell)) {
                 Some((row, cell)) => {
@@ -246,6 +251,20 @@ impl<'p> Sheet<'p> {
             .number(cell)
             .or_else(|| decimal.value(cell).map(f64::from))
         {
+            // Semicolons suggest a decimal comma, and every number would fit that too.
+            Some(_)
+                if decimal == Decimal::Unknown
+                    && is_parted
+                    && cell.contains('.')
+                    && Decimal::Comma.value(cell).is_some() =>
+            {
+                Err(self
+                    .fault(
+                        row,
+                        format!("column `{name}` holds `{cell:.40}`, whose point may mark thousands or decimals"),
+                    )
+                    .with_help("write the numbers with no mark between thousands, or part the columns with commas"))
+            }
             Some(value) if f64::abs(value) <= f32::MAX.into() => Ok(Some(value)),
             Some(_) => Err(self.fault(row, format!("column `{name}` holds `{cell:.40}`, which is too large"))),
             None if is_gap(cell) => Ok(None),

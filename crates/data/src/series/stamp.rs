@@ -106,7 +106,7 @@ fn date_parts<'t>(tokens: &[&'t str], order: Order, bare_digits: bool) -> Option
         ("nnY" | "nnn", Order::Day) => &[Day, Month, Year],
         ("nnY" | "nnn", Order::Month) => &[Month, Day, Year],
         ("Yn", _) if has("-") || has("/") || has("M") || has("年") => &[Year, Month],
-        ("nY", _) if tokens.len() == 3 && matches!(tokens[1], "-" | "/") => &[Month, Year],
+        ("nY", _) if tokens.len() == 3 && (matches!(tokens[1], "-" | "/") || bare_digits && has(".")) => &[Month, Year],
         ("nmY" | "nmn", _) => &[Day, MonthName, Year],
         ("mnY" | "mnn", _) => &[MonthName, Day, Year],
         ("mY" | "mn", _) => &[MonthName, Year],

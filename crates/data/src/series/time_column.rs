@@ -12,6 +12,9 @@ use crate::sets::table::layout::is_one_of;
 /// Under these names, digits such as `20240131` are a date.
 const DATE_NAMES: [&str; 6] = ["date", "year", "month", "period", "datum", "ds"];
 
+/// The same for a first column whose name contains one of these.
+const DATE_WORDS: [&str; 8] = ["date", "datum", "yyyy", "jahr", "monat", "fecha", "année", "mois"];
+
 /// Under these names, numbers within `SERIAL_DAYS` are dates that lost their format in a spreadsheet.
 const SERIAL_NAMES: [&str; 6] = ["date", "datum", "datetime", "date time", "month", "ds"];
 
@@ -49,7 +52,11 @@ pub(super) fn find(sheet: &Sheet, wanted: &[usize]) -> Result<Option<Times>> {
     let is_named = |column: usize, names: &[&str]| is_one_of(&sheet.names[column], names);
     let named = |name: &str| free.iter().copied().find(|&column| is_named(column, &[name]));
     let is_clock = |cell: &str| cell.find(':').is_some_and(|at| at <= 2) && is_stamp(cell);
-    let is_bare = |cell: &str| cell.starts_with(['1', '2']) && Stamp::parse(cell, Order::Day, true).is_some();
+    let is_bare = |cell: &str| has_year(cell) && Stamp::parse(cell, Order::Day, true).is_some();
+    let is_dated = |column: usize| {
+        let name = sheet.names[column].to_lowercase();
+        is_named(column, &DATE_NAMES) || column == free[0] && DATE_WORDS.iter().any(|word| name.contains(word))
+    };
     let clock = free.iter().copied().find(|&column| mostly(column, &is_clock));
 
     let mut dates: Vec<Vec<usize>> = Vec::new();
@@ -58,12 +65,13 @@ pub(super) fn find(sheet: &Sheet, wanted: &[usize]) -> Result<Option<Times>> {
     if named("year").is_some() && named("month").is_some() {
         dates.push(["year", "month", "day"].into_iter().map_while(named).collect());
     }
-    let bare = free.iter().filter(|&&column| is_named(column, &DATE_NAMES) && mostly(column, &is_bare));
+    dates.extend(named("year").zip(named("quarter")).map(|(year, quarter)| vec![year, quarter]));
+    let bare = free.iter().filter(|&&column| is_dated(column) && mostly(column, &is_bare));
     dates.extend(bare.map(|&column| vec![column]));
     if dates.is_empty() && clock.is_some() {
         dates.push(Vec::new());
     }
-    let mut failure = None;
+    let (clock, mut failure) = (clock.or(named("hour")), None);
     for date in dates {
         // A column of clock times belongs to the dates only if they need it: it may be the time of sunrise.
         for clock in [None].into_iter().chain(clock.map(Some)).filter(|clock| clock.is_some() || !date.is_empty()) {
@@ -81,6 +89,10 @@ pub(super) fn find(sheet: &Sheet, wanted: &[usize]) -> Result<Option<Times>> {
     if let Some(cells) = serials.find_map(|&column| Cells::of_serials(sheet, column)) {
         tracing::info!("column `{}` is read as a spreadsheet's day numbers", sheet.name(cells.columns[0]));
         return cells.dates().map(Some);
+    }
+
+    if let Some(&column) = free.iter().find(|&&column| mostly(column, &|cell| has_year(cell) && !is_number(cell))) {
+        pass_over(sheet, column)?;
     }
 
     let numeric = || free.iter().copied().filter(|&column| mostly(column, &is_number));
@@ -101,23 +113,56 @@ pub(super) fn find(sheet: &Sheet, wanted: &[usize]) -> Result<Option<Times>> {
     }
     // Any other first column must be a regular count, or it is just a quantity that grows.
     let first = numeric().next().filter(|&column| wanted.iter().all(|&other| column < other));
-    Ok(first.and_then(|column| Cells::join(sheet, &[column], None).numbers().ok()).filter(|Times { columns, grid }| {
-        let is_regular = grid.timeline.steps() * 4 <= sheet.rows.len() * 5 && grid.places[0] == 0;
-        grid.timeline.is_even() && (is_regular || is_named(columns[0], &INDEX_NAMES))
-    }))
-    .inspect(|times: &Option<Times>| {
-        if let Some(name) = named("date").filter(|_| times.is_none()).map(|column| sheet.name(column)) {
-            tracing::warn!("column `{name}` has no dates in a known form; the rows are taken as oldest first");
+    let times = first.and_then(|column| Cells::join(sheet, &[column], None).numbers().ok()).filter(|times| {
+        let is_regular = times.grid.timeline.steps() * 4 <= sheet.rows.len() * 5;
+        times.grid.timeline.is_even() && (is_regular || is_named(times.columns[0], &INDEX_NAMES))
+    });
+    match &times {
+        Some(Times { columns, grid }) if grid.places[0] > 0 && !is_named(columns[0], &INDEX_NAMES) => {
+            tracing::warn!("column `{}` counts down, so the first row is taken as the newest", sheet.name(columns[0]));
         }
-    })
+        _ => {}
+    }
+    Ok(times)
+}
+
+/// The first run of digits that starts with a year, and may go on with a month and a day.
+fn year(cell: &str) -> Option<u16> {
+    let runs = cell.split(|c: char| !c.is_ascii_digit()).filter(|run| matches!(run.len(), 4 | 6 | 8));
+    runs.filter_map(|run| run[..4].parse().ok()).find(|year| (1000..2200).contains(year))
+}
+
+fn has_year(cell: &str) -> bool {
+    year(cell).is_some()
+}
+
+/// For a column that seems to hold dates, in a form that is not known. Its years may still show that the order is wrong.
+fn pass_over(sheet: &Sheet, column: usize) -> Result<()> {
+    let years: Vec<u16> = sheet.cells(column).filter_map(year).collect();
+    let (name, cell) = (sheet.name(column), sheet.rows[0].cell(column));
+    let unknown = format!("column `{name}` holds `{cell:.40}`, which is no date in a known form");
+    if years.is_sorted() {
+        tracing::warn!("{unknown}; line {} is taken as the oldest row", sheet.rows[0].line);
+    } else if years.is_sorted_by(|earlier, later| earlier >= later) {
+        let error = sheet.fault(0, unknown + ", and its years fall");
+        return Err(error.with_help("write the dates as 2024-01-31, or put the oldest row first"));
+    }
+    Ok(())
 }
 
 impl<'s> Cells<'s> {
     fn join(sheet: &'s Sheet<'s>, date: &[usize], clock: Option<usize>) -> Self {
         let texts = sheet.rows.iter().map(|row| {
-            let width = if date.len() > 1 { 2 } else { 0 };
-            let parts: Vec<String> = date.iter().map(|&column| format!("{:0>width$}", row.cell(column))).collect();
-            format!("{} {}", parts.join("-"), clock.map_or("", |column| row.cell(column))).trim().to_owned()
+            let part = |&column: &usize| match row.cell(column) {
+                cell if date.len() == 1 || cell.len() != 1 => cell.to_owned(),
+                digit if is_one_of(&sheet.names[column], &["quarter"]) => format!("Q{digit}"),
+                digit => format!("0{digit}"),
+            };
+            let time = match clock.map_or("", |column| row.cell(column)) {
+                hour if hour.parse::<u8>().is_ok() => format!("{hour:0>2}:00"),
+                time => time.to_owned(),
+            };
+            format!("{} {time}", date.iter().map(part).collect::<Vec<_>>().join("-")).trim().to_owned()
         });
         Self { sheet, columns: date.iter().copied().chain(clock).collect(), texts: texts.collect() }
     }
@@ -148,7 +193,10 @@ impl<'s> Cells<'s> {
         let (Fault::Repeated(row) | Fault::Unordered(row) | Fault::Jump(row)) = fault;
         let (text, before, line) = (&self.texts[row], &self.texts[row - 1], self.sheet.rows[row - 1].line);
         let (message, help) = match fault {
-            Fault::Repeated(_) => (format!("repeats the time of line {line}"), "keep one row for each time"),
+            Fault::Repeated(_) => (
+                format!("repeats the time of line {line}"),
+                "keep one row for each time, or write the times in full, as 2024-10-27 02:00+01:00",
+            ),
             Fault::Unordered(_) => (
                 format!("is out of order after `{before}` on line {line}"),
                 "sort the rows by time, and keep one series in a file",

@@ -111,7 +111,10 @@ impl Grid {
         let distances = distances(ticks);
         let unit = usual(&distances);
         let is_near = |steps: f64| steps > 0.5 && ((steps - steps.round()).abs() <= JITTER || steps > 4.0);
-        let is_even = distances.iter().all(|distance| is_near(distance / unit));
+        // A logger's times may jitter, but not dates that are weeks apart, such as the 1st and the 15th.
+        let is_strict = matches!(step(unit, unit), Step::Seconds(seconds) if seconds >= 14.0 * 86_400.0);
+        let strays = distances.iter().filter(|&&distance| is_strict && distance % unit != 0.0).count();
+        let is_even = distances.iter().all(|distance| is_near(distance / unit)) && strays * 4 <= distances.len();
         let (mut places, mut end) = (vec![0], 0.0);
         for distance in &distances {
             end += if is_even { (distance / unit).round() } else { 1.0 };

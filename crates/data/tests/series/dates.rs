@@ -51,6 +51,8 @@ fn a_time_may_take_several_columns() {
     let cases = [
         ("year,month,x\n2023,11,5\n2023,12,3\n2024,1,4\n", "2024-02"),
         ("Date,Time,x\n2024-01-01,22:00,5\n2024-01-01,23:00,3\n2024-01-02,00:00,4\n", "2024-01-02 01:00"),
+        ("date,hour,x\n2024-01-01,22,5\n2024-01-01,23,3\n2024-01-02,0,4\n", "2024-01-02 01:00"),
+        ("year,quarter,x\n2024,1,5\n2023,4,3\n2023,3,4\n", "2024-Q2"),
     ];
     for (text, next) in cases {
         assert_eq!(read(text, &["x"]).unwrap().timeline.unwrap().label(1).unwrap(), next);
@@ -77,5 +79,37 @@ fn bad_times_name_their_line() {
     ];
     for (times, cause, line) in cases {
         assert_refused(&table(times.split('|')), "x", cause, Some(line));
+    }
+}
+
+#[test]
+fn the_newest_row_is_never_taken_for_the_oldest() {
+    let table = |name: &str, [a, b, c]: [&str; 3]| format!("{name},x\n{a},3\n{b},2\n{c},1\n");
+    for (name, times) in [
+        ("order_date", ["20200201", "20200131", "20200130"]),
+        ("yyyymm", ["202401", "202312", "202311"]),
+        ("Monat", ["01.2024", "12.2023", "11.2023"]),
+        ("unix", ["1700007200", "1700003600", "1700000000"]),
+    ] {
+        assert_eq!(read(table(name, times), &["x"]).unwrap().columns[0].values, [1.0, 2.0, 3.0].map(Some), "{name}");
+    }
+    assert_refused(&table("week", ["2022-W01", "2021-W52", "2021-W51"]), "x", "its years fall", Some(2));
+}
+
+#[test]
+fn twice_a_month_is_uneven() {
+    let text = table("2024-01-01|2024-01-15|2024-02-01|2024-02-15|2024-03-01".split('|'));
+    assert!(!read(text, &["x"]).unwrap().timeline.unwrap().is_even());
+}
+
+#[test]
+fn unclear_numbers_beside_dates_name_their_line() {
+    for (text, cause) in [
+        ("Datum;x\n01.01.2020;1.003\n02.01.2020;987\n03.01.2020;1.056\n", "thousands or decimals"),
+        ("date,x\n2020-01-01,\"2,003\"\n2020-01-02,\"2,056\"\n2020-01-03,\"2,001\"\n", "decimal mark is unclear"),
+        ("date\tx\n2020-01-01\t2,003\n2020-01-02\t2,056\n2020-01-03\t2,001\n", "decimal mark is unclear"),
+        ("date,x\n2020-01-01,$5\n2020-01-02,$6\n2020-01-03,$7\n", "it starts with `$5`"),
+    ] {
+        assert_refused(text, "x", cause, Some(2));
     }
 }

@@ -60,6 +60,12 @@ impl Scaling {
         self.knee.map_or(value, |knee| if value > knee { (value / knee).ln() } else { value / knee - 1.0 })
     }
 
+    /// Whether the last of these values of the first column came by a jump.
+    pub fn ends_in_jump(&self, values: &[f64]) -> bool {
+        let ([.., before, last], Some(Some(jump))) = (values, self.jumps.first()) else { return false };
+        (self.warp(*last) - self.warp(*before)).abs() > *jump
+    }
+
     /// The first column's value after a change of so many units.
     pub fn moved(&self, value: f64, change: f64) -> f64 {
         let warped = self.warp(value) + change * self.units[0];

@@ -1,5 +1,6 @@
 //! The course of training: learn from the earlier rows, score the result on the rest, and then learn from those too.
 
+use std::num::NonZeroUsize;
 use std::ops::ControlFlow;
 
 use sextant_data::series::{Series, Step};
@@ -25,6 +26,8 @@ const MAX_WEIGHTS: usize = 1 << 24;
 /// The steps that one run gives, unless the horizon is further or the series is short. Feeding back single steps would
 /// compound their errors.
 const REACH: usize = 32;
+/// Those that are fed back where the LSTM alone counts. Its far steps err apart, and it would read that as changes.
+const FEEDBACK: usize = 2;
 const FRAMES: usize = 32;
 
 /// The updates of the first lesson are as many as its rows, within these. The second has a quarter as many.
@@ -220,7 +223,8 @@ pub fn fit(
     };
     let product = |memory: &Memory, view: &View| {
         let model = memory.product(&view.scaling, &view.lines)?;
-        Forecaster::new(model, series, request.horizon, view.scaling.clone())
+        let feedback = NonZeroUsize::new(FEEDBACK).filter(|_| memory.share == 1.0);
+        Forecaster::new(model, series, request.horizon, view.scaling.clone(), feedback)
     };
 
     let early = View::best(&table.first(rows), sight, step);

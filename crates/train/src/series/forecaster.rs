@@ -1,5 +1,6 @@
 //! A trained forecaster, and its forecasts.
 
+use std::num::NonZeroUsize;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -27,6 +28,8 @@ struct Settings {
     horizon: usize,
     window: usize,
     scaling: Scaling,
+    /// How many steps of each run are fed back, unless all are.
+    feedback: Option<NonZeroUsize>,
 }
 
 /// A model that gives the next values of a column from the latest rows.
@@ -41,9 +44,16 @@ fn damaged(cause: impl std::fmt::Display) -> Error {
 }
 
 impl Forecaster {
-    pub(super) fn new(mut model: Model, series: &Series, horizon: usize, scaling: Scaling) -> Result<Self> {
+    pub(super) fn new(
+        mut model: Model,
+        series: &Series,
+        horizon: usize,
+        scaling: Scaling,
+        feedback: Option<NonZeroUsize>,
+    ) -> Result<Self> {
         let columns = series.columns.iter().map(|column| column.name.clone()).collect();
-        let settings = Settings { version: VERSION, columns, horizon, window: model.default_shapes()?[0][1], scaling };
+        let settings =
+            Settings { version: VERSION, columns, horizon, window: model.default_shapes()?[0][1], scaling, feedback };
         model.metadata.insert(TASK.to_owned(), serde_json::to_string(&settings).map_err(damaged)?);
         Ok(Self { model: Arc::new(model), settings })
     }
@@ -149,14 +159,24 @@ impl Forecaster {
         if empty > 0 {
             tracing::warn!("the last {empty} rows have no `{name}`, so the forecast starts before them and runs past");
         }
+        if self.settings.scaling.ends_in_jump(&columns[0]) {
+            tracing::warn!(
+                "the last `{name}` is far from the one before, and the forecast goes on from it; if it is a stray or \
+                 unfinished value, leave its cell empty"
+            );
+        }
         let (instance, first) = (Instance::new(self.model.clone(), target), known.len() + empty);
-        while columns[0].len() < first + steps {
-            let next = self.run(&instance, &columns, &[columns[0].len() - 1])?.remove(0);
+        let direct = self.run(&instance, &columns, &[known.len() - 1])?.remove(0);
+        while columns[0].len() < first + steps && direct.len() < empty + steps {
+            let mut next = self.run(&instance, &columns, &[columns[0].len() - 1])?.remove(0);
+            next.truncate(self.settings.feedback.map_or(usize::MAX, NonZeroUsize::get));
             for column in &mut columns[1..] {
                 column.resize(column.len() + next.len(), column[column.len() - 1]);
             }
             columns[0].extend(next);
         }
+        let end = columns[0].len().min(known.len() + direct.len());
+        columns[0].splice(known.len()..end, direct);
         let values = &columns[0][first..first + steps];
         match values.iter().position(|value| !value.is_finite()) {
             Some(at) => Err(Error::invalid(format!("the forecast outgrows what a number can hold at step {}", at + 1))

@@ -32,16 +32,17 @@ fn share_of_naive(outcome: &Outcome, values: &[f64], steps: usize) -> f64 {
 
 #[test]
 fn mackey_glass_is_learned_by_the_lstm() {
-    let values: Vec<f64> = Series::mackey_glass(5100).unwrap().values().collect();
+    let values: Vec<f64> = Series::mackey_glass(5800).unwrap().values().collect();
     let series = Series::new("x", &values[..5000]).unwrap();
     for seed in 0..if is_full() { 3 } else { 1 } {
         let outcome = Trainer::new(&series).horizon(6).seed(seed).fit(&cpu()).unwrap();
         // The best linear forecast has 0.025.
         assert!(outcome.rmse < 0.005 && (outcome.naive_rmse - 0.185).abs() < 0.005, "{}", outcome.rmse);
-        for steps in [30, 100] {
-            let share = share_of_naive(&outcome, &values[..5000 + steps], steps);
-            assert!(share < 0.5, "{share} over {steps} steps");
-        }
+        let share = share_of_naive(&outcome, &values[..5030], 30);
+        assert!(share < 0.5, "{share}");
+        // So far into a chaotic series, one forecast says little.
+        let shares: Vec<f64> = (51..=58).map(|end| share_of_naive(&outcome, &values[..100 * end], 100)).collect();
+        assert!(shares.iter().sum::<f64>() / 8.0 < 0.5, "{shares:?}");
     }
 }
 

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use clap::Args;
 use serde_json::json;
 use sextant::series::Forecaster;
-use sextant_graph::Result;
+use sextant_graph::{Error, Result};
 
 use super::picture::Picture;
 use super::{open, sketch, spare, svg};
@@ -40,6 +40,12 @@ impl Predict {
         let mut columns = forecaster.columns();
         columns[0] = self.column.as_deref().unwrap_or(columns[0]);
         let series = open(&self.data, &columns)?;
+        if self.column.is_none() && columns[0].parse::<usize>().is_ok() && series.name() != columns[0] {
+            let (number, name) = (columns[0], series.name());
+            let message =
+                format!("the model learned column {number} of a file with no header, and here that is `{name}`");
+            return Err(Error::invalid(message).in_file(&self.data).with_help("name the column with --column"));
+        }
         let values =
             forecaster.predict(&series, self.steps.unwrap_or(forecaster.horizon()), &globals.open_device()?)?;
 
