@@ -1,10 +1,15 @@
 //! The characters that a model's classes stand for.
 
 use std::collections::{BTreeSet, HashMap};
+use std::ops::RangeInclusive;
 
 use serde::{Deserialize, Serialize};
 use sextant_graph::{Error, Result};
 use unicode_normalization::UnicodeNormalization;
+
+/// The scripts that put no space between words: Thai, Lao and Tibetan; Burmese; Khmer; kana and Han.
+const UNSPACED: [RangeInclusive<char>; 4] =
+    ['\u{e00}'..='\u{fff}', '\u{1000}'..='\u{109f}', '\u{1780}'..='\u{17ff}', '\u{3040}'..='\u{9fff}'];
 
 /// Text as it is learnt and compared: in NFC, without byte-order marks, with each run of Unicode white space (tabs,
 /// line ends, no-break and ideographic spaces) as one U+0020, and none at either end. Case and punctuation stay.
@@ -97,6 +102,12 @@ impl Alphabet {
     /// The label that parts words, if there is one.
     pub fn space(&self) -> Option<usize> {
         self.label(' ')
+    }
+
+    /// Whether most of its letters are of scripts that put no space between words.
+    pub fn is_unspaced(&self) -> bool {
+        let letters = || self.characters.iter().flatten().filter(|character| character.is_alphabetic());
+        2 * letters().filter(|letter| UNSPACED.iter().any(|script| script.contains(letter))).count() > letters().count()
     }
 
     pub(crate) fn label(&self, character: char) -> Option<usize> {

@@ -41,8 +41,8 @@ impl Default for Weights {
 /// - A word that the alphabet cannot spell is tried in lower case, then in upper case, and else left out.
 /// - With no list, a word that the model lacks costs `<unk>` and `ln(classes)` for each character. Otherwise a whole
 ///   sentence with no spaces would be one cheap word. A listed word costs `<unk>` alone.
-/// - If the alphabet has no space, a text is one word. But with no list and a model of single characters, as for
-///   Chinese, each character is a word.
+/// - If the alphabet has no space, a text is one word. But with no list and a model of single characters, each character
+///   is a word; and in a script that has no spaces, a word ends where no known word goes on.
 #[derive(Debug)]
 pub struct Language {
     pub(crate) alphabet: Alphabet,
@@ -52,6 +52,7 @@ pub struct Language {
     trie: Trie,
     listed: bool,
     by_character: bool,
+    is_unspaced: bool,
     character_cost: f64,
     unspellable: Vec<String>,
 }
@@ -103,6 +104,7 @@ impl Language {
         let listed = words.is_some();
         let by_character =
             !listed && model.is_some() && alphabet.space().is_none() && known.keys().all(|labels| labels.len() == 1);
+        let is_unspaced = alphabet.is_unspaced() && (listed || model.is_some());
         let trie = Trie::new(&Vec::from_iter(known));
         let character_cost = (alphabet.classes() as f64).ln();
         Ok(Self {
@@ -112,6 +114,7 @@ impl Language {
             trie,
             listed,
             by_character,
+            is_unspaced,
             character_cost,
             unspellable,
         })
@@ -129,12 +132,18 @@ impl Language {
 
     /// With a word list, the only characters that can continue the word.
     pub(crate) fn allowed(&self, context: &Context) -> Option<&[Node]> {
-        context.node.filter(|_| self.listed).map(|node| self.trie.children(node))
+        context
+            .node
+            .filter(|node| self.listed && !(self.is_unspaced && node.word.is_some()))
+            .map(|node| self.trie.children(node))
     }
 
     /// After a label that is not the space, if that is allowed.
     pub(crate) fn after_character<'s>(&'s self, context: &Context<'s>, label: usize) -> Option<Context<'s>> {
         let node = context.node.and_then(|node| self.trie.child(node, label));
+        if self.is_unspaced && node.is_none() && context.length > 0 {
+            return self.after_character(&self.after_word(context)?, label);
+        }
         if self.listed && node.is_none() {
             return None;
         }

@@ -80,7 +80,7 @@ impl Alignment {
         self.spans.iter().map(|span| span.label).collect()
     }
 
-    /// The runs of labels between spaces.
+    /// The runs of labels between spaces; or each label, in a script that has none.
     pub fn words(&self, alphabet: &Alphabet) -> Result<Vec<WordSpan>> {
         let space = alphabet.space();
         let word = |spans: &[LabelSpan]| {
@@ -92,7 +92,8 @@ impl Alignment {
                 score: spans.iter().map(|span| span.score * span.frames.len() as f64).sum::<f64>() / frames as f64,
             })
         };
-        self.spans.split(|span| Some(span.label) == space).filter(|spans| !spans.is_empty()).map(word).collect()
+        let longest = if alphabet.is_unspaced() { 1 } else { usize::MAX };
+        self.spans.split(|span| Some(span.label) == space).flat_map(|spans| spans.chunks(longest)).map(word).collect()
     }
 }
 

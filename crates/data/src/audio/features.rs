@@ -2,7 +2,7 @@
 
 use std::f64::consts::TAU;
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, Once};
 
 use realfft::{RealFftPlanner, RealToComplex};
 use sextant_graph::{Error, Result, limits};
@@ -70,6 +70,7 @@ pub struct Extractor {
     window: Vec<f32>,
     filters: Vec<Filter>,
     transform: Arc<dyn RealToComplex<f32>>,
+    low_rate_warning: Once,
 }
 
 impl Extractor {
@@ -78,7 +79,13 @@ impl Extractor {
         let filters = settings.filters()?;
         let hann = |index: usize| (0.5 - 0.5 * (TAU * index as f64 / settings.window as f64).cos()) as f32;
         let transform = RealFftPlanner::new().plan_fft_forward(settings.fft);
-        Ok(Self { settings: settings.clone(), window: (0..settings.window).map(hann).collect(), filters, transform })
+        Ok(Self {
+            settings: settings.clone(),
+            window: (0..settings.window).map(hann).collect(),
+            filters,
+            transform,
+            low_rate_warning: Once::new(),
+        })
     }
 
     /// Values in a frame.
@@ -100,6 +107,14 @@ impl Extractor {
         let (least, most) = audio.samples.iter().fold((f32::MAX, f32::MIN), widen);
         if most - least < SILENT_SPAN {
             return Err(Error::invalid("the recording is silent").with_help("check that the microphone was not muted"));
+        }
+        if audio.rate < rate / 4 * 3 {
+            let given = audio.rate;
+            self.low_rate_warning.call_once(|| {
+                tracing::warn!(
+                    "a recording has {given} Hz, but the features are of {rate} Hz, so expect more mistakes"
+                );
+            });
         }
         let resampled = (audio.rate != rate).then(|| audio.resampled(rate)).transpose()?;
         let values = self.spectra(resampled.as_ref().unwrap_or(audio).samples(), (most - least).recip())?;

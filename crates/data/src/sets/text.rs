@@ -38,9 +38,14 @@ pub(crate) fn trim(text: &str) -> &str {
 
 /// The lines that are neither blank nor comments, trimmed, each with its number.
 pub(crate) fn lines(bytes: &Bytes) -> Result<impl Iterator<Item = Result<(usize, String)>>> {
+    Ok(lines_with_comments(bytes)?.filter(|line| !line.as_ref().is_ok_and(|(_, text)| text.starts_with('#'))))
+}
+
+/// As [`lines`], with those that start with `#`.
+pub(crate) fn lines_with_comments(bytes: &Bytes) -> Result<impl Iterator<Item = Result<(usize, String)>>> {
     let numbered = stream(bytes)?.split(b'\n').zip(1..);
     let lines = numbered.map(|(line, number)| Ok((number, trim(&decode(&line.map_err(unreadable)?)).to_owned())));
-    Ok(lines.filter(|line| !line.as_ref().is_ok_and(|(_, text)| text.is_empty() || text.starts_with('#'))))
+    Ok(lines.filter(|line| !line.as_ref().is_ok_and(|(_, text)| text.is_empty())))
 }
 
 pub(crate) fn unreadable(cause: impl std::fmt::Display) -> Error {

@@ -8,6 +8,7 @@ use unicode_normalization::UnicodeNormalization;
 
 use crate::sets::bytes::Bytes;
 use crate::sets::list::{unquoted, within};
+use crate::sets::table::layout::is_one_of;
 use crate::sets::table::rows::Rows;
 use crate::sets::table::unclosed_quote;
 use crate::sets::{malformed, text};
@@ -71,9 +72,9 @@ pub struct Utterance {
 pub fn read_transcripts(list: &Path, media: Media) -> Result<Vec<Utterance>> {
     let read = || {
         let bytes = Bytes::open(list)?;
-        let lines = text::lines(&bytes)?.collect::<Result<_>>()?;
+        let lines = text::lines_with_comments(&bytes)?.collect::<Result<_>>()?;
         let reader = Reader { list, media, folder: list.parent().unwrap_or(Path::new("")), lines };
-        let is_json = reader.lines.first().is_some_and(|(_, text)| text.starts_with('{'));
+        let is_json = reader.uncommented().next().is_some_and(|(_, text)| text.starts_with('{'));
         let utterances = if is_json { reader.json()? } else { reader.table(&bytes)? };
         if utterances.is_empty() {
             return Err(malformed(format!("the list names no {}", media.noun()))
@@ -95,6 +96,8 @@ struct Columns {
     delimiter: char,
     path: usize,
     transcript: usize,
+    /// Of where in its file an utterance starts.
+    offset: Option<usize>,
     count: usize,
     has_header: bool,
 }
@@ -102,6 +105,28 @@ struct Columns {
 impl Reader<'_> {
     fn fault(&self, line: usize, message: impl Into<String>) -> Error {
         malformed(message).at(Location { file: self.list.to_owned(), line: Some(line) })
+    }
+
+    fn uncommented(&self) -> impl Iterator<Item = &(usize, String)> {
+        self.lines.iter().filter(|(_, text)| !text.starts_with('#'))
+    }
+
+    fn names_sample(&self, text: &str) -> bool {
+        self.media.extensions().iter().any(|extension| text.to_ascii_lowercase().contains(extension))
+    }
+
+    fn unparted(&self, line: usize) -> Error {
+        self.fault(line, "the line is not a path, a delimiter and a transcript").with_help(
+            "part them with a tab; if the path is not first, name the columns `path` and `transcript` in a header; \
+             JSON needs an object on each line",
+        )
+    }
+
+    fn check_offset(&self, line: usize, offset: Option<f64>) -> Result<()> {
+        match offset.filter(|&offset| offset != 0.0) {
+            Some(_) => Err(self.fault(line, "`offset` is not supported").with_help("give each utterance its own file")),
+            None => Ok(()),
+        }
     }
 
     fn utterance(&self, line: usize, path: &str, transcript: &str) -> Result<Utterance> {
@@ -117,11 +142,7 @@ impl Reader<'_> {
             let object: serde_json::Map<_, _> = serde_json::from_str(text).map_err(|cause| {
                 self.fault(*line, format!("the line is not a JSON object (column {})", cause.column()))
             })?;
-            if object.get("offset").and_then(|offset| offset.as_f64()).is_some_and(|offset| offset != 0.0) {
-                return Err(self
-                    .fault(*line, "`offset` is not supported")
-                    .with_help("give each utterance its own file"));
-            }
+            self.check_offset(*line, object.get("offset").and_then(|offset| offset.as_f64()))?;
             let field = |names: &[&str]| {
                 let named = |name: &&str| object.iter().find(|(key, _)| key.eq_ignore_ascii_case(name))?.1.as_str();
                 let missing = || self.fault(*line, format!("no string is named one of {}", names.join(", ")));
@@ -129,7 +150,7 @@ impl Reader<'_> {
             };
             self.utterance(*line, field(self.media.path_names())?, field(&TEXT_NAMES)?)
         };
-        self.lines.iter().map(read).collect()
+        self.uncommented().map(read).collect()
     }
 
     /// If the line is a header, or starts with a sample's path. What comes before such a line is a title.
@@ -139,28 +160,35 @@ impl Reader<'_> {
                 || self.folder.join(path).is_file()
         };
         let plain = text.match_indices(DELIMITERS).find(|(at, _)| is_sample(unquoted(&text[..*at])));
-        if let Some(delimiter) = plain.and_then(|(_, delimiter)| delimiter.chars().next()) {
-            return Some(Columns { delimiter, path: 0, transcript: 1, count: 2, has_header: false });
+        // The line has lost the tab before an empty transcript.
+        let is_alone = !text.contains(DELIMITERS) && is_sample(text);
+        let delimiter = plain.and_then(|(_, delimiter)| delimiter.chars().next()).or(is_alone.then_some('\t'));
+        if let Some(delimiter) = delimiter.filter(|_| !text.starts_with('#')) {
+            return Some(Columns { delimiter, path: 0, transcript: 1, offset: None, count: 2, has_header: false });
         }
         DELIMITERS.into_iter().find_map(|delimiter| {
             let named = |name: &&str| text.split(delimiter).position(|cell| unquoted(cell).eq_ignore_ascii_case(name));
             let (path, transcript) =
                 (self.media.path_names().iter().find_map(named)?, TEXT_NAMES.iter().find_map(named)?);
-            Some(Columns { delimiter, path, transcript, count: text.split(delimiter).count(), has_header: true })
+            let (offset, count) = (named(&"offset"), text.split(delimiter).count());
+            // `#` alone names a column of numbers.
+            let is_comment = text.starts_with('#') && text.split(delimiter).next() != Some("#");
+            (!is_comment).then_some(Columns { delimiter, path, transcript, offset, count, has_header: true })
         })
     }
 
     fn table(&self, bytes: &Bytes) -> Result<Vec<Utterance>> {
         let found = self.lines.iter().find_map(|(line, text)| Some((*line, self.columns(text)?)));
-        let Some((first, Columns { delimiter, path, transcript, count, has_header })) = found else {
-            return Ok(Vec::new());
+        let Some((first, Columns { delimiter, path, transcript, offset, count, has_header })) = found else {
+            let named = self.uncommented().find(|(_, text)| self.names_sample(text));
+            return named.map_or(Ok(Vec::new()), |(line, _)| Err(self.unparted(*line)));
+        };
+        let is_kept = |(_, cells): &(usize, Vec<String>)| {
+            !cells[0].starts_with('#') || path > 0 && cells.get(path).is_some_and(|cell| self.names_sample(cell))
         };
         let (title, mut rows): (Vec<_>, Vec<_>) =
-            self.rows(bytes, delimiter)?.into_iter().partition(|row| row.0 < first);
-        let is_sample = |cell: &String| self.media.extensions().iter().any(|it| cell.to_ascii_lowercase().contains(it));
-        if let Some((line, _)) = title.iter().find(|(_, cells)| !has_header && cells.iter().any(is_sample)) {
-            return Err(self.fault(*line, "the line is not a path, a delimiter and a transcript"));
-        }
+            self.rows(bytes, delimiter)?.into_iter().filter(is_kept).partition(|row| row.0 < first);
+        title.iter().filter(|_| !has_header).try_for_each(|(line, cells)| self.check_title(*line, cells))?;
         rows.retain(|row| !has_header || row.0 > first);
         // People leave commas in a last column unquoted, but as many in every row are further columns.
         let is_even = rows.len() > 1 && rows.iter().all(|row| row.1.len() == rows[0].1.len());
@@ -177,15 +205,35 @@ impl Reader<'_> {
                 false => cells.get(transcript).map(String::as_str),
             };
             let (Some(path), Some(words)) = (cells.get(path), words) else {
-                let help = "name the columns `path` and `transcript` in a header, and quote what holds a delimiter";
+                let help = match has_header {
+                    true => "give each row a cell for each column, and quote what holds a delimiter",
+                    false => "name the columns `path` and `transcript` in a header, and quote what holds a delimiter",
+                };
                 return Err(self.fault(*line, format!("expected {count} cells, but found {filled}")).with_help(help));
             };
+            self.check_offset(*line, offset.and_then(|at| cells.get(at)?.replace(',', ".").parse().ok()))?;
             self.utterance(*line, path, words)
         };
         rows.iter().map(read).collect()
     }
 
-    /// The line and the cells of each row that is neither blank nor a comment.
+    /// A row above the first sample of a list that has no header must be no more than a title.
+    fn check_title(&self, line: usize, cells: &[String]) -> Result<()> {
+        if cells.iter().any(|cell| self.names_sample(cell)) {
+            return Err(self.unparted(line));
+        }
+        if cells.iter().filter(|cell| !cell.is_empty()).count() < 2 {
+            return Ok(());
+        }
+        if cells.iter().any(|cell| is_one_of(cell, self.media.path_names())) {
+            return Err(self.fault(line, format!("no column is named one of {}", TEXT_NAMES.join(", "))));
+        }
+        let (list, noun) = (self.list.display(), self.media.noun());
+        tracing::warn!("{list}:{line}: `{:.60}` is neither a {noun} nor a known header, and is passed over", cells[0]);
+        Ok(())
+    }
+
+    /// The line and the cells of each row that is not blank.
     fn rows(&self, bytes: &Bytes, delimiter: char) -> Result<Vec<(usize, Vec<String>)>> {
         let mut rows: Vec<(usize, Vec<String>)> = Vec::new();
         if is_csv(delimiter) {
@@ -201,7 +249,7 @@ impl Reader<'_> {
                 rows.push((line, text::decode(&raw.map_err(text::unreadable)?).split(delimiter).map(cell).collect()));
             }
         }
-        rows.retain(|(_, cells)| cells.iter().any(|cell| !cell.is_empty()) && !cells[0].starts_with('#'));
+        rows.retain(|(_, cells)| cells.iter().any(|cell| !cell.is_empty()));
         Ok(rows)
     }
 }

@@ -147,3 +147,14 @@ fn bad_input_is_an_error() {
         assert!(beam_search(&logits, None, BeamOptions { width, ..WIDE }).is_err());
     }
 }
+
+#[test]
+fn words_follow_one_another_in_a_script_without_spaces() {
+    let (alphabet, values) = (Alphabet::new("一二三", 0).unwrap(), peaked(&[1, 2, 0, 3, 1, 2], 4));
+    let language = Language::new(&alphabet, Some(&["一二".into(), "三".into()]), None).unwrap();
+    let logits = Logits::new(&values, 4, 0).unwrap();
+    let found = beam_search(&logits, Some(&language), WIDE).unwrap();
+    assert_eq!(alphabet.decode(&found[0].labels).unwrap(), "一二三一二");
+    assert_eq!(greedy(&logits).words(&alphabet).unwrap().len(), 5);
+    assert!(!Alphabet::new("abc一", 0).unwrap().is_unspaced());
+}

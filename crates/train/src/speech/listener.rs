@@ -1,6 +1,6 @@
 //! From the spectra of recordings to their text.
 
-use std::ops::{Range, RangeInclusive};
+use std::ops::Range;
 use std::sync::Arc;
 
 use sextant_data::audio::{Audio, Extractor, Powers, Sound};
@@ -11,10 +11,6 @@ use super::description::{Description, alphabet_of, characters};
 use super::network::STRIDE;
 use crate::Infer;
 use crate::sequences::{Scores, Wiring};
-
-/// The scripts that put no space between words: Thai, Lao and Tibetan; Burmese; Khmer; kana and Han.
-const UNSPACED: [RangeInclusive<char>; 4] =
-    ['\u{e00}'..='\u{fff}', '\u{1000}'..='\u{109f}', '\u{1780}'..='\u{17ff}', '\u{3040}'..='\u{9fff}'];
 
 /// What a recording says.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -82,8 +78,7 @@ impl Listener {
     /// It is an error if the model is no recogniser.
     pub fn new(model: Arc<Model>) -> Result<Self> {
         let (description, own) = (Description::of(&model)?, alphabet_of(&model)?);
-        let is_unspaced = characters(&own).any(|letter| UNSPACED.iter().any(|script| script.contains(&letter)));
-        let space = (own.space().is_none() && !is_unspaced).then_some(' ');
+        let space = (own.space().is_none() && !own.is_unspaced()).then_some(' ');
         let alphabet = Alphabet::new(&characters(&own).chain(space).collect::<String>(), 0)?;
         let (extractor, plain) =
             (Arc::new(Extractor::new(&description.features)?), Language::new(&alphabet, None, None)?);
@@ -125,12 +120,13 @@ impl Listener {
         }
         let frames = parts.iter().map(|(_, scores)| scores.values.len() / own + 1).sum::<usize>().saturating_sub(1);
         let mut values = limits::filled(frames.saturating_mul(classes), f32::NEG_INFINITY)?;
-        let (mut pieces, mut first) = (Vec::new(), 0);
+        let (mut pieces, mut first, space) =
+            (Vec::new(), 0, self.alphabet.space().filter(|_| !self.alphabet.is_unspaced()));
         for (piece, scores) in parts {
             let mut rows = values[first * classes..].chunks_mut(classes);
             scores.values.chunks(own).zip(&mut rows).for_each(|(from, to)| to[..own].copy_from_slice(from));
             if let Some(between) = rows.next() {
-                between[self.alphabet.space().unwrap_or(self.alphabet.blank())] = 0.0;
+                between[space.unwrap_or(self.alphabet.blank())] = 0.0;
             }
             pieces.push((first, piece));
             first += scores.values.len() / own + 1;

@@ -25,6 +25,10 @@ pub fn number(text: &str) -> Parsed<f32> {
     finite.ok_or_else(|| format!("`{}` is not a number such as 0.5 or 1/255", text.trim()))
 }
 
+pub fn not_negative(text: &str) -> Parsed<f32> {
+    number(text).ok().filter(|value| *value >= 0.0).ok_or_else(|| "give a number that is not negative".to_owned())
+}
+
 pub fn probability(text: &str) -> Parsed<f32> {
     number(text).ok().filter(|value| (0.0..=1.0).contains(value)).ok_or_else(|| "give a number from 0 to 1".to_owned())
 }

@@ -23,14 +23,14 @@ struct Decoding {
     /// Search with this many prefixes [default: 32, if another flag here needs a search]
     #[arg(long, value_name = "N", value_parser = values::positive)]
     beam: Option<usize>,
-    /// A list of the only words that may be written
+    /// The only words that may be written, one on each line
     #[arg(long, value_name = "FILE")]
     words: Option<PathBuf>,
     /// An n-gram language model in the ARPA format
     #[arg(long, value_name = "FILE")]
     lm: Option<PathBuf>,
     /// What the language model's log probabilities are multiplied by [default: 0.5]
-    #[arg(long, value_name = "WEIGHT", requires = "lm", value_parser = values::number)]
+    #[arg(long, value_name = "WEIGHT", requires = "lm", value_parser = values::not_negative)]
     lm_weight: Option<f32>,
     /// What is added to them for each word [default: 1]
     #[arg(long, value_name = "BONUS", requires = "lm", allow_negative_numbers = true, value_parser = values::number)]

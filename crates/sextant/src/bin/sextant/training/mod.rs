@@ -211,7 +211,7 @@ fn print(outcome: &Outcome, output: &Path) {
         terminal::result(format!("  {:6} {}", row::Row::from(test).phase() + ":", words::evaluation(test)));
     }
     if outcome.skipped > 0 {
-        terminal::result(format!("  unreadable samples that were skipped: {}", outcome.skipped));
+        terminal::result(format!("  unusable samples that were skipped: {}", outcome.skipped));
     }
     let best = outcome.best_iteration.map_or(String::new(), |best| format!(", with the weights of iteration {best}"));
     terminal::result(format!("  model: {}{best}", output.display()));

@@ -33,7 +33,7 @@ pub fn figures(row: &Row) -> String {
 }
 
 pub fn evaluation(test: &Evaluation) -> String {
-    let skipped = if test.skipped > 0 { format!(" ({} unreadable ones skipped)", test.skipped) } else { String::new() };
+    let skipped = if test.skipped > 0 { format!(" ({} unusable ones skipped)", test.skipped) } else { String::new() };
     format!("{} on {} samples{skipped}", figures(&test.into()), test.count)
 }
 
