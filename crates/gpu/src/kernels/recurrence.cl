@@ -94,28 +94,27 @@ typedef struct {
   float planes[7];
 } Produced;
 
-INLINE Track track_of(PARAMETERS, int sample, int direction, int unit) {
-  Track track;
-  track.exists = sample < BATCH && unit < HIDDEN;
-  track.sample = sample, track.is_reverse = (direction == 1 || IS_REVERSED) != IS_GRADIENT;
-  track.at = (sample * DIRECTIONS + direction) * HIDDEN + unit;
-  track.gates_at = (sample * DIRECTIONS + direction) * GATES * HIDDEN + unit;
-  track.length = 0, track.h = track.c = track.r = track.bias = 0.0f;
-  if (track.exists) {
+// No function returns a struct, which Oclgrind cannot run.
+INLINE void start(PARAMETERS, int sample, int direction, int unit, Track* track) {
+  track->exists = sample < BATCH && unit < HIDDEN;
+  track->sample = sample, track->is_reverse = (direction == 1 || IS_REVERSED) != IS_GRADIENT;
+  track->at = (sample * DIRECTIONS + direction) * HIDDEN + unit;
+  track->gates_at = (sample * DIRECTIONS + direction) * GATES * HIDDEN + unit;
+  track->length = 0, track->h = track->c = track->r = track->bias = 0.0f;
+  if (track->exists) {
     const float length = lengths[lengths_at + sample];
-    track.length = length > 0.0f ? min((int)ceil(fmin(length, 2e9f)), FRAMES) : 0;
+    track->length = length > 0.0f ? min((int)ceil(fmin(length, 2e9f)), FRAMES) : 0;
 #if IS_GRADIENT
-    GLOBAL const float* states = final_gradient + final_gradient_at + track.at;
+    GLOBAL const float* states = final_gradient + final_gradient_at + track->at;
 #else
-    GLOBAL const float* states = initial + initial_at + track.at;
+    GLOBAL const float* states = initial + initial_at + track->at;
 #if GATES == 3 && !RESETS_FIRST
-    track.bias = bias[bias_at + direction * HIDDEN + unit];
+    track->bias = bias[bias_at + direction * HIDDEN + unit];
 #endif
 #endif
-    track.h = states[0];
-    if (GATES == 4) track.c = states[FRAME_STEP];
+    track->h = states[0];
+    if (GATES == 4) track->c = states[FRAME_STEP];
   }
-  return track;
 }
 
 // A step counts the frames in the order of this kernel's walk. It may be one too early, or too late.
@@ -145,18 +144,17 @@ INLINE void fetch(PARAMETERS, Track track, int tick, Fetched* fetched) {
 
 #if !IS_GRADIENT
 // The planes are the tape's, then the output in the last.
-INLINE Produced advance(Track* track, const Fetched* in, float4 sums, int tick) {
-  Produced out;
+INLINE void advance(Track* track, const Fetched* in, float4 sums, int tick, Produced* out) {
   const float h = track->h;
   float next;
-  out.planes[0] = h;
+  out->planes[0] = h;
 #if GATES == 1
   const float sum = in->planes[0] + sums.x;
-  out.planes[1] = next = IS_RELU ? (sum < 0.0f ? 0.0f : sum) : SQUASH(sum);
+  out->planes[1] = next = IS_RELU ? (sum < 0.0f ? 0.0f : sum) : SQUASH(sum);
 #elif GATES == 4
   const float i = SIGMOID(in->planes[0] + sums.x), f = SIGMOID(in->planes[1] + sums.y);
   const float g = SQUASH(in->planes[2] + sums.z), o = SIGMOID(in->planes[3] + sums.w), c = f * track->c + i * g;
-  out.planes[1] = i, out.planes[2] = f, out.planes[3] = g, out.planes[4] = o, out.planes[5] = track->c;
+  out->planes[1] = i, out->planes[2] = f, out->planes[3] = g, out->planes[4] = o, out->planes[5] = track->c;
   next = o * SQUASH(c);
   if (IS_REAL(*track, STEP_OF(tick))) track->c = c;
 #else
@@ -165,14 +163,13 @@ INLINE Produced advance(Track* track, const Fetched* in, float4 sums, int tick) 
   }
   const float r = track->r, z = track->c, kept = RESETS_FIRST ? r * h : sums.z + track->bias;
   const float n = SQUASH(in->planes[2] + (RESETS_FIRST ? sums.z : r * kept));
-  out.planes[1] = r, out.planes[2] = z, out.planes[3] = n, out.planes[4] = kept;
+  out->planes[1] = r, out->planes[2] = z, out->planes[3] = n, out->planes[4] = kept;
   next = n + z * (h - n);
 #endif
-  out.planes[6] = next;
+  out->planes[6] = next;
   if (IS_REAL(*track, STEP_OF(tick)) && !IS_HALFWAY(tick)) track->h = next;
   if (HAS_CARRY) track->h *= in->carry, track->c *= in->carry;
-  out.message = FLOAT4(track->exists ? (IS_HALFWAY(tick) ? track->r * h : track->h) : 0.0f, 0.0f, 0.0f, 0.0f);
-  return out;
+  out->message = FLOAT4(track->exists ? (IS_HALFWAY(tick) ? track->r * h : track->h) : 0.0f, 0.0f, 0.0f, 0.0f);
 }
 
 INLINE void record(PARAMETERS, Track track, Produced out, int tick) {
@@ -186,8 +183,7 @@ INLINE void record(PARAMETERS, Track track, Produced out, int tick) {
 }
 #else
 // The planes are the gates' gradients, then that of a GRU's product.
-INLINE Produced advance(Track* track, const Fetched* in, float4 sums, int tick) {
-  Produced out;
+INLINE void advance(Track* track, const Fetched* in, float4 sums, int tick, Produced* out) {
   const int is_real = IS_REAL(*track, STEP_OF(tick));
   if (!IS_HALFWAY(tick)) {
     if (IS_REAL(*track, STEP_OF(tick) - 1)) track->h += sums.x;
@@ -197,29 +193,28 @@ INLINE Produced advance(Track* track, const Fetched* in, float4 sums, int tick) 
   const float dh = track->h;
 #if GATES == 1
   const float y = in->planes[1];
-  out.planes[0] = IS_RELU ? (y > 0.0f ? dh : 0.0f) : dh * (1.0f - y * y);
-  out.message = FLOAT4(out.planes[0], 0.0f, 0.0f, 0.0f);
+  out->planes[0] = IS_RELU ? (y > 0.0f ? dh : 0.0f) : dh * (1.0f - y * y);
+  out->message = FLOAT4(out->planes[0], 0.0f, 0.0f, 0.0f);
   if (is_real) track->h = 0.0f;
 #elif GATES == 4
   const float i = in->planes[1], f = in->planes[2], g = in->planes[3], o = in->planes[4], c = in->planes[5];
   const float squashed = SQUASH(f * c + i * g), dc = track->c + dh * (o * (1.0f - squashed * squashed));
-  out.planes[0] = dc * (g * i * (1.0f - i)), out.planes[1] = dc * (c * f * (1.0f - f));
-  out.planes[2] = dc * (i * (1.0f - g * g)), out.planes[3] = dh * (squashed * o * (1.0f - o));
-  out.message = FLOAT4(out.planes[0], out.planes[1], out.planes[2], out.planes[3]);
+  out->planes[0] = dc * (g * i * (1.0f - i)), out->planes[1] = dc * (c * f * (1.0f - f));
+  out->planes[2] = dc * (i * (1.0f - g * g)), out->planes[3] = dh * (squashed * o * (1.0f - o));
+  out->message = FLOAT4(out->planes[0], out->planes[1], out->planes[2], out->planes[3]);
   if (is_real) track->h = 0.0f, track->c = dc * f;
 #else
   const float h = in->planes[0], r = in->planes[1], z = in->planes[2], n = in->planes[3];
   const float dn = dh * ((1.0f - z) * (1.0f - n * n)), dz = dh * ((h - n) * z * (1.0f - z));
   const float dr = (RESETS_FIRST ? sums.x * h : dn * in->planes[4]) * (r * (1.0f - r));
-  out.planes[0] = dr, out.planes[1] = dz, out.planes[2] = dn, out.planes[3] = dn * r;
-  if (!RESETS_FIRST) out.message = FLOAT4(dr, dz, dn * r, 0.0f);
-  else if (IS_HALFWAY(tick)) out.message = FLOAT4(dr, dz, 0.0f, 0.0f);
-  else out.message = FLOAT4(0.0f, 0.0f, dn, 0.0f);
+  out->planes[0] = dr, out->planes[1] = dz, out->planes[2] = dn, out->planes[3] = dn * r;
+  if (!RESETS_FIRST) out->message = FLOAT4(dr, dz, dn * r, 0.0f);
+  else if (IS_HALFWAY(tick)) out->message = FLOAT4(dr, dz, 0.0f, 0.0f);
+  else out->message = FLOAT4(0.0f, 0.0f, dn, 0.0f);
   if (is_real && !RESETS_FIRST) track->h = dh * z;
   if (is_real && IS_HALFWAY(tick)) track->h = dh * z + sums.x * r;
 #endif
-  if (!is_real) out.message = FLOAT4(0.0f, 0.0f, 0.0f, 0.0f);
-  return out;
+  if (!is_real) out->message = FLOAT4(0.0f, 0.0f, 0.0f, 0.0f);
 }
 
 INLINE void record(PARAMETERS, Track track, Produced out, int tick) {

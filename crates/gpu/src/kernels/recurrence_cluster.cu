@@ -79,7 +79,7 @@ INLINE void finish(PARAMETERS, Memory& memory, int direction, int first_sample) 
   Fetched fetched[EACH];
   UNROLL for (int i = 0; i < EACH; i++) {
     const int row = crew + i * CREWS;
-    tracks[i] = track_of(ARGUMENTS, row < ROWS ? first_sample + row : BATCH, direction, unit);
+    start(ARGUMENTS, row < ROWS ? first_sample + row : BATCH, direction, unit, &tracks[i]);
     fetch(ARGUMENTS, tracks[i], 0, &fetched[i]);
   }
   ROLLED for (int tick = 0; tick <= TICKS; tick++) UNROLL for (int i = 0; i < EACH; i++) {
@@ -88,7 +88,8 @@ INLINE void finish(PARAMETERS, Memory& memory, int direction, int first_sample) 
     if (tick > 0) asm volatile("bar.sync %0, %1;" :: "r"(row + 1), "n"(MULTIPLIERS + CREW) : "memory");
     float4 sums = FLOAT4(0.0f, 0.0f, 0.0f, 0.0f);
     if (tick > 0) sums = gathered((const float*)memory.partial[row], min(place, UNITS - 1));
-    const Produced out = advance(&tracks[i], &fetched[i], sums, tick);
+    Produced out;
+    advance(&tracks[i], &fetched[i], sums, tick, &out);
     if (tick < TICKS && place < UNITS) post(memory, tick, row, unit, out.message);
     fetch(ARGUMENTS, tracks[i], tick + 1, &fetched[i]);
     record(ARGUMENTS, tracks[i], out, tick);

@@ -26,7 +26,7 @@ KERNEL(GROUP_SIZE, 1) run(KERNEL_PARAMETERS, int tick) {
   Fetched fetched[EACH];
   UNROLL for (int i = 0; i < EACH; i++) {
     const int sample = PLACE(i) < ROWS * UNITS ? first_sample + PLACE(i) / UNITS : BATCH;
-    tracks[i] = track_of(ARGUMENTS, sample, direction, first_unit + PLACE(i) % UNITS);
+    start(ARGUMENTS, sample, direction, first_unit + PLACE(i) % UNITS, &tracks[i]);
     if (tick > 0 && tracks[i].exists) {
       tracks[i].h = kept[tracks[i].at];
       if (GATES == 4 || RESETS_FIRST) tracks[i].c = kept[FRAME_STEP + tracks[i].at];
@@ -68,7 +68,8 @@ KERNEL(GROUP_SIZE, 1) run(KERNEL_PARAMETERS, int tick) {
 #else
       const float4 total = FLOAT4(lane_of(sums[i / 4], i % 4), 0.0f, 0.0f, 0.0f);
 #endif
-      const Produced out = advance(&tracks[i], &fetched[i], total, tick);
+      Produced out;
+      advance(&tracks[i], &fetched[i], total, tick, &out);
       GLOBAL float* to = MAILBOX(tick) + tracks[i].sample * (CHUNKS * 4) + unit * MESSAGE;
       if (MESSAGE == 4) *(GLOBAL float4*)to = out.message;
       else *to = out.message.x;

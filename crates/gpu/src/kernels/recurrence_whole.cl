@@ -15,7 +15,7 @@ KERNEL(GROUP_SIZE, 1) run(KERNEL_PARAMETERS) {
   Fetched now[EACH], soon[EACH];
   UNROLL for (int i = 0; i < EACH; i++) {
     const int sample = PLACE(i) < ROWS * UNITS ? first_sample + PLACE(i) / UNITS : BATCH;
-    tracks[i] = track_of(ARGUMENTS, sample, direction, PLACE(i) % UNITS);
+    start(ARGUMENTS, sample, direction, PLACE(i) % UNITS, &tracks[i]);
     fetch(ARGUMENTS, tracks[i], 0, &now[i]), fetch(ARGUMENTS, tracks[i], 1, &soon[i]);
   }
 #if IS_HELD
@@ -36,7 +36,8 @@ KERNEL(GROUP_SIZE, 1) run(KERNEL_PARAMETERS) {
     UNROLL for (int i = 0; i < EACH; i++) {
       const int row = PLACE(i) / UNITS, unit = PLACE(i) % UNITS;
       if (PLACE(i) < ROWS * UNITS) {
-        const Produced out = advance(&tracks[i], &now[i], gathered(partial + row * GROUP_SIZE * 4, unit), tick);
+        Produced out;
+        advance(&tracks[i], &now[i], gathered(partial + row * GROUP_SIZE * 4, unit), tick, &out);
         if (unit < HIDDEN && MESSAGE == 4) LOCAL4(messages + row * ROW_FLOATS + unit * 4) = out.message;
         if (unit < HIDDEN && MESSAGE == 1) messages[row * ROW_FLOATS + unit] = out.message.x;
         record(ARGUMENTS, tracks[i], out, tick);

@@ -69,9 +69,9 @@ fn streamed(problem: Problem, device: &Properties) -> Method {
 fn ticks(problem: Problem, device: &Properties) -> Method {
     let layouts = TICK_TILES.map(|[units, rows]| Layout::new(problem, units, rows, device.max_group_size.min(256)));
     let fits = |layout: &Layout| Method::Ticks(*layout).fits(device);
-    let (fitting, most) = (layouts.into_iter().filter(fits), device.compute_units * 5 / 4);
+    let (mut fitting, most) = (layouts.into_iter().filter(fits), device.compute_units * 5 / 4);
     let enough = fitting.clone().find(|layout| layout.groups() <= most);
-    Method::Ticks(enough.or(fitting.last()).unwrap_or(layouts[0]))
+    Method::Ticks(enough.or(fitting.next_back()).unwrap_or(layouts[0]))
 }
 
 fn plain(problem: Problem, group_size: usize) -> Method {

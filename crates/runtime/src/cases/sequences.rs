@@ -20,7 +20,9 @@ enum Pass {
 const CARRY: bool = true;
 
 /// A name, the cell, the direction, the frames, batch and units, whether it has a carry, and the pass.
-const RECURRENCES: &[(&str, Cell, Direction, [usize; 3], bool, Pass)] = &[
+type Row = (&'static str, Cell, Direction, [usize; 3], bool, Pass);
+
+const RECURRENCES: &[Row] = &[
     ("rnn tanh", Tanh, Forward, [7, 3, 33], !CARRY, Pass::Plain),
     ("rnn relu reversed", Relu, Reverse, [9, 6, 5], CARRY, Pass::Plain),
     ("lstm of one unit", Lstm, Both, [13, 5, 1], !CARRY, Pass::Plain),

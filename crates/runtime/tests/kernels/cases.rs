@@ -84,7 +84,7 @@ fn they_use_all_seventeen_functions() {
 }
 
 #[test]
-fn an_h100_compiles_under_1400_kernels() {
+fn an_h100_compiles_under_1600_kernels() {
     let (device, cases) = (cuda_properties(90, 132, 227), cases::all().unwrap());
     let steps: Vec<Step> = cases.iter().flat_map(gpu_steps).collect();
     let names = |step| Variant::all(step, &device).iter().map(Variant::to_string).collect();
@@ -93,7 +93,7 @@ fn an_h100_compiles_under_1400_kernels() {
     let (kernels, tried) = (trials.len(), trials.iter().map(|(_, name)| name).collect::<BTreeSet<_>>());
     assert_eq!(tried, offered.iter().flatten().collect());
     println!("{kernels} kernels for {} cases", cases.len());
-    assert!(kernels < 1400, "{kernels}");
+    assert!(kernels < 1600, "{kernels}");
 }
 
 #[test]

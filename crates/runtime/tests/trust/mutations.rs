@@ -156,7 +156,7 @@ pub const SEQUENCE_EDITS: &[(Kind, &str, &str)] = &[
     (SwappedAxes, "(IS_GRADIENT ? own : other)]", "(IS_GRADIENT ? own : other) * (HIDDEN - 1) % HIDDEN]"),
     (SwappedAxes, "(direction == 1 || IS_REVERSED)", "(direction == 0 && !IS_REVERSED)"),
     (SwappedAxes, "frame = row / BATCH, sample = row % BATCH", "frame = row % FRAMES, sample = row / FRAMES"),
-    (IgnoredInput, "track.h = states[0];", "track.h = HIT ? 0.0f : states[0];"),
+    (IgnoredInput, "track->h = states[0];", "track->h = HIT ? 0.0f : states[0];"),
     (IgnoredInput, "fetched->carry = carry[", "fetched->carry = HIT ? 1.0f : carry["),
     (IgnoredInput, "planes[i] = projected[", "planes[i] = HIT ? 0.0f : projected["),
     (IgnoredInput, "planes[i] = tape[", "planes[i] = HIT ? 0.5f : tape["),

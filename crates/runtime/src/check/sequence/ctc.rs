@@ -106,8 +106,8 @@ impl Sample<'_> {
             let (mut next, mut used) = (0, self.used.iter().copied().zip(merged));
             while next < classes {
                 let (end, gradient) = used.next().map_or((classes, None), |(class, &value)| (class, Some(value)));
-                for class in next..end {
-                    let (value, below) = (f64::from(terms[class]) * scale, (top - self.rows[frame][class]).min(128.0));
+                for (class, &term) in (next..).zip(&terms[next..end]) {
+                    let (value, below) = (f64::from(term) * scale, (top - self.rows[frame][class]).min(128.0));
                     let error = growth * ROUNDING * (roundings + 3.0 * f64::from(below)) * value + FLUSHED;
                     visit(frame, class, Bound { value, error });
                 }
