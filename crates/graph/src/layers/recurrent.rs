@@ -68,6 +68,11 @@ impl Recurrent {
         if !(0.0..1.0).contains(&dropout) {
             return Err(Error::invalid(format!("its dropout must be at least 0 and below 1, but is {dropout}")));
         }
+        let is_state = |input: &Value<'_>| matches!(input.shape()[..], [_, _, units] if units == hidden);
+        if !self.has_initial && layer.inputs.iter().skip(1).any(is_state) {
+            return Err(Error::invalid("it is given a state, but starts from zeros")
+                .with_help("`initial_state()` makes it take its states as its last inputs"));
+        }
         let mut takes = vec!["the frames"];
         takes.extend(self.has_lengths.then_some("the lengths"));
         if self.has_initial {

@@ -204,7 +204,11 @@ impl<'g> Spread<'g> {
         let mut y = centred()?.mul(scale()?)?;
 
         // These have the gradients, but not the values, of the scale and of the shift that undoes the mean.
-        let slope = || scale()?.mul(x.graph().full(&[], -1.0)?.div(count)?);
+        let share = match mask {
+            None => x.graph().full(&[], -1.0 / axes.iter().map(|&axis| x.shape()[axis]).product::<usize>() as f32)?,
+            Some(_) => x.graph().full(&[], -1.0)?.div(count)?,
+        };
+        let slope = || scale()?.mul(share);
         let mut scale_change = x.mul(centred()?)?.sum(axes)?.mul(slope()?.mul(inverse)?.mul(inverse)?)?;
         let mut shift_change = masked(mask, x)?.sum(axes)?.mul(slope()?)?;
         if let Some([weight, bias]) = affine {

@@ -41,7 +41,8 @@ impl Pool {
         Self(self.0.round_up())
     }
 
-    /// As [`Conv::lengths`](super::Conv::lengths), for this pooling.
+    /// As [`Conv::lengths`](super::Conv::lengths), for this pooling. A window that overhangs a sample's end reads the
+    /// batch's zeros there.
     pub fn lengths(&self) -> Formula {
         match self.0.windows {
             Some([_, columns]) => windows::lengths(columns, self.0.rounding != graph::Rounding::Down),

@@ -71,14 +71,17 @@ macro_rules! recurrent {
             /// A layer that reads a final state of this one, and gives its last layer's part as batch x (directions ·
             /// hidden): a summary of each sample, whatever its length.
             pub fn last_layer(&self) -> Formula {
-                last_layer(self.0.direction.count())
+                last_layer(&self.0)
             }
         }
     };
 }
 
-fn last_layer(directions: usize) -> Formula {
+fn last_layer(layer: &graph::Recurrent) -> Formula {
+    let directions = layer.direction.count();
     Formula::new(|_, [state]| {
+        // This refuses the frames, which are easily given by mistake.
+        let state = state.reshape((layer.layers.saturating_mul(directions), state.extent(1), layer.hidden));
         let last = state.narrow(0, state.extent(0) - directions, directions);
         last.transpose(0, 1).reshape((state.extent(1), -1))
     })

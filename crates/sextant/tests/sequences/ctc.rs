@@ -67,7 +67,7 @@ fn small_cases_give_the_stated_values(device: &Device) {
 fn long_cases_give_the_stated_values(device: &Device) {
     let label = tensor(&[1, 1100], &[1.0, 2.0].repeat(550));
     let [loss, gradient] = run(device, 0, [filled(&[2500, 1, 3], 0.0), label]).unwrap();
-    assert_close("1,100 labels", &loss, &[345.13109], 1e-5);
+    assert_close("1,100 labels", &loss, &[345.131_09_f64 as f32], 1e-5);
     assert!(gradient.chunks(3).all(|frame| frame.iter().sum::<f32>().abs() < 1e-3), "a frame's shares sum to 1");
 
     // Its first use is checked on 50 million logits, which takes a slow driver long.

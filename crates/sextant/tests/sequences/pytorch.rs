@@ -13,6 +13,8 @@ use crate::pass::{Pass, Tensors, network, values};
 
 on_each_device!(recurrent_layers, ctc_losses, masked_batch_norms, a_long_ctc_of_harsh_logits);
 
+type Setter<L> = fn(L) -> L;
+
 struct Case {
     name: String,
     arrays: BTreeMap<String, Weight>,
@@ -47,7 +49,7 @@ impl Case {
     }
 
     /// The layer, changed by each of the options that this case has.
-    fn set<L>(&self, layer: L, options: &[(&str, fn(L) -> L)]) -> L {
+    fn set<L>(&self, layer: L, options: &[(&str, Setter<L>)]) -> L {
         options.iter().filter(|(name, _)| self.option(name) != 0.0).fold(layer, |layer, (_, change)| change(layer))
     }
 

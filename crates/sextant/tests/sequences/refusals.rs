@@ -30,6 +30,8 @@ fn attributes_and_shapes() {
         (on(&[x, &[5]], Lstm::new(4)), "a length for each of 2 samples, but `1` is 5"),
         (on(&[x, &[1, 2, 4]], Lstm::new(4).initial_state()), "the hidden state, the cell state), but has 2"),
         (on(&[x, &[1, 2, 4]], Gru::new(4).bidirectional().initial_state()), "`1` must be 2x2x4"),
+        (on(&[x, &[1, 2, 1]], Gru::new(1)), "given a state, but starts from zeros"),
+        (on(&[&[5, 2, 4]], Gru::new(4).last_layer()), "cannot reshape 5x2x4 to 1x2x4"),
         (on(&[x], CtcLoss::new()), "logits and labels"),
         (on(&[&[5, 3], &[3, 1]], CtcLoss::new()), "frames x batch x classes"),
         (on(&[&[0, 2, 3], &[2, 1]], CtcLoss::new()), "none of them 0"),

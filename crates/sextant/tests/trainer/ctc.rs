@@ -56,7 +56,8 @@ fn any_class_is_the_blank_and_any_extent_may_be_empty() {
 #[test]
 fn a_bad_sample_is_named() {
     let (loss, logits) = (Loss::new(0, &cpu()).unwrap(), tensor(&[4, 2, 3], &[0.; 24]));
-    let cases: [(f32, &[usize], &[usize], &[&str]); 5] = [
+    type Case<'a> = (f32, &'a [usize], &'a [usize], &'a [&'a str]);
+    let cases: [Case; 5] = [
         (0., &[4, 4], &[1, 1], &["sample 1", "the blank"]),
         (3., &[4, 4], &[1, 1], &["sample 1", "classes are 0 to 2"]),
         (2., &[5, 4], &[1, 1], &["sample 0", "has 4 frames"]),

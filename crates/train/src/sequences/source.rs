@@ -75,6 +75,14 @@ impl SequenceFeed {
             *width = widest;
         }
         let (wiring, alphabet) = (Wiring::of(model)?, alphabet.clone());
+        let input = model.inputs.iter().zip(&wiring.roles).find(|(_, role)| **role == Role::Values);
+        if let Some([_, stated @ .., _]) = input.and_then(|(input, _)| input.shape.as_deref())
+            && stated != data.frame_shape()
+        {
+            let (stated, found) = (shape::text(stated), shape::text(data.frame_shape()));
+            return Err(Error::shape(format!("the model takes frames of {stated}, but the samples' are {found}"))
+                .with_help("a sample has no batch axis, and its frames lie along its last"));
+        }
         let shapes = wiring.shapes(batch_size, data.frame_shape(), largest, widest);
         shapes.iter().try_for_each(|shape| shape::checked_len(shape).map(drop))?;
         let unreadable = Mutex::default();

@@ -38,6 +38,7 @@ impl Tune {
         let (id, name) = (lab.description().id.clone(), lab.description().name.clone());
         globals.announce(&id, &name, lab.passed_over());
         if self.model.shapes.is_empty()
+            && graph.inputs.len() == 1
             && let Ok(input) = graph.image_input()
             && let Some(&[batch, channels, height, width]) = input.shape.as_deref()
             && batch > 1
