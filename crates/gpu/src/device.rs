@@ -46,9 +46,12 @@ impl Gpu {
         Self { driver, cache, description, loaded: Mutex::default() }
     }
 
+    fn named(&self, step: &Step, variant: &str) -> Option<Variant> {
+        Variant::all(step, self.driver.properties()).into_iter().find(|one| one.to_string() == variant)
+    }
+
     fn prepare(&self, step: &Step, variant: &str) -> Option<Prepared> {
-        let properties = self.driver.properties();
-        Variant::all(step, properties).into_iter().find(|one| one.to_string() == variant)?.prepare(step, properties)
+        self.named(step, variant)?.prepare(step, self.driver.properties())
     }
 
     /// The kernel, and whether it had to be compiled. Steps of one shape share it.
@@ -103,7 +106,9 @@ impl Device for Gpu {
 
     fn build(&self, step: &Step, variant: &str) -> Result<Kernel> {
         let unknown = || Error::invalid(format!("{} has no variant {variant} for `{step}`", self.description.id));
-        let prepared = self.prepare(step, variant).ok_or_else(unknown)?;
+        let (own, properties) = (self.named(step, variant).ok_or_else(unknown)?, self.driver.properties());
+        own.check_loops(step, properties)?;
+        let prepared = own.prepare(step, properties).ok_or_else(unknown)?;
         let loaded = prepared.launches().map(|(source, geometry)| self.load(source, geometry));
         let (kernels, compiled): (Vec<Handle>, Vec<bool>) = loaded.collect::<Result<_>>()?;
         let Prepared { packing, repeats, scratch, .. } = prepared;

@@ -4,7 +4,7 @@ use std::fmt;
 
 use sextant_drivers::Properties;
 use sextant_graph::sequence::Sequence;
-use sextant_graph::shape;
+use sextant_graph::{Error, ErrorKind, Result, shape};
 use sextant_plan::{Conv, Core, Filter, Source, Step};
 
 use crate::rows::Sharing;
@@ -49,6 +49,16 @@ impl Variant {
             variants.retain(ends);
         }
         variants
+    }
+
+    /// Refuses one whose loops the driver would leave early, however much it unrolls them.
+    pub fn check_loops(&self, step: &Step, device: &Properties) -> Result<()> {
+        let (needed, most) = (self.iterations(step), device.max_iterations);
+        if needed / 16 > most {
+            let message = format!("its loops take about {needed} iterations, and the driver stops at {most}");
+            return Err(Error::new(ErrorKind::Limit, message));
+        }
+        Ok(())
     }
 
     /// The iterations of one work-item's main loop and of those inside it, if the compiler unrolls none. The test

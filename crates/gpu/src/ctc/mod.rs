@@ -81,7 +81,14 @@ impl Method {
             _ => 2,
         };
         let filling = (ctc.classes.max(pairs) / 4).clamp(1, WARP);
-        let widest = if has_warps { most } else { group_size };
+        // Sharing a row gains little where local memory is slow, and rusticl gets it wrong.
+        let widest = if has_warps {
+            most
+        } else if device.fast_local_memory {
+            group_size
+        } else {
+            1
+        };
         let lanes = ctc.classes.div_ceil(20).max(filling).next_power_of_two().min(widest);
         (most > 1 && own <= MOST_OWN).then_some(Self {
             walkers: Walkers::Group { size, own, run },

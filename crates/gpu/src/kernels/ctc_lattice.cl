@@ -26,7 +26,7 @@ INLINE float from_after(float value, float edge) {
 INLINE float2 from_before(float2 value, float2 edge, LOCAL float* post) {
   ((LOCAL float2*)post)[ITEM] = value;
   BARRIER;
-  return ITEM > 0 ? ((LOCAL float2*)post)[ITEM - 1] : edge;
+  return EITHER(ITEM > 0, ((LOCAL float2*)post)[ITEM - 1], edge);
 }
 
 INLINE float from_after(float value, float edge, LOCAL float* post) {
@@ -51,15 +51,15 @@ KERNEL(GROUP_SIZE, 1) run(KERNEL_PARAMETERS) {
   float2 blanks[OWN], entries[OWN], now[RUN][OWN], next[RUN][OWN], blank_now[RUN], blank_next[RUN];
   float repeats[OWN], fault = HAS_FLAW(sample) ? NOT_A_NUMBER : 0.0f;
   EACH_PAIR {
-    blanks[own] = first + own == 0 ? CERTAIN : IMPOSSIBLE;
+    blanks[own] = EITHER(first + own == 0, CERTAIN, IMPOSSIBLE);
     entries[own] = IMPOSSIBLE;
     repeats[own] = first + own > 0 && own < last && classes[own] == classes[own - 1] ? 1.0f : 0.0f;
   }
 
 #define READ_PROBABILITIES(start) \
   EACH_STEP { \
-    blank_next[step] = (start) + step < frames ? BLANKS(sample)[(start) + step] : CERTAIN; \
-    EACH_PAIR next[step][own] = (start) + step < frames && own < last ? CELL(start) : IMPOSSIBLE; \
+    blank_next[step] = EITHER((start) + step < frames, BLANKS(sample)[(start) + step], CERTAIN); \
+    EACH_PAIR next[step][own] = EITHER((start) + step < frames && own < last, CELL(start), IMPOSSIBLE); \
   }
   READ_PROBABILITIES(0)
   ROLLED for (int start = 0; start <= last_run; start += RUN) {
@@ -88,7 +88,7 @@ KERNEL(GROUP_SIZE, 1) run(KERNEL_PARAMETERS) {
   EACH_PAIR states[own] = FLOAT2(own == last ? 1.0f : 0.0f, 0.0f);
 
 #define READ_SHARES(start) \
-  EACH_STEP EACH_PAIR next[step][own] = (start) >= 0 && own <= last ? CELL(start) : FLOAT2(0.0f, 0.0f);
+  EACH_STEP EACH_PAIR next[step][own] = EITHER((start) >= 0 && own <= last, CELL(start), FLOAT2(0.0f, 0.0f));
   READ_SHARES(last_run)
   ROLLED for (int start = last_run; start >= 0; start -= RUN) {
     EACH_STEP EACH_PAIR now[step][own] = next[step][own];

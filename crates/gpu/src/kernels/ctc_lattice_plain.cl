@@ -11,14 +11,15 @@ KERNEL(GROUP_SIZE, 1) run(KERNEL_PARAMETERS) {
   GLOBAL float2* const entries = blanks + PAIRS;
 
   float fault = HAS_FLAW(sample) ? NOT_A_NUMBER : 0.0f;
-  for (int pair = 0; pair <= last; pair++) blanks[pair] = pair == 0 ? CERTAIN : IMPOSSIBLE, entries[pair] = IMPOSSIBLE;
+  for (int pair = 0; pair <= last; pair++) blanks[pair] = entries[pair] = IMPOSSIBLE;
+  blanks[0] = CERTAIN;
   for (int step = 0; step <= frames; step++) {
     GLOBAL float2* const cells = CELLS(sample) + step * PAIRS;
-    const float2 of_blank = step < frames ? BLANKS(sample)[step] : CERTAIN;
+    const float2 of_blank = EITHER(step < frames, BLANKS(sample)[step], CERTAIN);
     float2 before = IMPOSSIBLE;
     fault += of_blank.x;
     for (int pair = 0; pair <= last; pair++) {
-      const float2 old = entries[pair], of_entry = step < frames && pair < last ? cells[pair] : IMPOSSIBLE;
+      const float2 old = entries[pair], of_entry = EITHER(step < frames && pair < last, cells[pair], IMPOSSIBLE);
       float2 blank = blanks[pair], entry = old;
       cells[pair] = advance(&blank, &entry, before, REPEATS(pair), of_blank, of_entry);
       blanks[pair] = normalised(blank), entries[pair] = normalised(entry), before = old;

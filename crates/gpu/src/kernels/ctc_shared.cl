@@ -30,9 +30,12 @@
 #ifdef __CUDACC__
 #define FLOAT2(x, y) make_float2(x, y)
 #define QUOTIENT(a, b) __fdividef(a, b)
+#define EITHER(test, a, b) ((test) ? (a) : (b))
 #else
 #define FLOAT2(x, y) ((float2)(x, y))
 #define QUOTIENT(a, b) ((a) / (b))
+// Clover cannot choose between vectors by one condition.
+#define EITHER(test, a, b) FLOAT2((test) ? (a).x : (b).x, (test) ? (a).y : (b).y)
 #endif
 
 // A probability on the way forward is wide: `x * 2^y`, where `x` is at least 1 and `y` is a whole number. So it has a
@@ -72,7 +75,7 @@ INLINE float add_to(float2* sum, float2 other) {
 INLINE float2 advance(float2* blank, float2* entry, float2 before, float repeats, float2 of_blank, float2 of_entry) {
   float2 into_blank = *blank, into_entry = *entry;
   const float blank_share = add_to(&into_blank, before);
-  const float entry_share = add_to(&into_entry, repeats != 0.0f ? *blank : into_blank);
+  const float entry_share = add_to(&into_entry, EITHER(repeats != 0.0f, *blank, into_blank));
   *blank = FLOAT2(into_blank.x * of_blank.x, into_blank.y + of_blank.y);
   *entry = FLOAT2(into_entry.x * of_entry.x, into_entry.y + of_entry.y);
   return FLOAT2(blank_share, entry_share);

@@ -108,7 +108,9 @@ impl Layout {
 
     /// As [`Self::new`], in this many slices.
     pub fn sliced(problem: Problem, slices: usize, rows: usize, items: usize) -> Self {
-        Self { slices, ..Self::new(problem, problem.sizes.hidden.div_ceil(slices).next_multiple_of(4), rows, items) }
+        // At least two work-items: rusticl gets the gradient wrong with one.
+        let units = problem.sizes.hidden.div_ceil(slices).next_multiple_of(4).max(8 / problem.sums());
+        Self { slices, ..Self::new(problem, units, rows, items) }
     }
 
     /// The work-items that multiply.

@@ -31,7 +31,6 @@ const KERNELS: [&str; 12] = [
     "indexing",
     "long-rows",
 ];
-const FAULTS: usize = 5 * KERNELS.len() * KINDS.len();
 
 /// A driver that compiles one text in place of another. It claims fast local memory, which brings in every variant.
 struct Tampered {
@@ -250,10 +249,11 @@ fn check(driver: &Arc<dyn Driver>) {
         .into_iter()
         .partition(|host| matches!(host.step.core, Core::Sequence(..)));
 
-    let fates = Fates::of(driver, FAULTS, |seed| plant(&others, seed));
+    let rounds = if sextant_testing::is_full() { 5 } else { 2 };
+    let fates = Fates::of(driver, rounds * KERNELS.len() * KINDS.len(), |seed| plant(&others, seed));
     let (caught, escaped) = (fates.all(Fate::Caught), fates.all(Fate::Escaped));
-    assert!(caught >= 280 && 100 * caught >= 99 * (caught + escaped));
-    assert!(KINDS.iter().all(|&kind| fates.0[&(kind, Fate::Caught)] >= 20));
+    assert!(caught >= 56 * rounds && 100 * caught >= 99 * (caught + escaped));
+    assert!(KINDS.iter().all(|&kind| fates.0[&(kind, Fate::Caught)] >= 4 * rounds));
     assert_eq!(fates.0.get(&(Kind::LargeLaunch, Fate::Escaped)), None);
 
     let faults = SEQUENCE_EDITS.len() * if sextant_testing::is_full() { 4 } else { 1 };

@@ -149,7 +149,7 @@ pub const SEQUENCE_EDITS: &[(Kind, &str, &str)] = &[
     (WrongEdge, "(int)ceil(fmin(length, 2e9f))", "(int)fmin(length, 2e9f)"),
     (WrongEdge, "tick == 0 || IS_HALFWAY(tick)", "tick == TICKS || @"),
     (WrongEdge, "frame < FRAMES_OF(sample)", "frame <= FRAMES_OF(sample)"),
-    (WrongEdge, "repeats != 0.0f ? *blank : into_blank", "into_blank"),
+    (WrongEdge, "EITHER(repeats != 0.0f, *blank, into_blank)", "into_blank"),
     (WrongEdge, "value == own && other < pair", "value == own && other + 1 < pair"),
     (SkippedGroup, "if (!track.exists) return;", "@ if (GROUP_ID == SOME_GROUP) return;"),
     (SkippedGroup, "if (wanted != row) return;", "@ if (GROUP_ID == SOME_GROUP) return;"),
