@@ -3,15 +3,18 @@
 use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
 
-use sextant_graph::{Error, ErrorKind, Model, Result, Weight, lower};
+use sextant_graph::layers::Op;
+use sextant_graph::{Error, LayerId, Model, Result, Weight, lower};
 
-use crate::{caffe, native, safetensors};
+use crate::{caffe, native, onnx, safetensors};
 
 /// What a model can be saved as.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
     /// The whole model.
     Sextant,
+    /// What its outputs need.
+    Onnx,
     /// The weights, by their names.
     Safetensors,
     /// The weights, by their layers' names.
@@ -21,14 +24,15 @@ pub enum Format {
 impl Format {
     /// By the extension, in either case.
     pub fn of(path: &Path) -> Result<Self> {
-        let refusal = match &*path.extension().unwrap_or_default().to_string_lossy().to_lowercase() {
-            "sextant" => return Ok(Self::Sextant),
-            "safetensors" => return Ok(Self::Safetensors),
-            "caffemodel" => return Ok(Self::Caffemodel),
-            "onnx" => Error::new(ErrorKind::Unsupported, "writing ONNX is not supported"),
-            _ => Error::invalid("the file's extension names no format that a model can be saved in"),
-        };
-        Err(refusal.in_file(path).with_help("end the name with .sextant, .safetensors or .caffemodel"))
+        match &*path.extension().unwrap_or_default().to_string_lossy().to_lowercase() {
+            "sextant" => Ok(Self::Sextant),
+            "onnx" => Ok(Self::Onnx),
+            "safetensors" => Ok(Self::Safetensors),
+            "caffemodel" => Ok(Self::Caffemodel),
+            _ => Err(Error::invalid("the file's extension names no format that a model can be saved in")
+                .in_file(path)
+                .with_help("end the name with .onnx, .sextant, .safetensors or .caffemodel")),
+        }
     }
 }
 
@@ -37,6 +41,7 @@ pub fn save(path: &Path, model: &Model) -> Result<()> {
     let (format, model) = (Format::of(path)?, ready_to_save(model)?);
     match format {
         Format::Sextant => native::write(path, &model, None),
+        Format::Onnx => onnx::write(path, &model),
         Format::Safetensors => safetensors::write(path, &model.weights),
         Format::Caffemodel => caffe::write_weights(path, &model),
     }
@@ -55,6 +60,16 @@ pub fn own_weights(model: &Model) -> BTreeMap<String, Weight> {
 /// where the inputs' shapes are stated, does not fit.
 fn ready_to_save(model: &Model) -> Result<Model> {
     let mut ready = Model { weights: own_weights(model), ..model.clone() };
+    // An operator's shapes may be known only in a run.
+    if model.layers.iter().any(|layer| matches!(layer.op, Op::Operator(_))) {
+        let named = model
+            .layers
+            .iter()
+            .enumerate()
+            .flat_map(|(id, layer)| layer.weight_names.values().map(move |name| (id, name)));
+        let missing = named.into_iter().find(|(_, name)| !model.weights.contains_key(*name));
+        return missing.map_or(Ok(ready), |(id, name)| Err(model.missing_weight(LayerId(id), name)));
+    }
     let Ok(shapes) = model.default_shapes() else { return caffe::check_present(&ready).map(|()| ready) };
     for (node, parameter) in lower(model, &model.whole(), &shapes)?.parameters() {
         match (&parameter.weight, node.layer) {

@@ -7,9 +7,11 @@ pub mod caffe;
 mod export;
 pub mod native;
 pub mod npy;
+pub mod onnx;
 pub mod safetensors;
 mod source;
 mod whole;
+mod wire;
 
 pub use export::{Format, own_weights, save};
 pub use source::{cut_short, read_at};

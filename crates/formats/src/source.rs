@@ -81,6 +81,13 @@ impl Source {
         Ok(Arc::new(source))
     }
 
+    /// Opens a file of bare numbers, whose first bytes may look like anything.
+    pub fn open_plain(path: &Path) -> Result<Arc<Self>> {
+        let opened = File::open(path).and_then(|file| Ok((file.metadata()?, file)));
+        let (metadata, file) = opened.map_err(|cause| Error::io("read", path, cause))?;
+        Ok(Arc::new(Self { path: path.to_owned(), bytes: Bytes::File(file, Box::new(metadata)) }))
+    }
+
     fn contents(path: &Path, limit: u64) -> Result<Bytes> {
         let unreadable = |cause| Error::io("read", path, cause);
         let mut file = BufReader::new(File::open(path).map_err(unreadable)?);

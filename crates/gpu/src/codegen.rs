@@ -57,6 +57,17 @@ fn apply(function: Function, arguments: &[usize]) -> String {
         Function::Log => format!("log({a})"),
         Function::Sqrt => format!("sqrt({a})"),
         Function::Tanh => format!("tanh({a})"),
+        Function::Round => format!("rint({a})"),
+        Function::Erf => format!("erf({a})"),
+        Function::Sin => format!("sin({a})"),
+        Function::Cos => format!("cos({a})"),
+        Function::Atan => format!("atan({a})"),
+        Function::Half => format!(
+            "fabs({a}) >= 65520.0f ? {a} * 1e38f \
+             : fabs({a}) < 6.103515625e-5f ? rint({a} * 16777216.0f) * 5.9604644775390625e-8f : {}",
+            shortened(&a, 13)
+        ),
+        Function::Brain => shortened(&a, 16),
         Function::Add => format!("{a} + {b}"),
         Function::Sub => format!("{a} - {b}"),
         Function::Mul => format!("{a} * {b}"),
@@ -191,4 +202,11 @@ impl Generator<'_> {
         }
         text + "}\n"
     }
+}
+
+/// A value rounded to the nearest float that ends in this many bits of 0.
+fn shortened(value: &str, dropped: u32) -> String {
+    let (bits, below_half) = (format!("BITS_OF_FLOAT({value})"), (1u32 << (dropped - 1)) - 1);
+    let rounded = format!("({bits} + {below_half}u + ({bits} >> {dropped} & 1u)) >> {dropped} << {dropped}");
+    format!("isnan({value}) ? {value} : FLOAT_OF_BITS({rounded})")
 }

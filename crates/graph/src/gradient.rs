@@ -99,7 +99,7 @@ impl<'g> Value<'g> {
 /// Whether a small change in the operand at this position can change the result.
 fn passes(primitive: &Primitive, position: usize) -> bool {
     match primitive {
-        Primitive::Map(Function::Greater | Function::Equal | Function::Random) => false,
+        Primitive::Map(Function::Greater | Function::Equal | Function::Random | Function::Round) => false,
         Primitive::TopK(_) => false,
         Primitive::Map(Function::Select) | Primitive::Detach => position > 0,
         Primitive::Gather(_) | Primitive::ScatterAdd(_) | Primitive::PoolGradient(..) => position == 0,
@@ -219,7 +219,11 @@ impl<'g> Rule<'_, 'g> {
             false => is_first.select(0.0, gradient),
         };
         match (function, position) {
-            (Function::Add | Function::Sub | Function::Neg, _) => Ok(gradient),
+            (Function::Add | Function::Sub | Function::Neg | Function::Half | Function::Brain, _) => Ok(gradient),
+            (Function::Erf, _) => gradient.times(a.mul(a)?.neg()?.exp()?.mul(std::f32::consts::FRAC_2_SQRT_PI)?),
+            (Function::Sin, _) => gradient.times(a.cos()?),
+            (Function::Cos, _) => gradient.times(a.sin()?.neg()?),
+            (Function::Atan, _) => gradient.div(a.mul(a)?.add(1.0)?),
             (Function::Mul, _) => gradient.times(operands[1 - position]),
             (Function::Div, 0) if is_plain(b) => gradient.div(b),
             (Function::Div, 0) | (Function::Log, _) => unless_zero(gradient.div(b)?),
@@ -235,7 +239,7 @@ impl<'g> Rule<'_, 'g> {
             (Function::Select, _) => routed(a, 1),
             (Function::Pow, 0) => unless_zero(b.select(gradient.mul(b)?.mul(a.pow(b.sub(1.0)?)?)?, 0.0)?),
             (Function::Pow, _) => unless_zero(a.select(gradient.mul(y)?.mul(a.log()?)?, 0.0)?),
-            (Function::Greater | Function::Equal | Function::Random, _) => gradient.mul(0.0),
+            (Function::Greater | Function::Equal | Function::Random | Function::Round, _) => gradient.mul(0.0),
         }
     }
 }

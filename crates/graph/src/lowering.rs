@@ -7,8 +7,8 @@ use crate::layers::positions;
 use crate::limits::MAX_FLOPS;
 use crate::primitive::{Parameter, Primitive};
 use crate::{
-    ClassInput, Condition, Demand, Error, ErrorKind, Extent, Filler, Graph, Init, Layer, LayerId, Learning, Model,
-    NodeId, Output, Program, Result, Stage, TensorId, Value, shape,
+    ClassInput, Condition, DType, Demand, Error, ErrorKind, Extent, Filler, Graph, Init, Layer, LayerId, Learning,
+    Model, NodeId, Output, Program, Result, Stage, Tensor, TensorId, Value, shape,
 };
 
 /// What a layer computes.
@@ -79,6 +79,16 @@ impl<'g> Lowering<'g> {
     /// The name of an input, for messages.
     pub fn input_name(&self, index: usize) -> &str {
         self.model.tensor_name(self.layer.inputs[index])
+    }
+
+    /// The type of an input.
+    pub fn input_type(&self, index: usize) -> DType {
+        self.model.dtype(self.layer.inputs[index])
+    }
+
+    /// The type of an output; `f32` if there is no such output.
+    pub fn output_type(&self, index: usize) -> DType {
+        self.layer.outputs.get(index).map_or(DType::F32, |&tensor| self.model.dtype(tensor))
     }
 
     /// The shape of the weight with this role, if the model has it.
@@ -194,7 +204,13 @@ impl<'g> Lowering<'g> {
 
 /// The program that computes a stage's outputs from its inputs, which have these shapes.
 pub fn lower(model: &Model, stage: &Stage, shapes: &[Vec<usize>]) -> Result<Program> {
-    Ok(lower_stage(model, stage, shapes, false)?.program)
+    Ok(lower_stage(model, stage, shapes, &[], false)?.program)
+}
+
+/// As [`lower`], for these inputs. The program holds only for the same values of those that are [`Stage::known`].
+pub fn lower_knowing(model: &Model, stage: &Stage, inputs: &[Tensor]) -> Result<Program> {
+    let shapes: Vec<Vec<usize>> = inputs.iter().map(|tensor| tensor.shape().to_vec()).collect();
+    Ok(lower_stage(model, stage, &shapes, inputs, false)?.program)
 }
 
 /// As [`lower`], with each layer as it is in training.
@@ -204,22 +220,31 @@ pub fn lower_for_training(model: &Model, stage: &Stage, shapes: &[Vec<usize>]) -
         let message = "it cannot be trained through, because the shape of its output depends on values";
         return Err(layer.blame(Error::new(ErrorKind::Unsupported, message)));
     }
-    lower_stage(model, stage, shapes, true)
+    lower_stage(model, stage, shapes, &[], true)
 }
 
 impl Model {
     /// Each reading of one of the model's inputs, which have these shapes, as class indices.
     pub fn class_inputs(&self, shapes: &[Vec<usize>]) -> Result<Vec<ClassInput>> {
-        Ok(lower_stage(self, &self.whole(), shapes, false)?.class_inputs)
+        Ok(lower_stage(self, &self.whole(), shapes, &[], false)?.class_inputs)
     }
 }
 
-fn lower_stage(model: &Model, stage: &Stage, shapes: &[Vec<usize>], is_training: bool) -> Result<TrainingProgram> {
+fn lower_stage(
+    model: &Model,
+    stage: &Stage,
+    shapes: &[Vec<usize>],
+    inputs: &[Tensor],
+    is_training: bool,
+) -> Result<TrainingProgram> {
     let graph = Graph::default();
     let mut values: HashMap<TensorId, Value<'_>> = HashMap::new();
     for (&tensor, shape) in stage.inputs.iter().zip(shapes) {
         let named = |error: Error| error.prefixed(format_args!("input `{}`: ", model.tensor_name(tensor)));
         values.insert(tensor, graph.input(shape).map_err(named)?);
+    }
+    for (&tensor, given) in stage.inputs.iter().zip(inputs).filter(|(tensor, _)| stage.known.contains(tensor)) {
+        values.insert(tensor, graph.push(Primitive::Constant(given.clone()), &[], given.shape())?);
     }
     let key = is_training.then(|| graph.input(&[])).transpose()?.map(|key| key.id());
     let context = Context { key, ..Context::default() };

@@ -5,6 +5,7 @@ use std::fmt;
 
 use crate::layers::Op;
 use crate::preprocessing::Preprocessing;
+use crate::types::Declared;
 use crate::{Error, Location, Result, Training, Weight};
 
 /// An index into [`Model::tensors`]. Each tensor is written once, by an input or a layer.
@@ -88,6 +89,8 @@ pub struct Model {
     pub labels: Vec<String>,
     /// What a task needs besides the network, as JSON under the task's name. Only that task reads it.
     pub metadata: BTreeMap<String, String>,
+    /// By name, the tensors that are not `f32`, and the inputs that take only their own type and rank.
+    pub declared: BTreeMap<String, Declared>,
 }
 
 impl Model {

@@ -92,7 +92,10 @@ fn of_node(program: &Program, node: &Node, known: &[Moments]) -> Moments {
             Function::Select => of(1).greater(Moments::exactly(0.0)),
             Function::Abs => Moments::from_mean_square(0.8 * of(0).mean_square().sqrt(), of(0).mean_square()),
             Function::Sqrt => Moments::exactly(of(0).mean.sqrt()),
-            Function::Tanh => Moments { mean: 0.0, variance: of(0).mean_square().min(0.5) },
+            Function::Round | Function::Half | Function::Brain => of(0),
+            Function::Tanh | Function::Erf | Function::Sin | Function::Cos | Function::Atan => {
+                Moments { mean: 0.0, variance: of(0).mean_square().min(0.5) }
+            }
             Function::Exp | Function::Pow => Moments::exactly(1.0),
             Function::Log | Function::Greater | Function::Equal | Function::Random => STANDARD,
         },

@@ -2,41 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
+pub use crate::function::Function;
 use crate::limits::MAX_WINDOW;
 use crate::sequence::Sequence;
 use crate::{Error, ErrorKind, Init, Result, Tensor, Weight, shape};
-
-/// An element-wise function.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[allow(missing_docs)]
-pub enum Function {
-    Neg,
-    Abs,
-    Exp,
-    Log,
-    Sqrt,
-    Tanh,
-    Add,
-    Sub,
-    Mul,
-    Div,
-    /// NaN if either operand is.
-    Max,
-    /// NaN if either operand is.
-    Min,
-    /// As C's `pow`.
-    Pow,
-    /// 1 where the first operand is greater, else 0.
-    Greater,
-    /// 1 where the operands are equal, else 0.
-    Equal,
-    /// The second operand where the first is not 0, else the third.
-    Select,
-    /// A multiple of 2^-24 from 0 to below 1 that looks unrelated for any two pairs of operands. With `a` and `b` the
-    /// operands' bits (those of 0 for -0), it is the top 24 bits of `mix(mix(a) + b)`, where `mix` is MurmurHash3's
-    /// 32-bit finaliser applied after adding 0x9e3779b9.
-    Random,
-}
 
 /// How many values become one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]

@@ -32,7 +32,11 @@ impl Model {
                 Init::FanIn(terms) => (0.0, reach(terms, powers[&parameter.name])),
             };
             let weight = match self.stated_weights.get(&parameter.name) {
-                Some(stated) if node.layer.is_some_and(|layer| has_given_matrix(&self.layers[layer.0].op)) => {
+                Some(stated)
+                    if node.layer.is_some_and(|layer| {
+                        has_given_matrix(&self.layers[layer.0].op) || matches!(self.layers[layer.0].op, Op::Operator(_))
+                    }) =>
+                {
                     stated.clone()
                 }
                 _ => Weight::uniform(&node.shape, mix(seed).wrapping_add(index as u64), centre, reach)?,

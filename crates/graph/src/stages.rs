@@ -1,8 +1,34 @@
-//! Cutting a model where a shape depends on values.
+//! Cutting a model where a shape depends on values, where a type needs the host, and around branches and loops.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use crate::{LayerId, Model, TensorId};
+use crate::layers::Op;
+use crate::operators::Use;
+use crate::{Layer, LayerId, Model, TensorId};
+
+/// What runs a stage. Stages take these in turn.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Place {
+    /// The host, in `f64`. The stage is lowered for each run, with all its inputs known.
+    Host,
+    /// The device.
+    #[default]
+    Device,
+    /// The runtime. Its one layer is a branch or a loop, whose body has stages of its own.
+    Control,
+}
+
+const TURNS: [Place; 3] = [Place::Host, Place::Device, Place::Control];
+
+/// What a tensor's values follow from.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Cause {
+    /// Constants, and the shapes of what is given. It is lowered again in each stage that reads it.
+    Given,
+    /// The shapes of computed tensors too. Lowering knows it.
+    Shapes,
+    Values,
+}
 
 /// Layers that can be lowered together once the shapes of `inputs` are known.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -13,6 +39,10 @@ pub struct Stage {
     pub layers: Vec<LayerId>,
     /// What was asked for, or what later stages read.
     pub outputs: Vec<TensorId>,
+    /// Those of the inputs whose values lowering needs.
+    pub known: Vec<TensorId>,
+    /// What runs it.
+    pub place: Place,
 }
 
 impl Model {
@@ -23,48 +53,147 @@ impl Model {
             inputs: self.inputs.iter().map(|input| input.tensor).collect(),
             layers: (0..self.layers.len()).map(LayerId).collect(),
             outputs: (0..self.tensors.len()).map(TensorId).collect(),
+            ..Stage::default()
         }
     }
 
     /// The stages that compute `wanted`, without the layers that it does not need. A wanted input is in none.
     pub fn stages(&self, wanted: &[TensorId]) -> Vec<Stage> {
-        let mut needed: BTreeSet<TensorId> = wanted.iter().copied().collect();
+        self.stages_from(&[], wanted)
+    }
+
+    /// As [`Self::stages`], where the tensors `given` are inputs too.
+    pub fn stages_from(&self, given: &[TensorId], wanted: &[TensorId]) -> Vec<Stage> {
+        let mut needed = vec![false; self.tensors.len()];
         let mut layers = Vec::new();
+        let need = |needed: &mut [bool], tensors: &[TensorId]| {
+            tensors.iter().filter(|tensor| !given.contains(tensor)).for_each(|tensor| needed[tensor.0] = true);
+        };
+        need(&mut needed, wanted);
         for (index, layer) in self.layers.iter().enumerate().rev() {
-            if layer.outputs.iter().any(|tensor| needed.contains(tensor)) {
-                needed.extend(&layer.inputs);
-                layers.push((LayerId(index), layer));
+            if layer.outputs.iter().any(|tensor| needed[tensor.0]) {
+                need(&mut needed, &layer.inputs);
+                layers.push(LayerId(index));
             }
         }
+        let mut cutter = Cutter { model: self, writers: vec![None; self.tensors.len()], stages: BTreeMap::new() };
+        layers.into_iter().rev().for_each(|id| cutter.add(id));
+        wanted.iter().for_each(|&tensor| cutter.export(tensor));
+        cutter.stages.into_values().map(Draft::finish).collect()
+    }
+}
 
-        // For each tensor, the stage that writes it and the first that may read it.
-        let mut writer: Vec<Option<usize>> = vec![None; self.tensors.len()];
-        let mut readable = vec![0; self.tensors.len()];
-        let mut stages: Vec<Stage> = Vec::new();
-        for (id, layer) in layers.into_iter().rev() {
-            let stage = layer.inputs.iter().map(|tensor| readable[tensor.0]).max().unwrap_or(0);
-            stages.resize_with(stages.len().max(stage + 1), Stage::default);
-            stages[stage].layers.push(id);
-            for &tensor in layer.inputs.iter().filter(|tensor| writer[tensor.0] != Some(stage)) {
-                stages[stage].inputs.push(tensor);
-                if let Some(earlier) = writer[tensor.0] {
-                    stages[earlier].outputs.push(tensor);
+/// A stage's turn, and for a branch or a loop, its layer.
+type Slot = (usize, Option<LayerId>);
+
+#[derive(Clone, Copy)]
+struct Writer {
+    layer: LayerId,
+    cause: Cause,
+    slot: Slot,
+    /// The first turn that may read what it writes.
+    ready: usize,
+}
+
+#[derive(Default)]
+struct Draft {
+    inputs: BTreeSet<TensorId>,
+    layers: BTreeSet<LayerId>,
+    outputs: BTreeSet<TensorId>,
+    known: BTreeSet<TensorId>,
+    place: Place,
+}
+
+impl Draft {
+    fn finish(self) -> Stage {
+        let known = if self.place == Place::Host { &self.inputs } else { &self.known }.iter().copied().collect();
+        let (inputs, outputs) = (Vec::from_iter(self.inputs), Vec::from_iter(self.outputs));
+        Stage { inputs, layers: Vec::from_iter(self.layers), outputs, known, place: self.place }
+    }
+}
+
+struct Cutter<'m> {
+    model: &'m Model,
+    /// By tensor; none for one that is given.
+    writers: Vec<Option<Writer>>,
+    stages: BTreeMap<Slot, Draft>,
+}
+
+fn uses(layer: &Layer) -> impl Iterator<Item = (TensorId, Use)> {
+    layer.inputs.iter().enumerate().map(|(index, &tensor)| match &layer.op {
+        Op::Operator(operator) => (tensor, operator.use_of(index, layer.inputs.len())),
+        _ => (tensor, Use::Values),
+    })
+}
+
+impl Cutter<'_> {
+    fn draft(&mut self, slot: Slot) -> &mut Draft {
+        self.stages.entry(slot).or_insert_with(|| Draft { place: TURNS[slot.0 % TURNS.len()], ..Draft::default() })
+    }
+
+    fn add(&mut self, id: LayerId) {
+        let layer = &self.model.layers[id.0];
+        let (place, mut cause) = match &layer.op {
+            Op::Operator(operator) => match operator.place(self.model, layer) {
+                Place::Control => (Place::Control, Cause::Values),
+                place => (place, Cause::Given),
+            },
+            _ => (Place::Device, Cause::Values),
+        };
+        let mut turn = 0;
+        for (tensor, how) in uses(layer) {
+            let (own, ready) = match (self.writers[tensor.0], how) {
+                (None, Use::Shape) => (Cause::Given, 0),
+                (None, _) => (Cause::Values, 0),
+                (Some(writer), Use::Shape) => (writer.cause.min(Cause::Shapes), writer.ready),
+                (Some(writer @ Writer { cause: Cause::Values, .. }), Use::Known) => (writer.cause, writer.slot.0 + 1),
+                (Some(writer), _) => (writer.cause, writer.ready),
+            };
+            (cause, turn) = (cause.max(own), turn.max(ready));
+        }
+        let suits = |found: Place| if cause == Cause::Values { found == place } else { found != Place::Control };
+        while !suits(TURNS[turn % TURNS.len()]) {
+            turn += 1;
+        }
+        let slot = (turn, (place == Place::Control).then_some(id));
+        if cause != Cause::Given {
+            self.include(id, slot);
+        }
+        let ready = turn + usize::from(place == Place::Control || layer.op.as_lower().decides_shape());
+        layer.outputs.iter().for_each(|tensor| self.writers[tensor.0] = Some(Writer { layer: id, cause, slot, ready }));
+    }
+
+    /// Puts a layer in a stage, with what it reads.
+    fn include(&mut self, id: LayerId, slot: Slot) {
+        let mut pending = vec![id];
+        while let Some(id) = pending.pop() {
+            if !self.draft(slot).layers.insert(id) {
+                continue;
+            }
+            for (tensor, how) in uses(&self.model.layers[id.0]) {
+                match self.writers[tensor.0] {
+                    Some(Writer { cause: Cause::Given, .. }) if how == Use::Captured => {}
+                    Some(Writer { cause: Cause::Given, layer, .. }) if slot.1.is_none() => pending.push(layer),
+                    Some(writer) if writer.slot == slot => {}
+                    writer => {
+                        self.export(tensor);
+                        let draft = self.draft(slot);
+                        draft.inputs.insert(tensor);
+                        if how == Use::Known || writer.is_some_and(|writer| writer.cause == Cause::Shapes) {
+                            draft.known.insert(tensor);
+                        }
+                    }
                 }
             }
-            for tensor in &layer.outputs {
-                writer[tensor.0] = Some(stage);
-                readable[tensor.0] = stage + usize::from(layer.op.as_lower().decides_shape());
-            }
         }
-        for &tensor in wanted {
-            if let Some(stage) = writer[tensor.0] {
-                stages[stage].outputs.push(tensor);
-            }
+    }
+
+    /// Makes a tensor an output of the stage that writes it.
+    fn export(&mut self, tensor: TensorId) {
+        let Some(Writer { layer, cause, slot, .. }) = self.writers[tensor.0] else { return };
+        if cause == Cause::Given {
+            self.include(layer, slot);
         }
-        for tensors in stages.iter_mut().flat_map(|stage| [&mut stage.inputs, &mut stage.outputs]) {
-            tensors.sort_unstable();
-            tensors.dedup();
-        }
-        stages
+        self.draft(slot).outputs.insert(tensor);
     }
 }

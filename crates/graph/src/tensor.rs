@@ -3,6 +3,8 @@
 use std::fmt;
 use std::sync::Arc;
 
+use half::{bf16, f16};
+
 use crate::{Error, Result, limits, shape};
 
 /// A Rust type that a [`Tensor`] can hold. It cannot be implemented elsewhere.
@@ -13,6 +15,47 @@ mod sealed {
         const DTYPE: super::DType;
         fn store(values: Vec<Self>) -> super::Storage;
         fn view(storage: &super::Storage) -> Option<&[Self]>;
+    }
+}
+
+/// An element as a number. A float is rounded; a whole number must be in range.
+trait Number: Copy {
+    fn get(self) -> f64;
+    fn of(value: f64) -> Self;
+}
+
+macro_rules! numbers {
+    ($($type:ident),*; $($half:ident),*) => {
+        $(impl Number for $type {
+            fn get(self) -> f64 {
+                self as f64
+            }
+
+            fn of(value: f64) -> Self {
+                value as Self
+            }
+        })*
+        $(impl Number for $half {
+            fn get(self) -> f64 {
+                self.to_f64()
+            }
+
+            fn of(value: f64) -> Self {
+                Self::from_f64(value)
+            }
+        })*
+    };
+}
+
+numbers!(f32, f64, i8, i16, i32, i64, u8, u16, u32, u64; f16, bf16);
+
+impl Number for bool {
+    fn get(self) -> f64 {
+        self.into()
+    }
+
+    fn of(value: f64) -> Self {
+        value != 0.0
     }
 }
 
@@ -42,7 +85,24 @@ macro_rules! element_types {
             }
 
             fn to_f32(&self) -> Result<Vec<f32>> {
-                match self { $(Self::$variant(values) => limits::collected(values.iter().map(|&x| x as f32)),)* }
+                match self { $(Self::$variant(values) => limits::collected(values.iter().map(|&x| x.get() as f32)),)* }
+            }
+        }
+
+        /// Every type.
+        pub const DTYPES: &[DType] = &[$(DType::$variant),*];
+
+        /// The elements as numbers. Whole ones beyond 2^53 are rounded.
+        pub fn numbers_of(tensor: &Tensor) -> Result<Vec<f64>> {
+            match &*tensor.storage {
+                $(Storage::$variant(values) => limits::collected(values.iter().map(|&x| x.get())),)*
+            }
+        }
+
+        /// Numbers that the type can hold, or nearly, as a tensor.
+        pub fn tensor_of(shape: &[usize], numbers: &[f64], dtype: DType) -> Result<Tensor> {
+            match dtype {
+                $(DType::$variant => Tensor::new(shape, limits::collected(numbers.iter().map(|&x| $type::of(x)))?),)*
             }
         }
 
@@ -64,7 +124,7 @@ macro_rules! element_types {
     };
 }
 
-element_types!(F32 f32, F64 f64, I8 i8, I16 i16, I32 i32, I64 i64, U8 u8, U16 u16, U32 u32, U64 u64);
+element_types!(F32 f32, F64 f64, I8 i8, I16 i16, I32 i32, I64 i64, U8 u8, U16 u16, U32 u32, U64 u64, Bool bool, F16 f16, BF16 bf16);
 
 /// A dense, row-major array on the host. Clones share their elements.
 #[derive(Clone, PartialEq)]

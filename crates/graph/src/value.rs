@@ -2,8 +2,10 @@
 
 use std::cell::{Cell, RefCell};
 
+use crate::folding::check_indices;
 use crate::limits::{MAX_NODES, MAX_TAPS};
 use crate::primitive::{Function, Parameter, Primitive, Range, Reduction, Suppression, Window, check_reshape};
+use crate::types::numbers_of;
 use crate::{Error, ErrorKind, LayerId, Node, NodeId, Output, Program, Result, Tensor, shape};
 
 /// A Program under construction.
@@ -139,7 +141,7 @@ macro_rules! functions {
 }
 
 functions!(
-    unary: neg Neg, abs Abs, exp Exp, log Log, sqrt Sqrt, tanh Tanh;
+    unary: neg Neg, abs Abs, exp Exp, log Log, sqrt Sqrt, tanh Tanh, round Round, erf Erf, sin Sin, cos Cos, atan Atan;
     binary: add Add, sub Sub, mul Mul, div Div, maximum Max, minimum Min, pow Pow, greater Greater, equal Equal,
         random Random
 );
@@ -205,6 +207,38 @@ impl<'g> Value<'g> {
     /// -1, 0 or 1.
     pub fn sign(self) -> Result<Self> {
         self.greater(0.0)?.sub(self.neg()?.greater(0.0)?)
+    }
+
+    /// The largest whole number that is no greater.
+    pub fn floor(self) -> Result<Self> {
+        let nearest = self.round()?;
+        nearest.sub(nearest.greater(self)?)
+    }
+
+    /// The smallest whole number that is no less.
+    pub fn ceil(self) -> Result<Self> {
+        let nearest = self.round()?;
+        nearest.add(self.greater(nearest)?)
+    }
+
+    /// Without its fraction.
+    pub fn trunc(self) -> Result<Self> {
+        self.greater(0.0)?.select(self.floor()?, self.ceil()?)
+    }
+
+    /// One over it.
+    pub fn recip(self) -> Result<Self> {
+        self.graph.full(&[], 1.0)?.div(self)
+    }
+
+    /// 1 where it is less than `other`, else 0.
+    pub fn less(self, other: impl Operand<'g>) -> Result<Self> {
+        other.value(self.graph)?.greater(self)
+    }
+
+    /// The number of axes.
+    pub fn rank(&self) -> usize {
+        self.graph.program.borrow()[self.id].shape.len()
     }
 
     /// Reduces over `axes`, which stay with an extent of 1.
@@ -352,6 +386,9 @@ impl<'g> Value<'g> {
         if indices.shape().len() != others.len() {
             let (indices, from) = (shape::text(&indices.shape()), shape::text(&self.shape()));
             return Err(Error::shape(format!("indices of {indices} cannot pick from {from}")));
+        }
+        if let Primitive::Constant(known) = indices.node().primitive {
+            check_indices(&numbers_of(&known)?, self.shape()[axis])?;
         }
         self.graph.push(Primitive::Gather(axis), &[self, indices], &shape::broadcast(&others, &indices.shape())?)
     }

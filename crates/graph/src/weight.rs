@@ -19,7 +19,7 @@ enum Source {
 /// A constant, row-major `f32` tensor: in memory, or read or computed on demand. Cloning is cheap.
 #[derive(Clone)]
 pub struct Weight {
-    id: usize,
+    id: u64,
     shape: Vec<usize>,
     source: Source,
 }
@@ -28,7 +28,7 @@ impl Weight {
     fn with_source(shape: &[usize], source: Source) -> Result<Self> {
         static NEXT_ID: AtomicUsize = AtomicUsize::new(0);
         shape::checked_len(shape)?;
-        Ok(Self { id: NEXT_ID.fetch_add(1, Ordering::Relaxed), shape: shape.to_vec(), source })
+        Ok(Self { id: NEXT_ID.fetch_add(1, Ordering::Relaxed) as u64, shape: shape.to_vec(), source })
     }
 
     /// A weight held in memory.
@@ -50,8 +50,13 @@ impl Weight {
     }
 
     /// Equal for clones and reshapes of one weight, and for no others.
-    pub fn id(&self) -> usize {
+    pub fn id(&self) -> u64 {
         self.id
+    }
+
+    /// Makes it one weight with all others that have this hash of how they are computed.
+    pub fn identified(self, hash: u64) -> Self {
+        Self { id: hash | 1 << 63, ..self }
     }
 
     /// The extents, outermost first.

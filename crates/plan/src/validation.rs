@@ -106,7 +106,7 @@ impl Step {
             Term::Reduce(_, argument) => *argument < position,
             Term::Apply(function, arguments) => {
                 let takes = match function {
-                    Neg | Abs | Exp | Log | Sqrt | Tanh => 1,
+                    Neg | Abs | Exp | Log | Sqrt | Tanh | Round | Erf | Sin | Cos | Atan | Half | Brain => 1,
                     Add | Sub | Mul | Div | Max | Min | Pow | Greater | Equal | Random => 2,
                     Select => 3,
                 };

@@ -20,7 +20,10 @@ impl Array {
     }
 
     pub fn from_tensor(tensor: &Tensor) -> Result<Self> {
-        let values = limits::collected(tensor.values::<f32>()?.iter().map(|&x| f64::from(x)))?;
+        let values = match tensor.values::<f32>() {
+            Ok(values) => limits::collected(values.iter().map(|&x| f64::from(x)))?,
+            Err(_) => sextant_graph::types::numbers_of(tensor)?,
+        };
         Ok(Self { shape: tensor.shape().to_vec(), values })
     }
 

@@ -11,19 +11,36 @@ mod products;
 mod recurrence;
 mod suppression;
 
-use sextant_graph::primitive::{Function, Primitive, Reduction};
+use sextant_graph::primitive::{Primitive, Reduction};
 use sextant_graph::sequence::Sequence;
-use sextant_graph::{Error, LayerId, Node, NodeId, Program, Result, Tensor};
+use sextant_graph::{Error, LayerId, Node, NodeId, Program, Result, Tensor, limits};
 
 use array::Array;
 
 /// The program's outputs, rounded to `f32` only at the end. `blame` adds the layer's name to an error.
 pub fn evaluate(program: &Program, inputs: &[Tensor], blame: &dyn Fn(LayerId, Error) -> Error) -> Result<Vec<Tensor>> {
+    let evaluation = evaluated(program, inputs, blame)?;
+    program.outputs.iter().map(|output| evaluation.value(output.node)).collect()
+}
+
+/// As [`evaluate`], with the outputs left in `f64`.
+pub fn evaluate_wide(program: &Program, blame: &dyn Fn(LayerId, Error) -> Error) -> Result<Vec<Tensor>> {
+    let evaluation = evaluated(program, &[], blame)?;
+    let wide =
+        |id: NodeId| Tensor::new(&program[id].shape, limits::collected(evaluation.unrounded(id).iter().copied())?);
+    program.outputs.iter().map(|output| wide(output.node)).collect()
+}
+
+fn evaluated<'a>(
+    program: &'a Program,
+    inputs: &'a [Tensor],
+    blame: &dyn Fn(LayerId, Error) -> Error,
+) -> Result<Evaluation<'a>> {
     let mut evaluation = Evaluation::new(program, inputs);
     for node in &program.nodes {
         evaluation.advance(&[]).map_err(|error| node.layer.iter().fold(error, |error, &layer| blame(layer, error)))?;
     }
-    program.outputs.iter().map(|output| evaluation.value(output.node)).collect()
+    Ok(evaluation)
 }
 
 /// A program that is evaluated one node at a time, so that the caller can look at each value and overrule it.
@@ -108,7 +125,7 @@ fn compute(node: &Node, operands: &[&Array]) -> Result<Array> {
             Some(weight) => Array::from_tensor(&weight.load()?),
             None => Err(Error::invalid(format!("the weight `{}` is missing", parameter.name))),
         },
-        Primitive::Map(function) => Array::from_fn(shape, |at| apply(*function, |index| operands[index].get(at))),
+        Primitive::Map(function) => Array::from_fn(shape, |at| function.apply(|index| operands[index].get(at))),
         Primitive::Reduce(reduction) => {
             let mut result = Array::filled(shape, reduction.identity().into())?;
             array::for_each_index(&operands[0].shape, |at| {
@@ -147,44 +164,6 @@ fn compute(node: &Node, operands: &[&Array]) -> Result<Array> {
             Ok(result)
         }
     }
-}
-
-/// An element-wise function of the operands that `operand` gives by index.
-#[inline]
-pub fn apply(function: Function, operand: impl Fn(usize) -> f64) -> f64 {
-    let x = operand(0);
-    match function {
-        Function::Neg => -x,
-        Function::Abs => x.abs(),
-        Function::Exp => x.exp(),
-        Function::Log => x.ln(),
-        Function::Sqrt => x.sqrt(),
-        Function::Tanh => x.tanh(),
-        Function::Add => x + operand(1),
-        Function::Sub => x - operand(1),
-        Function::Mul => x * operand(1),
-        Function::Div => x / operand(1),
-        Function::Max | Function::Min if x.is_nan() || operand(1).is_nan() => f64::NAN,
-        Function::Max => x.max(operand(1)),
-        Function::Min => x.min(operand(1)),
-        Function::Pow => x.powf(operand(1)),
-        Function::Greater => f64::from(x > operand(1)),
-        Function::Equal => f64::from(x == operand(1)),
-        Function::Select => operand(if x != 0.0 { 1 } else { 2 }),
-        Function::Random => random(x, operand(1)),
-    }
-}
-
-fn random(first: f64, second: f64) -> f64 {
-    const WORD: u64 = 1 << 32;
-    let mut hash = 0;
-    for operand in [first, second] {
-        hash = (hash + u64::from((operand as f32 + 0.0).to_bits()) + 0x9e37_79b9) % WORD;
-        for (shift, factor) in [(16, 0x85eb_ca6b), (13, 0xc2b2_ae35), (16, 1)] {
-            hash = (hash ^ (hash >> shift)) * factor % WORD;
-        }
-    }
-    (hash >> 8) as f64 / f64::from(1 << 24)
 }
 
 fn combine(reduction: Reduction, so_far: f64, next: f64) -> f64 {

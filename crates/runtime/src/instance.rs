@@ -3,7 +3,11 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
-use sextant_graph::{Error, ErrorKind, Extent, Model, Program, Result, Stage, Tensor, TensorId, limits, lower, shape};
+use sextant_graph::primitive::Primitive;
+use sextant_graph::{
+    Error, ErrorKind, Extent, Model, Output, Place, Program, Result, Stage, Tensor, TensorId, limits, lower_knowing,
+    shape, types,
+};
 
 use crate::executable::{Executable, blame};
 use crate::selection::replacement;
@@ -11,8 +15,9 @@ use crate::verify::Culprit;
 use crate::weights::DeviceWeights;
 use crate::{Target, lock, refused_sample};
 
-/// The most executables kept, each for one stage at one set of input shapes.
+/// The most executables kept for one stage, each at one set of input shapes, and for all stages.
 const MAX_CACHED: usize = 32;
+const MAX_CACHED_IN_ALL: usize = 512;
 
 /// Beyond this much memory in their arenas, only the latest few are kept.
 const MAX_CACHED_BYTES: u64 = 256 << 20;
@@ -20,16 +25,40 @@ const MIN_CACHED: usize = 3;
 
 /// A stage, made ready for given shapes.
 pub(crate) struct Prepared {
-    stage: Stage,
+    pub stage: Stage,
+    /// The values of the stage's known inputs.
+    known: Vec<Tensor>,
     pub program: Program,
-    /// None on the reference.
+    /// None on the reference, and on the host.
     pub executable: Option<Executable>,
 }
+
+/// What is shown each stage that has run, with its inputs and outputs.
+pub(crate) type Observer<'o> = dyn FnMut(Arc<Prepared>, Vec<Tensor>, &[Tensor]) + 'o;
+
+/// One call, with the bodies of its branches and loops.
+pub(crate) struct Run<'r> {
+    observe: &'r mut Observer<'r>,
+    /// Those of all loops so far.
+    pub iterations: usize,
+    pub depth: usize,
+}
+
+/// The tensors that are at hand, and those of them that stand in for their layers.
+#[derive(Clone, Default)]
+pub(crate) struct Scope {
+    pub values: HashMap<TensorId, Tensor>,
+    pub given: Vec<TensorId>,
+}
+
+/// By the tensors that are given, and those that are wanted.
+type Cuts = HashMap<[Vec<TensorId>; 2], Arc<[Stage]>>;
 
 /// A model on a device.
 pub struct Instance {
     pub(crate) model: Arc<Model>,
     pub(crate) target: Target,
+    stages: Mutex<Cuts>,
     /// The one used last comes last.
     prepared: Mutex<Vec<Arc<Prepared>>>,
     /// Held while a stage is prepared, so that threads that want the same one build it once.
@@ -39,49 +68,104 @@ pub struct Instance {
 impl Instance {
     /// Nothing is built until the first run.
     pub fn new(model: Arc<Model>, target: Target) -> Self {
-        Self { model, target, prepared: Mutex::default(), weights: Mutex::default() }
+        Self { model, target, stages: Mutex::default(), prepared: Mutex::default(), weights: Mutex::default() }
     }
 
     /// Computes the `wanted` tensors. Only the inputs that they depend on must be given.
     pub fn run(&self, inputs: &[(TensorId, Tensor)], wanted: &[TensorId]) -> Result<Vec<Tensor>> {
-        self.run_observed(inputs, wanted, |_, _| ())
+        self.run_observed(inputs, wanted, |_, _, _| ())
     }
 
-    /// As [`Self::run`], showing `observe` each stage with its inputs.
+    /// As [`Self::run`], showing `observe` each stage.
     pub(crate) fn run_observed(
         &self,
         inputs: &[(TensorId, Tensor)],
         wanted: &[TensorId],
-        mut observe: impl FnMut(Arc<Prepared>, Vec<Tensor>),
+        mut observe: impl FnMut(Arc<Prepared>, Vec<Tensor>, &[Tensor]),
     ) -> Result<Vec<Tensor>> {
-        let mut known = HashMap::new();
-        for (id, tensor) in inputs {
-            known.insert(*id, tensor.to_f32()?);
-        }
-        let fetch = |known: &HashMap<TensorId, Tensor>, ids: &[TensorId]| -> Result<Vec<Tensor>> {
-            let missing =
-                |id: TensorId| Error::invalid(format!("the input `{}` is missing", self.model.tensor_name(id)));
-            ids.iter().map(|&id| known.get(&id).cloned().ok_or_else(|| missing(id))).collect()
-        };
-        for stage in self.model.stages(wanted) {
-            let inputs = fetch(&known, &stage.inputs)?;
-            let (prepared, outputs) = self.answer(&stage, &inputs)?;
-            for ((&id, output), tensor) in prepared.stage.outputs.iter().zip(&prepared.program.outputs).zip(&outputs) {
-                known.insert(id, output.extent.map_or(Ok(tensor.clone()), |extent| cut(tensor, extent, &outputs))?);
+        let values =
+            inputs.iter().map(|(id, tensor)| Ok((*id, self.model.accept(*id, tensor)?))).collect::<Result<_>>()?;
+        let mut run = Run { observe: &mut observe, iterations: 0, depth: 0 };
+        self.compute(&mut run, Scope { values, given: Vec::new() }, wanted)
+    }
+
+    pub(crate) fn compute(&self, run: &mut Run<'_>, mut scope: Scope, wanted: &[TensorId]) -> Result<Vec<Tensor>> {
+        for stage in &*self.stages(&scope.given, wanted) {
+            let inputs = self.fetch(&scope, &stage.inputs)?;
+            if stage.place == Place::Control {
+                let layer = &self.model.layers[stage.layers[0].0];
+                let outputs = self.drive(run, layer, &scope, &stage.inputs)?;
+                scope.values.extend(layer.outputs.iter().copied().zip(outputs));
+                continue;
             }
-            observe(prepared, inputs);
+            let (prepared, inputs, results) = if stage.place == Place::Host {
+                let prepared = self.lowered(stage, &inputs)?;
+                let results =
+                    sextant_reference::evaluate_wide(&prepared.program, &|id, error| blame(&self.model, &[id], error))?;
+                (Arc::new(prepared), inputs, results)
+            } else {
+                let floats = inputs.iter().map(Tensor::to_f32).collect::<Result<Vec<_>>>()?;
+                let (prepared, results) = self.answer(stage, &inputs, &floats)?;
+                (prepared, floats, results)
+            };
+            let typed = |((&id, output), result): ((&TensorId, &Output), &Tensor)| {
+                let node = &prepared.program[output.node];
+                let value = match (output.extent, &node.primitive) {
+                    (Some(extent), _) => &cut(result, extent, &results)?,
+                    // The device has rounded it.
+                    (_, Primitive::Constant(exact)) => exact,
+                    _ => result,
+                };
+                types::converted(value, self.model.dtype(id))
+                    .map_err(|error| blame(&self.model, node.layer.as_slice(), error))
+            };
+            let outputs = stage
+                .outputs
+                .iter()
+                .zip(&prepared.program.outputs)
+                .zip(&results)
+                .map(typed)
+                .collect::<Result<Vec<_>>>()?;
+            (run.observe)(prepared, inputs, &outputs);
+            scope.values.extend(stage.outputs.iter().copied().zip(outputs));
         }
-        fetch(&known, wanted)
+        self.fetch(&scope, wanted)
+    }
+
+    pub(crate) fn fetch(&self, scope: &Scope, ids: &[TensorId]) -> Result<Vec<Tensor>> {
+        let missing = |id: TensorId| Error::invalid(format!("the input `{}` is missing", self.model.tensor_name(id)));
+        ids.iter().map(|&id| scope.values.get(&id).cloned().ok_or_else(|| missing(id))).collect()
+    }
+
+    fn stages(&self, given: &[TensorId], wanted: &[TensorId]) -> Arc<[Stage]> {
+        let mut all = lock(&self.stages);
+        if all.len() > MAX_CACHED_IN_ALL {
+            all.clear();
+        }
+        all.entry([given.to_vec(), wanted.to_vec()])
+            .or_insert_with(|| self.model.stages_from(given, wanted).into())
+            .clone()
+    }
+
+    /// With no executable yet.
+    fn lowered(&self, stage: &Stage, inputs: &[Tensor]) -> Result<Prepared> {
+        let program = lower_knowing(&self.model, stage, inputs)?;
+        for (node, parameter) in program.parameters() {
+            if let (Some(layer), None) = (node.layer, &parameter.weight) {
+                return Err(self.model.missing_weight(layer, &parameter.name));
+            }
+        }
+        Ok(Prepared { stage: stage.clone(), known: known(stage, inputs).cloned().collect(), program, executable: None })
     }
 
     /// Runs a stage by whatever route works: with other kernels where one fails, and on the next device where none is
-    /// left and the device was not named.
-    fn answer(&self, stage: &Stage, inputs: &[Tensor]) -> Result<(Arc<Prepared>, Vec<Tensor>)> {
+    /// left and the device was not named. `floats` is the inputs as the device takes them.
+    fn answer(&self, stage: &Stage, inputs: &[Tensor], floats: &[Tensor]) -> Result<(Arc<Prepared>, Vec<Tensor>)> {
         let mut culprits: Vec<Culprit> = Vec::new();
         loop {
             let target = self.target.current();
             let attempt =
-                self.prepare(target, stage, inputs).and_then(|ready| Ok((self.attempt(&ready, inputs)?, ready)));
+                self.prepare(target, stage, inputs).and_then(|ready| Ok((self.attempt(&ready, floats)?, ready)));
             match attempt {
                 Ok((Ok(outputs), prepared)) => {
                     // Only now is it certain that the kernels were at fault, and not the input.
@@ -138,7 +222,10 @@ impl Instance {
         // Another thread may have finished a stage on a device that the instance has left since.
         all.retain(|one| one.executable.as_ref().is_none_or(|built| self.target.is_on(&built.proving)));
         let shapes = || inputs.iter().map(Tensor::shape);
-        let found = all.iter().rposition(|one| shapes().eq(&one.program.inputs) && one.stage == *stage)?;
+        let fits = |one: &Arc<Prepared>| {
+            shapes().eq(&one.program.inputs) && one.stage == *stage && known(stage, inputs).eq(&one.known)
+        };
+        let found = all.iter().rposition(fits)?;
         all[found..].rotate_left(1);
         all.last().cloned()
     }
@@ -151,26 +238,28 @@ impl Instance {
         if let Some(prepared) = self.cached(stage, inputs) {
             return Ok(prepared);
         }
-        let shapes: Vec<Vec<usize>> = inputs.iter().map(|tensor| tensor.shape().to_vec()).collect();
-        let program = lower(&self.model, stage, &shapes)?;
-        for (node, parameter) in program.parameters() {
-            if let (Some(layer), None) = (node.layer, &parameter.weight) {
-                return Err(self.model.missing_weight(layer, &parameter.name));
-            }
-        }
-        let executable = Executable::build(&self.model, target, &program, &mut weights)?;
-        let prepared = Arc::new(Prepared { stage: stage.clone(), program, executable });
+        let mut prepared = self.lowered(stage, inputs)?;
+        prepared.executable = Executable::build(&self.model, target, &prepared.program, &mut weights)?;
+        let prepared = Arc::new(prepared);
 
         let mut all = lock(&self.prepared);
         all.push(prepared.clone());
         let bytes = |one: &Arc<Prepared>| one.executable.as_ref().map_or(0, |built| built.plan.arena_bytes());
-        while all.len() > MAX_CACHED
+        if all.iter().filter(|one| one.stage == *stage).count() > MAX_CACHED {
+            let oldest = all.iter().position(|one| one.stage == *stage).unwrap_or(0);
+            all.remove(oldest);
+        }
+        while all.len() > MAX_CACHED_IN_ALL
             || (all.len() > MIN_CACHED && all.iter().map(bytes).sum::<u64>() > MAX_CACHED_BYTES)
         {
             all.remove(0);
         }
         Ok(prepared)
     }
+}
+
+fn known<'t>(stage: &'t Stage, inputs: &'t [Tensor]) -> impl Iterator<Item = &'t Tensor> {
+    stage.inputs.iter().zip(inputs).filter(|(id, _)| stage.known.contains(id)).map(|(_, tensor)| tensor)
 }
 
 /// The part of `tensor` that is in use.

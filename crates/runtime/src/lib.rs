@@ -7,6 +7,7 @@ pub mod cases;
 mod check;
 mod choice;
 pub mod compare;
+mod control;
 mod demands;
 mod doctor;
 mod encoding;

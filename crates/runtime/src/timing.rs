@@ -67,7 +67,7 @@ impl Instance {
     /// Times the model's outputs, and with `profile` each step too.
     pub fn bench(&self, inputs: &[(TensorId, Tensor)], profile: bool) -> Result<Timing> {
         let mut stages: Vec<(std::sync::Arc<Prepared>, Vec<Tensor>)> = Vec::new();
-        let observe = |prepared, inputs| stages.push((prepared, inputs));
+        let observe = |prepared, inputs, _: &[Tensor]| stages.push((prepared, inputs));
         let first_run = timed(|| self.run_observed(inputs, &self.model.outputs, observe).map(drop))?;
         let mut timing = Timing { first_run_ms: milliseconds(first_run), ..Timing::default() };
         for (prepared, inputs) in &stages {

@@ -22,7 +22,7 @@ pub struct Wanted {
 
 impl Wanted {
     /// An instance may move to another device, so that is part of the key.
-    fn key(&self, device: &dyn Device) -> (usize, String) {
+    fn key(&self, device: &dyn Device) -> (u64, String) {
         (self.weight.id(), format!("{} {:?}", device.describe().id, self.packing))
     }
 
@@ -44,7 +44,7 @@ impl Wanted {
 /// A buffer lives for as long as an executable uses it.
 #[derive(Default)]
 pub struct DeviceWeights {
-    buffers: HashMap<(usize, String), Weak<dyn std::any::Any + Send + Sync>>,
+    buffers: HashMap<(u64, String), Weak<dyn std::any::Any + Send + Sync>>,
 }
 
 impl DeviceWeights {

@@ -1,6 +1,7 @@
 //! The memory and the recordings of one run at a time.
 
-use sextant_graph::{Result, Tensor, limits, shape};
+use sextant_graph::primitive::Primitive;
+use sextant_graph::{Result, Tensor, folding, limits, shape};
 use sextant_plan::{Address, Call, Handle, HostStep, Slot, Step, Task, View};
 
 use crate::Specimen;
@@ -87,8 +88,16 @@ impl Workspace {
     pub fn run_on_host(&self, executable: &Executable, step: &HostStep) -> Result<()> {
         let operands =
             step.operands.iter().map(|operand| self.read(executable, operand)).collect::<Result<Vec<_>>>()?;
-        let result = sextant_reference::evaluate_node(&step.node, &operands)
-            .map_err(|error| blame(&executable.model, step.node.layer.as_slice(), error))?;
+        let result = match (&step.node.primitive, &operands[..]) {
+            // The reference would widen a whole table of embeddings to pick a few rows.
+            (&Primitive::Gather(axis), [table, indices]) => {
+                let (table, indices) = ((table.values::<f32>()?, table.shape()), (indices.values()?, indices.shape()));
+                folding::gather(table, indices, axis, &step.node.shape)
+                    .and_then(|rows| Tensor::new(&step.node.shape, rows))
+            }
+            _ => sextant_reference::evaluate_node(&step.node, &operands),
+        };
+        let result = result.map_err(|error| blame(&executable.model, step.node.layer.as_slice(), error))?;
         self.write(executable, &step.output, &result)
     }
 

@@ -6,7 +6,7 @@ use std::io::Read;
 use std::path::Path;
 use std::sync::Arc;
 
-use sextant_formats::{caffe, native, safetensors};
+use sextant_formats::{caffe, native, onnx, safetensors};
 use sextant_graph::{Error, ErrorKind, Weight, shape};
 
 use crate::networks::{self, Network};
@@ -31,7 +31,7 @@ pub struct Download<'a> {
 }
 
 impl Model {
-    /// Loads a `.sextant` file, a Caffe `.prototxt` with the `.caffemodel` beside it, or a [built-in](Self::built_in)
+    /// Loads a `.sextant` or `.onnx` file, a Caffe `.prototxt` with the `.caffemodel` beside it, or a [built-in](Self::built_in)
     /// network by its name. The weights of `resnet18` and `resnet50` are downloaded on first use.
     ///
     /// A model for which there are no weights loads, and it is an error to run it.
@@ -44,6 +44,9 @@ impl Model {
         let source = source.as_ref();
         if is_native(source) {
             return Ok(Self { graph: Arc::new(native::read(source)?.model) });
+        }
+        if is_onnx(source) {
+            return Ok(Self { graph: Arc::new(onnx::read(source)?) });
         }
         let mut model = Self::load_without_weights(source)?;
         match networks::named(source) {
@@ -60,8 +63,8 @@ impl Model {
         if let Some(network) = networks::named(source) {
             return network.build();
         }
-        if is_native(source) {
-            let graph = native::read(source)?.model;
+        if is_native(source) || is_onnx(source) {
+            let graph = if is_native(source) { native::read(source)?.model } else { onnx::read(source)? };
             return Ok(Self {
                 graph: Arc::new(sextant_graph::Model { weights: graph.stated_weights.clone(), ..graph }),
             });
@@ -70,7 +73,7 @@ impl Model {
             let message = format!("`{}` is neither a file nor a built-in network", source.display());
             let names = Self::built_in().collect::<Vec<_>>().join(", ");
             return Err(Error::new(ErrorKind::Io, message)
-                .with_help(format!("give a .sextant or a .prototxt, or one of {names}"))
+                .with_help(format!("give a .sextant, an .onnx or a .prototxt, or one of {names}"))
                 .into());
         }
         let mut graph = caffe::read_net(source)?;
@@ -110,7 +113,7 @@ impl Model {
     }
 
     /// Saves the model, by the extension of `path`: a `.sextant` file holds all of it, with its preprocessing and
-    /// labels, and a `.safetensors` or `.caffemodel` file its weights. It is an error if a weight is missing.
+    /// labels, an `.onnx` file what its outputs need, and a `.safetensors` or `.caffemodel` file its weights. It is an error if a weight is missing.
     ///
     /// The file is replaced whole or not at all, and may be the one that the model was loaded from.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
@@ -167,7 +170,7 @@ impl Model {
     pub fn set_input_shape(&mut self, name: &str, shape: &[usize]) -> Result<()> {
         let index = self.input_index(name)?;
         shape::checked_len(shape).map_err(|error| error.prefixed(format_args!("input `{name}`: ")))?;
-        self.graph_mut().inputs[index].shape = Some(shape.to_vec());
+        self.graph_mut().set_shape(index, shape);
         Ok(())
     }
 
@@ -207,6 +210,10 @@ impl fmt::Debug for Model {
 /// Whether a model's source is read as a `.sextant` file. That reader says what any other safetensors file lacks.
 fn is_native(source: &Path) -> bool {
     networks::named(source).is_none() && (native::is_native(source) || is_safetensors(source))
+}
+
+fn is_onnx(source: &Path) -> bool {
+    networks::named(source).is_none() && onnx::is_onnx(source)
 }
 
 /// A model's weights, with a shared one also under the name that it would have in each of its layers.

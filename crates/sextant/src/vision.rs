@@ -149,6 +149,8 @@ fn is_softmax(graph: &Model, mut tensor: TensorId) -> bool {
         match (&layer.op, layer.inputs.first()) {
             _ if !layer.outputs.contains(&tensor) => {}
             (Op::Softmax(_), _) => return true,
+            (op, _) if op.is_one_of(&["Softmax"]) => return true,
+            (op, Some(&input)) if op.is_one_of(&["Identity", "Flatten", "Reshape", "Squeeze"]) => tensor = input,
             (Op::Pool(Pool { pooling: Pooling::Average { .. }, .. }), Some(&input))
             | (Op::Dropout(_) | Op::Flatten(_) | Op::Permute(_) | Op::Reshape(_) | Op::Split(_), Some(&input)) => {
                 tensor = input;

@@ -126,6 +126,7 @@ fn stage_for(model: &Model, wanted: &[TensorId]) -> Stage {
         inputs: model.inputs.iter().map(|input| input.tensor).filter(is_read).collect(),
         layers,
         outputs: wanted.into(),
+        ..Stage::default()
     }
 }
 

@@ -29,6 +29,13 @@ pub unsafe fn apply<V: Vector>(function: Function, out: &mut [f32], [a, b, c]: [
         Function::Log => each!(|a| log(a)),
         Function::Sqrt => each!(|a| a.sqrt()),
         Function::Tanh => each!(|a| tanh(a)),
+        Function::Round => each!(|a| a.round_ties_even()),
+        Function::Erf => each!(|a| erf(a)),
+        Function::Sin => each!(|a| a.sin()),
+        Function::Cos => each!(|a| a.cos()),
+        Function::Atan => each!(|a| a.atan()),
+        Function::Half => each!(|a| half(a)),
+        Function::Brain => each!(|a| shortened(a, 16)),
         Function::Add => each!(|a, b| a + b),
         Function::Sub => each!(|a, b| a - b),
         Function::Mul => each!(|a, b| a * b),
@@ -122,6 +129,44 @@ fn tanh(x: f32) -> f32 {
     if x.abs() < 0.35 { near } else { far }
 }
 
+#[inline(always)]
+fn erf(x: f32) -> f32 {
+    /// Chebyshev interpolants: of `erf(x) / x` in `x * x` up to 1, and of `ln(erfc(x)) + x * x` from 1 to 4.
+    #[allow(clippy::approx_constant)]
+    const NEAR: [f32; 7] =
+        [7.875875e-05, -0.00080168643, 0.0051890872, -0.026854211, 0.11283594, -0.37612626, 1.1283791];
+    const FAR: [f32; 9] = [
+        1.6371514e-06,
+        -1.3315014e-05,
+        7.729138e-05,
+        -0.00042012252,
+        0.0021653036,
+        -0.010858541,
+        0.056106295,
+        -0.35268068,
+        -1.5568153,
+    ];
+    let size = x.abs().min(4.0);
+    let (near, far) = (x * polynomial(x * x, NEAR), (1.0 - exp(polynomial(size - 2.5, FAR) - size * size)).copysign(x));
+    if x.abs() >= 1.0 { far } else { near }
+}
+
+/// Rounded to the nearest float that ends in this many bits of 0.
+#[inline(always)]
+fn shortened(x: f32, dropped: u32) -> f32 {
+    let bits = x.to_bits();
+    let rounded = bits.wrapping_add((1 << (dropped - 1)) - 1 + (bits >> dropped & 1)) >> dropped << dropped;
+    if x.is_nan() { x } else { f32::from_bits(rounded) }
+}
+
+#[inline(always)]
+fn half(x: f32) -> f32 {
+    /// The step between the subnormal halves.
+    const LEAST: f32 = 1.0 / 16_777_216.0;
+    let finite = if x.abs() < 1024.0 * LEAST { (x / LEAST).round_ties_even() * LEAST } else { shortened(x, 13) };
+    if x.abs() >= 65_520.0 { x * f32::INFINITY } else { finite }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -129,7 +174,14 @@ mod tests {
     #[test]
     fn functions_agree_with_the_standard_library_in_f64() {
         type Pair = (&'static str, fn(f32) -> f32, fn(f64) -> f64);
-        let pairs: [Pair; 3] = [("exp", exp, f64::exp), ("log", log, f64::ln), ("tanh", tanh, f64::tanh)];
+        let pairs: [Pair; 6] = [
+            ("exp", exp, f64::exp),
+            ("log", log, f64::ln),
+            ("tanh", tanh, f64::tanh),
+            ("erf", erf, |x| Function::Erf.apply(|_| x)),
+            ("half", half, |x| Function::Half.apply(|_| x)),
+            ("brain", |x| shortened(x, 16), |x| Function::Brain.apply(|_| x)),
+        ];
         let specials = [0.0, -0.0, 1.0, f32::INFINITY, f32::NEG_INFINITY, f32::MAX, 88.7, 88.8, -103.0];
         for (name, ours, exact) in pairs {
             for x in (0..u32::MAX).step_by(9973).map(f32::from_bits).chain(specials) {

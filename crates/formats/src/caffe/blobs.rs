@@ -7,9 +7,9 @@ use std::sync::Arc;
 use sextant_graph::limits::{self, MAX_RANK};
 use sextant_graph::{Error, ErrorKind, Result, Tensor, Weight, shape};
 
-use super::wire::{Value, Wire, damaged};
 use crate::malformed;
 use crate::source::{Float, Source};
+use crate::wire::{Value, Wire, damaged};
 
 /// What protocol buffers allow, and so Caffe.
 const MAX_FILE: u64 = 2 << 30;

@@ -25,7 +25,6 @@ mod state;
 mod syntax;
 mod weights;
 mod windows;
-mod wire;
 
 use std::path::{Path, PathBuf};
 

@@ -10,8 +10,8 @@ use super::blobs::{self, Reader};
 use super::caffemodel::{Holder, holders};
 use super::encoding::Encoding;
 use super::paths::NamedPath;
-use super::wire::Value;
 use crate::malformed;
+use crate::wire::Value;
 
 /// Far beyond the fields of Caffe and its forks, which all pass over one that they do not know.
 const EXTRA_FIELD: u64 = 21_336;

@@ -7,6 +7,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 use sextant_graph::layers::Op;
 use sextant_graph::preprocessing::{Centring, Interpolation, Mean, Preprocessing, Resize};
+use sextant_graph::types::Declared;
 use sextant_graph::{Error, Input, Layer, Location, Model, Result, Tensor, TensorId, Training, Weight, shape};
 
 use crate::malformed;
@@ -24,6 +25,8 @@ pub struct Definition {
     labels: Vec<String>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     metadata: BTreeMap<String, String>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    declared: BTreeMap<String, Declared>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -44,7 +47,7 @@ struct StoredLayer {
 }
 
 #[derive(Serialize, Deserialize)]
-struct StoredSteps {
+pub struct StoredSteps {
     exif: bool,
     resize: Option<StoredResize>,
     #[serde(with = "StoredInterpolation")]
@@ -100,6 +103,7 @@ impl Definition {
             preprocessing: model.preprocessing.clone().map(StoredSteps::of),
             labels: model.labels.clone(),
             metadata: model.metadata.clone(),
+            declared: model.declared.clone(),
         }
     }
 
@@ -124,6 +128,7 @@ impl Definition {
             preprocessing: self.preprocessing.map(|steps| steps.into_steps(mean)).transpose()?,
             labels: self.labels,
             metadata: self.metadata,
+            declared: self.declared,
         })
     }
 
@@ -163,7 +168,9 @@ impl Definition {
 }
 
 impl StoredSteps {
-    fn of(Preprocessing { exif, resize, interpolation, crop, centring, bgr, mean, scale, std }: Preprocessing) -> Self {
+    pub fn of(
+        Preprocessing { exif, resize, interpolation, crop, centring, bgr, mean, scale, std }: Preprocessing,
+    ) -> Self {
         let resize = resize.map(|resize| match resize {
             Resize::Exact { width, height } => StoredResize::Exact { width, height },
             Resize::ShorterSide(side) => StoredResize::ShorterSide(side),
@@ -175,7 +182,7 @@ impl StoredSteps {
         Self { exif, resize, interpolation, crop, centring, bgr, mean, scale, std }
     }
 
-    fn into_steps(self, image: Option<Tensor>) -> Result<Preprocessing> {
+    pub fn into_steps(self, image: Option<Tensor>) -> Result<Preprocessing> {
         let Self { exif, resize, interpolation, crop, centring, bgr, mean, scale, std } = self;
         let resize = resize.map(|resize| match resize {
             StoredResize::Exact { width, height } => Resize::Exact { width, height },

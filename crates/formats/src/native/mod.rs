@@ -18,6 +18,7 @@ use crate::source::{Source, cut_short};
 use crate::whole::write_values;
 use crate::{malformed, write_whole};
 use definition::Definition;
+pub(crate) use definition::StoredSteps;
 
 const VERSION: u64 = 1;
 

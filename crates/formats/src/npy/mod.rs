@@ -7,7 +7,7 @@ use std::io::{self, BufReader, BufWriter, Read, Write};
 use std::path::Path;
 
 use bytemuck::Pod;
-use sextant_graph::{Element, Error, ErrorKind, Result, Tensor, limits, shape};
+use sextant_graph::{DType, Element, Error, ErrorKind, Result, Tensor, limits, shape, types};
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipArchive, ZipWriter};
 
@@ -35,13 +35,29 @@ pub fn write_archive(path: &Path, arrays: &[(String, Tensor)]) -> Result<()> {
     write_whole(path, |file| {
         let mut archive = ZipWriter::new(BufWriter::new(file));
         for (name, tensor) in arrays {
-            let (code, bytes) = stored_form(tensor).ok_or(io::ErrorKind::Unsupported)?;
+            let (code, plain) = plain(tensor).map_err(io::Error::other)?;
+            let (own, bytes) = stored_form(&plain).ok_or(io::ErrorKind::Unsupported)?;
             let options = SimpleFileOptions::default().compression_method(CompressionMethod::Stored);
             archive.start_file(format!("{name}.npy"), options.large_file(bytes.len() > i32::MAX as usize))?;
-            archive.write_all(&header::encode(code, tensor.shape()))?;
+            archive.write_all(&header::encode(code.unwrap_or(own), tensor.shape()))?;
             archive.write_all(bytes)?;
         }
         archive.finish()?.flush()
+    })
+}
+
+/// A tensor with the same bytes that [`stored_form`] takes, and its true code if that differs. NumPy has no `bf16`.
+fn plain(tensor: &Tensor) -> Result<(Option<&'static str>, Tensor)> {
+    if let Ok(halves) = tensor.values::<half::f16>() {
+        return Ok((
+            Some("f2"),
+            Tensor::new(tensor.shape(), limits::collected(halves.iter().map(|half| half.to_bits()))?)?,
+        ));
+    }
+    Ok(match tensor.dtype() {
+        DType::Bool => (Some("b1"), types::converted(tensor, DType::U8)?),
+        DType::BF16 => (None, tensor.to_f32()?),
+        _ => (None, tensor.clone()),
     })
 }
 

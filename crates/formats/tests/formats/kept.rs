@@ -12,10 +12,12 @@ use std::path::PathBuf;
 use serde::de::DeserializeOwned;
 use sextant_formats::native::{self, Checkpoint};
 use sextant_graph::layers::*;
+use sextant_graph::operators::{Attribute, Operator};
 use sextant_graph::preprocessing::{Mean, Preprocessing, Resize};
 use sextant_graph::primitive::{Function, Window};
 use sextant_graph::sequence::{Cell, Direction};
-use sextant_graph::{Fan, Filler, Learning, Model, Tensor, TensorId, Training, Weight};
+use sextant_graph::types::{Declared, Dimension};
+use sextant_graph::{DType, Fan, Filler, Learning, Model, Tensor, TensorId, Training, Weight};
 use sextant_testing::assert_close;
 
 use crate::cases::load_cases;
@@ -32,7 +34,11 @@ fn answers(model: &Model, tensors: &BTreeMap<String, Tensor>) -> Vec<(String, Te
     let input = |name: &str| (name.to_owned(), tensors[name].clone());
     let inputs: Vec<_> = model.inputs.iter().map(|one| input(model.tensor_name(one.tensor))).collect();
     let names: Vec<&str> = model.outputs.iter().map(|&output| model.tensor_name(output)).collect();
-    names.iter().map(|&name| name.to_owned()).zip(evaluate(model, &inputs, &names).unwrap()).collect()
+    names
+        .iter()
+        .map(|&name| name.to_owned())
+        .zip(evaluate(model, &inputs, &names).unwrap().iter().map(|answer| answer.to_f32().unwrap()))
+        .collect()
 }
 
 #[test]
@@ -263,13 +269,42 @@ fn sequences() -> (Model, BTreeMap<String, Tensor>) {
     (model, tensors)
 }
 
+fn operators() -> (Model, BTreeMap<String, Tensor>) {
+    use Function::*;
+    let mut model = Model { name: "operators".into(), ..Model::default() };
+    let x = model.add_input("x", Some(vec![1, 2, 3]));
+    let dimensions = Some(vec![Dimension::Free("batch".into()), Dimension::Fixed(2), Dimension::Free(String::new())]);
+    model.declared.insert("x".into(), Declared { dtype: DType::F32, dimensions });
+    model.declared.insert("cast".into(), Declared { dtype: DType::I32, dimensions: None });
+    for function in [Round, Erf, Sin, Cos, Atan, Half, Brain] {
+        let terms = [(Operation::Input(0), vec![]), (Operation::Map(function), vec![0])];
+        let terms = terms.map(|(operation, operands)| Term { operation, operands }).into();
+        model.add_layer(&format!("{function:?}"), Formula { inputs: 1, terms, result: 1 }, &[x]);
+    }
+    let operator = |name| Operator::new(name, 11);
+    let limit = model.add_layer("limit", operator("Constant").with("value", Attribute::Array(vec![], vec![0.5])), &[]);
+    model.add_layer("clip", Operator { absent: vec![1], ..operator("Clip") }, &[x, limit]);
+    model.add_layer("softmax", operator("Softmax"), &[x]);
+    model.add_layer("cast", operator("Cast").with("to", Attribute::Int(6)), &[x]);
+    model.add_layer("elu", operator("Elu").with("alpha", Attribute::Float(0.3)), &[x]);
+    model.add_layer("turned", operator("Transpose").with("perm", Attribute::Ints(vec![2, 0, 1])), &[x]);
+    let upsample = Operator::new("Upsample", 7).with("scales", Attribute::Floats(vec![1.0, 1.0, 2.0]));
+    model.add_layer("larger", upsample.with("mode", Attribute::Text("linear".into())), &[x]);
+    model.outputs = model.layers.iter().flat_map(|layer| layer.outputs.clone()).collect();
+    (model, [("x".to_owned(), Weight::uniform(&[1, 2, 3], 1, 0.0, 3.0).unwrap().load().unwrap())].into())
+}
+
 #[test]
 #[ignore = "adds a file to the repository"]
 fn keep_another() {
     let name = std::env::var("SEXTANT_KEEP").unwrap();
     let path = fixture("kept").join(&name).with_extension("sextant");
     assert!(!path.exists(), "a kept file is never replaced");
-    let (model, mut tensors) = if name.starts_with("sequences") { sequences() } else { specimen() };
+    let (model, mut tensors) = match name.trim_end_matches(char::is_numeric) {
+        "sequences" => sequences(),
+        "operators" => operators(),
+        _ => specimen(),
+    };
     tensors.extend(answers(&model, &tensors));
     let tensors = tensors.into_iter().map(|(name, tensor)| (name, Weight::from_tensor(&tensor).unwrap())).collect();
     native::write(&path, &model, Some(&Checkpoint { state: "{}".into(), tensors })).unwrap();

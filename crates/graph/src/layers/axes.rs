@@ -4,7 +4,7 @@ use crate::primitive::{Range, Window};
 use crate::{Graph, Result, Value, limits};
 
 /// The shape that lays `len` values along `axis` of a tensor with `rank` axes.
-pub(super) fn along(axis: usize, rank: usize, len: usize) -> Vec<usize> {
+pub(crate) fn along(axis: usize, rank: usize, len: usize) -> Vec<usize> {
     (0..rank).map(|other| if other == axis { len } else { 1 }).collect()
 }
 
@@ -21,7 +21,7 @@ pub fn positions(graph: &Graph, axis: usize, rank: usize, len: usize) -> Result<
 }
 
 /// For each tap of a window that slides along `axis`, what it reads at every position. Padding reads as `fill`.
-pub(super) fn taps<'g>(x: Value<'g>, axis: usize, window: Window, fill: f32) -> Result<Vec<Value<'g>>> {
+pub(crate) fn taps<'g>(x: Value<'g>, axis: usize, window: Window, fill: f32) -> Result<Vec<Value<'g>>> {
     let len = window.output(x.shape()[axis])?;
     let padded = x.pad(axis, [window.pad_before, window.pad_after], fill)?;
     let tap = |index: usize| padded.slice(axis, Range { start: index * window.dilation, len, step: window.stride });

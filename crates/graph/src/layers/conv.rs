@@ -149,7 +149,7 @@ impl<'g> Images<'g> {
 }
 
 /// The convolution of `[batch, channels, …]` with a window for each further axis, from two-dimensional ones.
-pub(super) fn correlate<'g>(x: Value<'g>, filter: Value<'g>, windows: &[Window], groups: usize) -> Result<Value<'g>> {
+pub(crate) fn correlate<'g>(x: Value<'g>, filter: Value<'g>, windows: &[Window], groups: usize) -> Result<Value<'g>> {
     let without_outer = |extents: Vec<usize>| [&extents[..2], &extents[3..]].concat();
     match windows {
         &[rows, columns] => x.conv(filter, [rows, columns], groups),

@@ -36,52 +36,63 @@ impl Lower for Deconv {
 impl Deconv {
     fn lower_input<'g>(&self, layer: &Lowering<'g>, input: usize) -> Result<Value<'g>> {
         let images = Images::new(layer.inputs[input], self.axis, &self.windows)?;
-        let extents = images.values.shape();
-        let axes = images.windows.iter().zip(&extents[2..]).map(|(&window, &extent)| Phases::new(window, extent));
-        let axes = axes.collect::<Result<Vec<_>>>()?;
-        let strides: Vec<usize> = images.windows.iter().map(|window| window.stride).collect();
-        let phases = shape::checked_len(&strides)?;
-
+        let phases = shape::checked_len(&images.windows.iter().map(|window| window.stride).collect::<Vec<_>>())?;
         let depth = images.group_depth(self.outputs, self.groups)?;
         let stored_shape = images.filter_shape(images.channels, self.outputs / self.groups)?;
         let terms = (depth * shape::len(&stored_shape[2..])).div_ceil(phases);
-        let filter = self.rearranged(layer.weight("weight", &stored_shape, Init::FanIn(terms))?, &axes)?;
-        let windows: Vec<Window> = axes.iter().map(|axis| axis.convolution).collect();
-        let mut y = correlate(images.values, filter, &windows, self.groups)?;
-        if self.bias {
-            let bias = layer.weight("bias", &[self.outputs], Init::Around(0.0))?.reshape(&[self.outputs, 1])?;
-            let channels = along(1, extents.len(), self.outputs * phases);
-            y = y.add(bias.broadcast(&[self.outputs, phases])?.reshape(&channels)?)?;
-        }
+        let filter = layer.weight("weight", &stored_shape, Init::FanIn(terms))?;
+        let bias = self.bias.then(|| layer.weight("bias", &[self.outputs], Init::Around(0.0))).transpose()?;
+        let axes: Vec<_> = images.windows.iter().map(|&window| (window, 0)).collect();
+        images.unfold_batch(deconvolve(images.values, filter, bias, &axes, self.groups)?)
+    }
+}
 
-        let (leading, steps) = ([extents[0], self.outputs], y.shape().split_off(2));
-        let interleaved = (0..axes.len()).flat_map(|axis| [2 + axes.len() + axis, 2 + axis]);
-        y = y.reshape(&[&leading[..], &strides, &steps].concat())?;
-        y = y.permute(&[0, 1].into_iter().chain(interleaved).collect::<Vec<_>>())?;
-        let merged = steps.iter().zip(&strides).map(|(step, stride)| step * stride);
-        y = y.reshape(&leading.into_iter().chain(merged).collect::<Vec<_>>())?;
-        let crop = |y: Value<'g>, (index, axis): (usize, &Phases)| y.narrow(2 + index, axis.start, axis.len);
-        images.unfold_batch(axes.iter().enumerate().try_fold(y, crop)?)
+/// Of `[batch, channels, …]` by a filter that fits it. Each further axis has a window, and outputs to add at its end.
+pub(crate) fn deconvolve<'g>(
+    x: Value<'g>,
+    filter: Value<'g>,
+    bias: Option<Value<'g>>,
+    axes: &[(Window, usize)],
+    groups: usize,
+) -> Result<Value<'g>> {
+    let (extents, outputs) = (x.shape(), filter.shape()[1] * groups);
+    let strides: Vec<usize> = axes.iter().map(|(window, _)| window.stride).collect();
+    let phases = shape::checked_len(&strides)?;
+    let axes = axes.iter().zip(&extents[2..]).map(|(&(window, extra), &extent)| Phases::new(window, extent, extra));
+    let axes = axes.collect::<Result<Vec<_>>>()?;
+    let windows: Vec<Window> = axes.iter().map(|axis| axis.convolution).collect();
+    let mut y = correlate(x, rearranged(filter, &axes, groups)?, &windows, groups)?;
+    if let Some(bias) = bias {
+        let channels = along(1, extents.len(), outputs * phases);
+        y = y.add(bias.reshape(&[outputs, 1])?.broadcast(&[outputs, phases])?.reshape(&channels)?)?;
     }
 
-    /// From `[channels, outputs / groups, kernel…]` to `[outputs * phases, channels / groups, taps…]`.
-    fn rearranged<'g>(&self, mut filter: Value<'g>, axes: &[Phases]) -> Result<Value<'g>> {
-        let stored = filter.shape();
-        for (index, axis) in axes.iter().enumerate() {
-            let sources = axis.sources()?;
-            let sources = filter.graph().constant(&along(2 + index, stored.len(), sources.len()), sources)?;
-            filter = filter.pad(2 + index, [0, 1], 0.0)?.gather(2 + index, sources)?;
-        }
-        let depth = stored[0] / self.groups;
-        let split = axes.iter().flat_map(|axis| [axis.window.stride, axis.convolution.kernel]);
-        filter = filter.reshape(&[self.groups, depth, stored[1]].into_iter().chain(split).collect::<Vec<_>>())?;
-        let every_other = |first: usize| (first..).step_by(2).take(axes.len());
-        let order: Vec<usize> = [0, 2].into_iter().chain(every_other(3)).chain([1]).chain(every_other(4)).collect();
-        filter = filter.permute(&order)?;
-        let extents = filter.shape();
-        let (outputs, each) = extents.split_at(2 + axes.len());
-        filter.reshape(&[&[shape::len(outputs)], each].concat())
+    let (leading, steps) = ([extents[0], outputs], y.shape().split_off(2));
+    let interleaved = (0..axes.len()).flat_map(|axis| [2 + axes.len() + axis, 2 + axis]);
+    y = y.reshape(&[&leading[..], &strides, &steps].concat())?;
+    y = y.permute(&[0, 1].into_iter().chain(interleaved).collect::<Vec<_>>())?;
+    let merged = steps.iter().zip(&strides).map(|(step, stride)| step * stride);
+    y = y.reshape(&leading.into_iter().chain(merged).collect::<Vec<_>>())?;
+    axes.iter().enumerate().try_fold(y, |y, (index, axis)| y.narrow(2 + index, axis.start, axis.len))
+}
+
+/// From `[channels, outputs / groups, kernel…]` to `[outputs * phases, channels / groups, taps…]`.
+fn rearranged<'g>(mut filter: Value<'g>, axes: &[Phases], groups: usize) -> Result<Value<'g>> {
+    let stored = filter.shape();
+    for (index, axis) in axes.iter().enumerate() {
+        let sources = axis.sources()?;
+        let sources = filter.graph().constant(&along(2 + index, stored.len(), sources.len()), sources)?;
+        filter = filter.pad(2 + index, [0, 1], 0.0)?.gather(2 + index, sources)?;
     }
+    let depth = stored[0] / groups;
+    let split = axes.iter().flat_map(|axis| [axis.window.stride, axis.convolution.kernel]);
+    filter = filter.reshape(&[groups, depth, stored[1]].into_iter().chain(split).collect::<Vec<_>>())?;
+    let every_other = |first: usize| (first..).step_by(2).take(axes.len());
+    let order: Vec<usize> = [0, 2].into_iter().chain(every_other(3)).chain([1]).chain(every_other(4)).collect();
+    filter = filter.permute(&order)?;
+    let extents = filter.shape();
+    let (outputs, each) = extents.split_at(2 + axes.len());
+    filter.reshape(&[&[shape::len(outputs)], each].concat())
 }
 
 /// One axis of a transposed convolution.
@@ -95,9 +106,9 @@ struct Phases {
 }
 
 impl Phases {
-    fn new(window: Window, input: usize) -> Result<Self> {
+    fn new(window: Window, input: usize, extra: usize) -> Result<Self> {
         let Window { stride, pad_before, pad_after, .. } = window;
-        let whole = input.saturating_sub(1).saturating_mul(stride).saturating_add(window.span());
+        let whole = input.saturating_sub(1).saturating_mul(stride).saturating_add(window.span()).saturating_add(extra);
         let len = shape::checked_len(&[whole])?.saturating_sub(pad_before + pad_after);
         if input == 0 || len == 0 {
             return Err(Error::shape(format!("an input of {input} leaves no output once the padding is cut")));

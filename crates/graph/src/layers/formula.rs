@@ -188,7 +188,7 @@ impl Operation {
 fn arity(function: Function) -> usize {
     use Function::*;
     match function {
-        Neg | Abs | Exp | Log | Sqrt | Tanh => 1,
+        Neg | Abs | Exp | Log | Sqrt | Tanh | Round | Erf | Sin | Cos | Atan | Half | Brain => 1,
         Add | Sub | Mul | Div | Max | Min | Pow | Greater | Equal | Random => 2,
         Select => 3,
     }

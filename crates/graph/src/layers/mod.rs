@@ -31,10 +31,13 @@ pub use activation::{
 };
 pub use arithmetic::{Bias, Combination, Eltwise, Scale};
 pub use axes::positions;
+pub(crate) use axes::{along, taps};
 pub use classification::{Accuracy, HingeLoss, MarginLoss};
+pub(crate) use conv::correlate;
 pub use conv::{Conv, Unfold};
 pub use ctc::{CtcLoss, CtcTotal};
 pub use deconv::Deconv;
+pub(crate) use deconv::deconvolve;
 pub use detection::{DetectionOutput, PriorBox};
 pub use entropy::{CrossEntropyLoss, InfogainLoss, LikelihoodLoss, LogisticLoss, SoftmaxLoss};
 pub use formula::{Formula, Operation, Term};
@@ -50,6 +53,7 @@ pub use recurrent::Recurrent;
 pub use reduce::{Reduce, Summary};
 pub use selection::{ArgMax, BatchReindex, Filter};
 pub use softmax::{LogSoftmax, Softmax};
+pub(crate) use softmax::{log_softmax, softmax};
 pub use standardization::{BatchNorm, LayerNorm, RunningAverage, Statistics};
 pub use streams::{LstmUnit, StreamCell, StreamRecurrent};
 pub use transport::WassersteinLoss;
@@ -58,6 +62,7 @@ pub use wiring::{Fill, Parameter, Silence, Split};
 use serde::{Deserialize, Serialize};
 
 use crate::Lower;
+use crate::operators::Operator;
 
 macro_rules! layers {
     ($($layer:ident),* $(,)?) => {
@@ -85,6 +90,13 @@ macro_rules! layers {
             }
         })*
     };
+}
+
+impl Op {
+    /// Whether it is one of these operators of ONNX.
+    pub fn is_one_of(&self, operators: &[&str]) -> bool {
+        matches!(self, Self::Operator(operator) if operators.contains(&operator.name.as_str()))
+    }
 }
 
 layers!(
@@ -130,6 +142,7 @@ layers!(
     MarginLoss,
     Mask,
     MeanVarianceNorm,
+    Operator,
     Parameter,
     Permute,
     Pool,

@@ -41,13 +41,13 @@ impl Lower for LogSoftmax {
     }
 }
 
-pub(super) fn log_softmax(x: Value<'_>, axis: usize) -> Result<Value<'_>> {
+pub(crate) fn log_softmax(x: Value<'_>, axis: usize) -> Result<Value<'_>> {
     let shifted = x.sub(x.max(&[axis])?.detach()?)?;
     shifted.sub(shifted.exp()?.sum(&[axis])?.log()?)
 }
 
 /// Softmax along `axis`, shifted by the maximum so that no term overflows.
-pub(super) fn softmax(x: Value<'_>, axis: usize) -> Result<Value<'_>> {
+pub(crate) fn softmax(x: Value<'_>, axis: usize) -> Result<Value<'_>> {
     let terms = x.sub(x.max(&[axis])?)?.exp()?;
     terms.div(terms.sum(&[axis])?)
 }

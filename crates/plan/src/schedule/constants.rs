@@ -1,9 +1,10 @@
 //! The nodes that depend on no input, and their values as weights.
 
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
 use sextant_graph::primitive::{Parameter, Primitive};
-use sextant_graph::{NodeId, Output, Program, Result, Weight};
+use sextant_graph::{NodeId, Output, Program, Result, Weight, types};
 
 /// For each node, whether it depends on no input.
 pub fn find(program: &Program) -> Vec<bool> {
@@ -41,15 +42,15 @@ impl Constants {
         self.constant[id.0]
     }
 
-    /// The value of a constant node. A stored weight keeps its identity, so that plans can share its packed form.
+    /// The value of a constant node. It has the same identity in every plan, so that they share its packed form.
     pub fn weight(&self, id: NodeId) -> Result<Weight> {
         let shape = &self.program[id].shape;
-        let mut base = &self.program[id];
-        while matches!(base.primitive, Primitive::Reshape) {
-            base = &self.program[base.operands[0]];
+        let mut base = id;
+        while matches!(self.program[base].primitive, Primitive::Reshape) {
+            base = self.program[base].operands[0];
         }
-        match &base.primitive {
-            Primitive::Parameter(Parameter { weight: Some(weight), .. }) => weight.reshape(shape),
+        let weight = match &self.program[base].primitive {
+            Primitive::Parameter(Parameter { weight: Some(weight), .. }) => return weight.reshape(shape),
             Primitive::Constant(tensor) => Weight::from_tensor(&tensor.reshape(shape)?),
             _ => {
                 let program = self.program.clone();
@@ -58,6 +59,24 @@ impl Constants {
                     Ok(sextant_reference::evaluate(&part, &[], &|_, error| error)?.remove(0))
                 })
             }
+        };
+        Ok(weight?.identified(self.hash(base)?))
+    }
+
+    /// Of all that a constant node's value follows from.
+    fn hash(&self, id: NodeId) -> Result<u64> {
+        let (needed, mut hasher) = (self.program.needed(&[Output { node: id, extent: None }]), DefaultHasher::new());
+        for node in needed.iter().map(|&id| &self.program[id]) {
+            node.shape.hash(&mut hasher);
+            node.operands.iter().for_each(|operand| needed.partition_point(|other| other < operand).hash(&mut hasher));
+            match &node.primitive {
+                Primitive::Parameter(Parameter { weight: Some(weight), .. }) => (0, weight.id()).hash(&mut hasher),
+                Primitive::Constant(tensor) => {
+                    types::numbers_of(tensor)?.iter().for_each(|number| number.to_bits().hash(&mut hasher))
+                }
+                other => format!("{other:?}").hash(&mut hasher),
+            }
         }
+        Ok(hasher.finish())
     }
 }

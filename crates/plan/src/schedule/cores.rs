@@ -19,6 +19,8 @@ pub fn is_core(program: &Program, id: NodeId) -> bool {
     match node.primitive {
         Conv { .. } | MatMul | Pool(..) | ConvInputGradient { .. } | PoolGradient(..) | Sequence(_) => true,
         ConvFilterGradient { .. } => has_terms(),
+        // Lowering has checked indices that are constant.
+        Gather(_) if matches!(program[node.operands[1]].primitive, Constant(_)) => has_terms(),
         Gather(_) | ScatterAdd(_) => program.trusts_indices && has_terms(),
         _ => false,
     }

@@ -3,6 +3,8 @@
 //! A chain of additions and multiplications by constants (a bias, a batch norm, a scale) becomes one
 //! `x * scale + shift`, and a power with a common exponent becomes products and roots.
 
+use std::collections::BTreeSet;
+
 use sextant_graph::primitive::{Function, Primitive};
 use sextant_graph::{Graph, Node, NodeId, Output, Program, Result, Value, shape};
 
@@ -56,6 +58,10 @@ pub fn simplify(program: &Program) -> Result<(Program, Vec<Option<NodeId>>)> {
     let operands = program.nodes.iter().flat_map(|node| node.operands.iter().copied());
     operands.chain(program.outputs.iter().map(|output| output.node)).for_each(|id| uses[id.0] += 1);
 
+    // A quotient that is rounded must be the true one, or halves would fall on either side.
+    let rounded = program.nodes.iter().filter(|node| matches!(node.primitive, Primitive::Map(Function::Round)));
+    let rounded: BTreeSet<NodeId> = rounded.map(|node| node.operands[0]).collect();
+
     let graph = Graph::default();
     let inputs = program.inputs.iter().map(|shape| graph.input(shape)).collect::<Result<Vec<_>>>()?;
     let mut values: Vec<Value<'_>> = Vec::with_capacity(program.nodes.len());
@@ -64,7 +70,9 @@ pub fn simplify(program: &Program) -> Result<(Program, Vec<Option<NodeId>>)> {
         graph.set_layer(node.layer);
         let operands: Vec<Value<'_>> = node.operands.iter().map(|operand| values[operand.0]).collect();
         let unchanged = || graph.push(node.primitive.clone(), &operands, &node.shape);
-        let value = if let Some((function, variable)) = affine_link(program, node, &constant) {
+        let value = if let Some((function, variable)) =
+            affine_link(program, node, &constant).filter(|_| !rounded.contains(&id))
+        {
             let (x, coefficient) = (node.operands[variable].0, operands[1 - variable]);
             let start = Affine { base: values[x], scale: None, shift: None };
             let chain = chains[x].filter(|chain| uses[x] == 1 && chain.takes(coefficient)).unwrap_or(start);

@@ -15,7 +15,7 @@ pub(super) fn layer(shape: &[usize], op: impl Into<Op>) -> Result<Program> {
     let mut model = Model::default();
     let input = model.add_input("input", None);
     let output = model.add_layer("layer", op, &[input]);
-    let stage = Stage { inputs: vec![input], layers: vec![LayerId(0)], outputs: vec![output] };
+    let stage = Stage { inputs: vec![input], layers: vec![LayerId(0)], outputs: vec![output], ..Stage::default() };
     let mut program = lower(&model, &stage, &[shape.to_vec()])?;
     for (node, seed) in program.nodes.iter_mut().zip(0..) {
         // The model is not kept, so nothing may refer to it.

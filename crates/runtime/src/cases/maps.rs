@@ -2,7 +2,7 @@
 
 use sextant_graph::Result;
 use sextant_graph::layers::{BatchNorm, Elu, Lrn, Sigmoid, Softplus};
-use sextant_graph::primitive::Range;
+use sextant_graph::primitive::{Function, Range};
 
 use super::building::{another, layer, per_channel};
 use super::{Case, Formula, from_formulas};
@@ -16,6 +16,10 @@ const FUNCTIONS: &[Formula] = &[
     ("tanh", &[11, 23], |x| x.tanh()),
     // A tanh made of exponentials gives infinity over infinity here.
     ("tanh of large values", &[6, 14], |x| x.mul(100.0)?.tanh()),
+    ("rounding", &[5, 33], |x| x.mul(8.0)?.round()),
+    ("error function", &[3, 61], |x| x.mul(2.0)?.erf()),
+    ("sine, cosine and arc tangent", &[7, 22], |x| x.mul(4.0)?.sin()?.add(x.cos()?)?.add(x.atan()?)),
+    ("rounding to 16 bits", &[9, 26], |x| x.map(Function::Half, &[])?.add(another(x)?.map(Function::Brain, &[])?)),
     ("add and subtract", &[3, 5, 17], |x| x.add(another(x)?)?.sub(another(x)?)),
     ("multiply and divide", &[2, 7, 12], |x| x.mul(another(x)?)?.div(another(x)?.abs()?.add(0.5)?)),
     ("maximum and minimum", &[13, 10], |x| x.maximum(another(x)?)?.minimum(another(x)?)),

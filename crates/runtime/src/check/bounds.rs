@@ -1,7 +1,6 @@
 //! Exact values, each with the most that rounding to `f32` along the way can have moved it.
 
 use sextant_graph::primitive::{Function, Reduction};
-use sextant_reference::apply;
 
 /// The relative error of one rounding. It is a whole unit in the last place, since embedded OpenCL may truncate.
 pub const ROUNDING: f64 = f32::EPSILON as f64;
@@ -58,8 +57,8 @@ impl Bound {
     #[inline(always)]
     pub fn apply(function: Function, [a, b, c]: [Self; 3]) -> Self {
         use Function::*;
-        let value = apply(function, |index| [a, b, c][index].value);
-        // The error that it inherits, and its own in roundings. OpenCL allows the most: 16 for `pow`, else 5.
+        let value = function.apply(|index| [a, b, c][index].value);
+        // The error that it inherits, and its own in roundings. OpenCL allows the most: 16 for `pow` and `erf`, else 5.
         let (inherited, roundings) = match function {
             Select if a.may_equal(0.0, 0.0) => {
                 return Self::new((b.value + c.value) / 2.0, (b.value - c.value).abs() / 2.0 + b.error.max(c.error));
@@ -81,6 +80,11 @@ impl Bound {
             Div if b.may_equal(0.0, 0.0) => return Self::ANYTHING,
             Div if a.value == 0.0 && a.error == 0.0 => (0.0, 0.0),
             Pow if a.may_equal(0.0, 0.0) => return Self::ANYTHING,
+            Round | Half | Brain => {
+                (spread(function, value, a, b) + if a.value.abs() < TINY { TINY } else { 0.0 }, 0.0)
+            }
+            Sin | Cos => (a.error + if value.is_finite() { 2.0 * ROUNDING } else { 0.0 }, 4.0),
+            Erf | Atan => (spread(function, value, a, b), 16.0),
             Div | Sqrt => (spread(function, value, a, b), 4.0),
             Exp => (spread(function, value, a, b), 8.0 + a.value.abs().min(128.0)),
             Pow => (spread(function, value, a, b), 16.0 + 2.0 * value.abs().ln().abs().min(128.0)),
@@ -103,7 +107,7 @@ fn spread(function: Function, value: f64, a: Bound, b: Bound) -> f64 {
     let mut most = 0f64;
     for x in a.ends() {
         for &y in &b.ends()[..if b.error == 0.0 { 1 } else { 2 }] {
-            let corner = apply(function, |index| [x, y][index]);
+            let corner = function.apply(|index| [x, y][index]);
             if corner != value && !(corner.is_nan() && value.is_nan()) {
                 let gap = (corner - value).abs();
                 most = most.max(if gap.is_nan() { f64::INFINITY } else { gap });

@@ -1,6 +1,5 @@
 //! What one side really computed.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use sextant_graph::{NodeId, Result, Stage, Tensor, TensorId};
@@ -40,19 +39,14 @@ pub struct Trace {
 
 /// Runs the model for its outputs, as any caller would.
 pub fn run(instance: &Instance, inputs: &[(TensorId, Tensor)]) -> Result<Vec<Trace>> {
-    let (wanted, mut seen) = (&instance.model.outputs, Vec::new());
-    let results = instance.run_observed(inputs, wanted, |prepared, inputs| seen.push((prepared, inputs)))?;
-    let stages = instance.model.stages(wanted);
-    // Each output of a stage is wanted, or is read by a later one.
-    let mut known: HashMap<TensorId, Tensor> = wanted.iter().copied().zip(results).collect();
-    for (stage, (_, inputs)) in stages.iter().zip(&seen) {
-        known.extend(stage.inputs.iter().copied().zip(inputs.iter().cloned()));
-    }
-    let trace = |(stage, (prepared, inputs)): (Stage, _)| {
-        let outputs = stage.outputs.iter().map(|tensor| known[tensor].clone()).collect();
-        Trace { stage, prepared, inputs, outputs }
+    let mut seen = Vec::new();
+    let observe = |prepared, inputs, outputs: &[Tensor]| seen.push((prepared, inputs, outputs.to_vec()));
+    instance.run_observed(inputs, &instance.model.outputs, observe)?;
+    let trace = |(prepared, inputs, outputs): (Arc<Prepared>, _, Vec<Tensor>)| {
+        let outputs = outputs.iter().map(Tensor::to_f32).collect::<Result<_>>()?;
+        Ok(Trace { stage: prepared.stage.clone(), prepared, inputs, outputs })
     };
-    Ok(stages.into_iter().zip(seen).map(trace).collect())
+    seen.into_iter().map(trace).collect()
 }
 
 impl Trace {

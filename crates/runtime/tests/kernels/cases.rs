@@ -76,11 +76,11 @@ fn there_are_a_hundred_with_short_unique_names_and_unequal_extents() {
 }
 
 #[test]
-fn they_use_all_seventeen_functions() {
+fn they_use_every_function() {
     let nodes = cases::all().unwrap().into_iter().flat_map(|case| case.program.nodes);
     let functions =
         nodes.filter_map(|node| if let Primitive::Map(function) = node.primitive { Some(function) } else { None });
-    assert_eq!(functions.collect::<HashSet<_>>().len(), 17);
+    assert_eq!(functions.collect::<HashSet<_>>().len(), 24);
 }
 
 #[test]

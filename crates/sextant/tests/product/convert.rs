@@ -61,7 +61,6 @@ fn a_refusal_leaves_what_was_there() {
         ("fc.prototxt old.sextant", "`fc.weight` is missing"),
         ("open.prototxt old.sextant", "`fc.weight` is missing"),
         ("means.prototxt old.sextant --mean 1,2,3 --std 0", "std"),
-        ("means.prototxt m.onnx", "ONNX is not supported"),
         ("means.prototxt m.bin", ".sextant, .safetensors or .caffemodel"),
         ("means.prototxt absent/m.sextant", "cannot write"),
         ("old.sextant new.sextant", "cut short"),

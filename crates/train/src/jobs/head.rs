@@ -95,18 +95,19 @@ impl Head {
 }
 
 fn keeps_classes(op: &Op) -> bool {
-    matches!(
-        op,
-        Op::BatchNorm(_)
-            | Op::Bias(_)
-            | Op::Dropout(_)
-            | Op::Flatten(_)
-            | Op::Pool(_)
-            | Op::Power(_)
-            | Op::Prelu(_)
-            | Op::Relu(_)
-            | Op::Reshape(_)
-            | Op::Scale(_)
-            | Op::Split(_)
-    )
+    op.is_one_of(&["Identity", "Dropout", "Flatten", "GlobalAveragePool", "AveragePool"])
+        || matches!(
+            op,
+            Op::BatchNorm(_)
+                | Op::Bias(_)
+                | Op::Dropout(_)
+                | Op::Flatten(_)
+                | Op::Pool(_)
+                | Op::Power(_)
+                | Op::Prelu(_)
+                | Op::Relu(_)
+                | Op::Reshape(_)
+                | Op::Scale(_)
+                | Op::Split(_)
+        )
 }

@@ -1,7 +1,9 @@
 //! Tensors that the commands make up or put together.
 
 use sextant_graph::primitive::Primitive;
-use sextant_graph::{Condition, Demand, Error, Input, Model, Result, Tensor, TensorId, Weight, limits, lower, shape};
+use sextant_graph::{
+    Condition, Demand, Error, Input, Model, Result, Tensor, TensorId, Weight, limits, lower, shape, types,
+};
 use sextant_runtime::refused_sample;
 
 /// A value for each input, at its stated shape, with a variance of 1 as random weights expect. An input that a layer
@@ -21,6 +23,10 @@ pub fn random_inputs(model: &Model, seed: u64) -> Result<Vec<(TensorId, Tensor)>
     let (ids, mut tensors): (Vec<_>, Vec<_>) = inputs.into_iter().unzip();
     let demands = lower(model, &model.whole(), &shapes).map(|program| program.demands).unwrap_or_default();
     meet_demands(model, &demands, &mut tensors, seed)?;
+    // Ones suit most whole numbers: an index, a count or a mask.
+    for (&id, tensor) in ids.iter().zip(&mut tensors).filter(|(id, _)| !types::is_float(model.dtype(**id))) {
+        *tensor = types::tensor_of(tensor.shape(), &limits::filled(tensor.len(), 1.0)?, model.dtype(id))?;
+    }
     Ok(ids.into_iter().zip(tensors).collect())
 }
 
@@ -90,9 +96,9 @@ pub fn join(name: &str, parts: &[Tensor]) -> Result<Tensor> {
     }
     let mut joined = shape::with_rank(first.shape(), 1);
     joined[0] = joined[0].saturating_mul(parts.len());
-    let mut values = limits::reserved::<f32>(shape::checked_len(&joined)?)?;
+    let mut values = limits::reserved(shape::checked_len(&joined)?)?;
     for part in parts {
-        values.extend_from_slice(part.values()?);
+        values.extend(types::numbers_of(part)?);
     }
-    Tensor::new(&joined, values)
+    types::tensor_of(&joined, &values, first.dtype())
 }

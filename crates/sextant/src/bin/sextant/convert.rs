@@ -15,7 +15,7 @@ use crate::terminal;
 pub struct Convert {
     #[command(flatten)]
     model: ModelOptions,
-    /// A .sextant file for the whole model, or a .safetensors or .caffemodel file for its weights
+    /// A .sextant or .onnx file for the whole model, or a .safetensors or .caffemodel file for its weights
     output: PathBuf,
     /// The names of the classes, one on each line
     #[arg(long, value_name = "FILE")]
@@ -40,11 +40,12 @@ impl Convert {
 
         let lost = [("preprocessing", model.preprocessing().is_some()), ("labels", !model.labels().is_empty())];
         let lost: Vec<&str> = lost.into_iter().filter_map(|(part, is_there)| is_there.then_some(part)).collect();
-        if format != Format::Sextant && !lost.is_empty() {
+        let is_whole = matches!(format, Format::Sextant | Format::Onnx);
+        if !is_whole && !lost.is_empty() {
             let lost = lost.join(" and ");
             terminal::warning(&format!("this format holds only weights; a .sextant file would keep the {lost} too"));
         }
-        if format == Format::Sextant && model.preprocessing().is_none() {
+        if is_whole && model.preprocessing().is_none() {
             warn_of_lost_transform(sextant::internal::graph(&model));
         }
         match globals.json {

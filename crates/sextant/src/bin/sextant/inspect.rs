@@ -5,7 +5,10 @@ use std::collections::HashSet;
 use clap::{Args, ValueEnum};
 use serde_json::{Value, json};
 use sextant::internal;
-use sextant_graph::{Error, ErrorKind, Layer, LayerId, Model, Program, Result, TensorId, lower, shape};
+use sextant_graph::layers::Op;
+use sextant_graph::operators::Use;
+use sextant_graph::types::dimensions_text;
+use sextant_graph::{DType, Error, ErrorKind, Layer, LayerId, Model, Place, Program, Result, TensorId, lower, shape};
 use sextant_runtime::{Explanation, StepText};
 
 use crate::options::{Globals, ModelOptions};
@@ -37,19 +40,55 @@ impl Inspect {
     pub fn execute(&self, globals: &Globals) -> Result<()> {
         let model = self.model.load_local()?;
         let graph = internal::graph(&model);
-        let shapes = graph.default_shapes()?;
-        let explain = || internal::target(&globals.open_device()?).explain(graph, &shapes);
+        let explain = || internal::target(&globals.open_device()?).explain(graph, &graph.default_shapes()?);
         match self.stage {
-            Stage::Model => Summary::new(graph, &lower(graph, &graph.whole(), &shapes)?).print(globals.json),
+            Stage::Model => Summary::new(graph, whole_program(graph)?.as_ref()).print(globals.json),
             Stage::Program => {
                 let stage = sextant_graph::Stage { outputs: graph.outputs.clone(), ..graph.whole() };
-                print_program(graph, &lower(graph, &stage, &shapes)?, globals.json);
+                print_program(graph, &lower(graph, &stage, &graph.default_shapes()?)?, globals.json);
             }
             Stage::Plan => print_plan(graph, &explain()?, globals.json),
             Stage::Source => print_source(graph, &explain()?, globals.json)?,
         }
         Ok(())
     }
+}
+
+/// None for a model from ONNX whose shapes are not stated, or are known only in a run.
+fn whole_program(graph: &Model) -> Result<Option<Program>> {
+    let is_typed = !graph.declared.is_empty();
+    let (error, is_open) = match graph.default_shapes().map(|shapes| lower(graph, &graph.whole(), &shapes)) {
+        Ok(Ok(program)) => return Ok(Some(program)),
+        Ok(Err(error)) => (error, false),
+        Err(error) => (error, true),
+    };
+    if !is_typed || !is_open && error.kind() != ErrorKind::Unsupported {
+        return Err(error);
+    }
+    terminal::note(format!(
+        "shapes are not shown: {}",
+        if is_open { "give the inputs' with --shape" } else { error.message() }
+    ));
+    Ok(None)
+}
+
+/// The layers that run on the host for their types, or are driven from there.
+fn host_layers(graph: &Model) -> Vec<LayerId> {
+    let mut computed: HashSet<TensorId> = graph.inputs.iter().map(|input| input.tensor).collect();
+    let is_on_host = |&id: &LayerId| {
+        let layer = &graph.layers[id.0];
+        let Op::Operator(operator) = &layer.op else {
+            computed.extend(&layer.outputs);
+            return false;
+        };
+        let reads =
+            |(index, tensor)| computed.contains(tensor) && operator.use_of(index, layer.inputs.len()) != Use::Shape;
+        let (place, is_computed) =
+            (operator.place(graph, layer), operator.name == "Argument" || layer.inputs.iter().enumerate().any(reads));
+        computed.extend(layer.outputs.iter().filter(|_| is_computed || place == Place::Control));
+        place == Place::Control || is_computed && place == Place::Host
+    };
+    (0..graph.layers.len()).map(LayerId).filter(is_on_host).collect()
 }
 
 pub fn layer_names<'a>(graph: &'a Model, layers: &[LayerId]) -> Vec<&'a str> {
@@ -68,7 +107,7 @@ struct Cost {
 
 struct Summary<'a> {
     graph: &'a Model,
-    /// By tensor.
+    /// By tensor; none if they are not known.
     shapes: Vec<&'a [usize]>,
     /// By layer. A shared weight counts where it is first used.
     costs: Vec<Cost>,
@@ -76,8 +115,19 @@ struct Summary<'a> {
 
 impl<'a> Summary<'a> {
     /// `program` has every tensor of the model as an output, in order.
-    fn new(graph: &'a Model, program: &'a Program) -> Self {
+    fn new(graph: &'a Model, program: Option<&'a Program>) -> Self {
         let (mut costs, mut counted) = (vec![Cost::default(); graph.layers.len()], HashSet::new());
+        let Some(program) = program else {
+            for (cost, layer) in costs.iter_mut().zip(&graph.layers) {
+                let weights = layer
+                    .weight_names
+                    .values()
+                    .filter(|name| counted.insert(*name))
+                    .filter_map(|name| graph.weights.get(name));
+                cost.parameters = weights.map(|weight| shape::len(weight.shape()) as u64).sum();
+            }
+            return Self { graph, shapes: Vec::new(), costs };
+        };
         for (node, layer) in program.nodes.iter().filter_map(|node| Some((node, node.layer?))) {
             costs[layer.0].flops += program.flops(node);
         }
@@ -95,6 +145,7 @@ impl<'a> Summary<'a> {
         let flops: u64 = self.costs.iter().map(|cost| cost.flops).sum();
         let bytes = |elements: u64| elements * size_of::<f32>() as u64;
         let largest = bytes(self.shapes.iter().map(|extents| shape::len(extents) as u64).max().unwrap_or(0));
+        let on_host = host_layers(self.graph);
         if json {
             let entry = |(layer, cost): (&Layer, &Cost)| {
                 json!({
@@ -115,6 +166,7 @@ impl<'a> Summary<'a> {
                 "flops": flops,
                 "weight_bytes": bytes(parameters),
                 "largest_tensor_bytes": largest,
+                "host_layers": layer_names(self.graph, &on_host),
             }));
         }
         let count = |count: u64| if count == 0 { String::new() } else { scaled(count).trim_end().to_owned() };
@@ -130,19 +182,38 @@ impl<'a> Summary<'a> {
         terminal::result(format!("inputs:     {}", self.tensors_text(&inputs, None)));
         terminal::result(format!("outputs:    {}", self.tensors_text(&self.graph.outputs, None)));
         terminal::result(format!("parameters: {parameters}"));
-        terminal::result(format!("arithmetic: {}FLOP a run", scaled(flops)));
-        let (weights, largest) = (scaled(bytes(parameters)), scaled(largest));
-        terminal::result(format!("memory:     {weights}B of weights; the largest tensor has {largest}B"));
+        if !self.shapes.is_empty() {
+            terminal::result(format!("arithmetic: {}FLOP a run", scaled(flops)));
+            let (weights, largest) = (scaled(bytes(parameters)), scaled(largest));
+            terminal::result(format!("memory:     {weights}B of weights; the largest tensor has {largest}B"));
+        }
+        if !on_host.is_empty() {
+            terminal::result(format!("on the host: {}", layers_text(self.graph, &on_host)));
+        }
         self.graph.preprocessing.iter().for_each(|steps| terminal::result(format!("images:     {steps}")));
     }
 
     fn tensors_json(&self, tensors: &[TensorId]) -> Value {
-        tensors.iter().map(|&id| json!({ "name": self.graph.tensor_name(id), "shape": self.shapes[id.0] })).collect()
+        tensors
+            .iter()
+            .map(|&id| json!({ "name": self.graph.tensor_name(id), "shape": self.shapes.get(id.0) }))
+            .collect()
+    }
+
+    /// With its type, unless that is `f32`.
+    fn shape_text(&self, id: TensorId) -> String {
+        let stated = || self.graph.declared.get(self.graph.tensor_name(id))?.dimensions.as_deref().map(dimensions_text);
+        let extents =
+            self.shapes.get(id.0).map(|extents| shape::text(extents)).or_else(stated).unwrap_or("?".to_owned());
+        match self.graph.dtype(id) {
+            DType::F32 => extents,
+            dtype => format!("{extents} {dtype}"),
+        }
     }
 
     /// Names and shapes, leaving out the name that is `obvious`.
     fn tensors_text(&self, tensors: &[TensorId], obvious: Option<&str>) -> String {
-        let text = |&id: &TensorId| match (self.graph.tensor_name(id), shape::text(self.shapes[id.0])) {
+        let text = |&id: &TensorId| match (self.graph.tensor_name(id), self.shape_text(id)) {
             (name, extents) if Some(name) == obvious => extents,
             (name, extents) => format!("{extents} `{name}`"),
         };

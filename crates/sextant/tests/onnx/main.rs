@@ -1,0 +1,6 @@
+//! ONNX models.
+
+mod cases;
+mod manual;
+mod nodes;
+mod writing;
