@@ -73,8 +73,8 @@ impl Function {
             Self::Sin => x.sin(),
             Self::Cos => x.cos(),
             Self::Atan => x.atan(),
-            Self::Half => half::f16::from_f64(x).to_f64(),
-            Self::Brain => half::bf16::from_f64(x).to_f64(),
+            Self::Half => half::f16::from_f32(x as f32).to_f64(),
+            Self::Brain => half::bf16::from_f32(x as f32).to_f64(),
         }
     }
 }

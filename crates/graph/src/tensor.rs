@@ -41,7 +41,8 @@ macro_rules! numbers {
             }
 
             fn of(value: f64) -> Self {
-                Self::from_f64(value)
+                // `from_f64` drops the low bits that would break a tie.
+                Self::from_f32(value as f32)
             }
         })*
     };

@@ -24,7 +24,7 @@ pub struct Declared {
     /// The type of its elements.
     #[serde(serialize_with = "write_name", deserialize_with = "read_name")]
     pub dtype: DType,
-    /// The axes, if it is an input whose rank is stated.
+    /// The axes, if it is an input or an output whose rank is stated.
     pub dimensions: Option<Vec<Dimension>>,
 }
 
