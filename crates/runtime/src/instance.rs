@@ -15,9 +15,13 @@ use crate::verify::Culprit;
 use crate::weights::DeviceWeights;
 use crate::{Target, lock, refused_sample};
 
-/// The most executables kept for one stage, each at one set of input shapes, and for all stages.
+/// The most executables kept, each for one stage at one set of input shapes. Each of a model's first few branches and
+/// loops adds as many, for the stages around it.
 const MAX_CACHED: usize = 32;
-const MAX_CACHED_IN_ALL: usize = 512;
+const MAX_COUNTED_BRANCHES: usize = 15;
+
+/// The most ways of cutting the model into stages that are kept.
+const MAX_CUTS: usize = 512;
 
 /// Beyond this much memory in their arenas, only the latest few are kept.
 const MAX_CACHED_BYTES: u64 = 256 << 20;
@@ -139,7 +143,7 @@ impl Instance {
 
     fn stages(&self, given: &[TensorId], wanted: &[TensorId]) -> Arc<[Stage]> {
         let mut all = lock(&self.stages);
-        if all.len() > MAX_CACHED_IN_ALL {
+        if all.len() > MAX_CUTS {
             all.clear();
         }
         all.entry([given.to_vec(), wanted.to_vec()])
@@ -245,11 +249,8 @@ impl Instance {
         let mut all = lock(&self.prepared);
         all.push(prepared.clone());
         let bytes = |one: &Arc<Prepared>| one.executable.as_ref().map_or(0, |built| built.plan.arena_bytes());
-        if all.iter().filter(|one| one.stage == *stage).count() > MAX_CACHED {
-            let oldest = all.iter().position(|one| one.stage == *stage).unwrap_or(0);
-            all.remove(oldest);
-        }
-        while all.len() > MAX_CACHED_IN_ALL
+        let branches = self.model.layers.iter().filter(|layer| layer.op.is_one_of(&["If", "Loop", "Scan"])).count();
+        while all.len() > MAX_CACHED * (1 + branches.min(MAX_COUNTED_BRANCHES))
             || (all.len() > MIN_CACHED && all.iter().map(bytes).sum::<u64>() > MAX_CACHED_BYTES)
         {
             all.remove(0);
