@@ -157,8 +157,11 @@ fn plant<'a>(hosts: &'a [Host<'a>], seed: usize) -> Fault<'a> {
 /// Each seed has its edit in turn, in a launch that is drawn.
 fn plant_in_sequence<'a>(hosts: &'a [Host<'a>], seed: usize) -> Fault<'a> {
     let (mut random, edit) = (fastrand::Rng::with_seed(seed as u64), &SEQUENCE_EDITS[seed % SEQUENCE_EDITS.len()]);
-    // A cluster whose blocks disagree waits for ever.
-    let fitting: Vec<_> = hosts.iter().filter(|host| host.has(edit.1) && !host.variant.contains("cluster")).collect();
+    // A cluster whose blocks disagree waits for ever. A stray write counts as escaped unless it is caught, so it must
+    // run, and the launch that packs a recurrence's weights has the text of the others without calling it.
+    let runs = |host: &Host<'_>| edit.0 != Kind::StrayWrite || host.stores || host.variant.starts_with("ctc");
+    let fitting: Vec<_> =
+        hosts.iter().filter(|host| host.has(edit.1) && !host.variant.contains("cluster") && runs(host)).collect();
     assert!(!fitting.is_empty(), "no kernel has `{}`", edit.1);
     apply(fitting[random.usize(..fitting.len())], edit, 0, &mut random)
 }
