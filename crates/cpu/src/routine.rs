@@ -7,7 +7,7 @@ use sextant_plan::{Core, Packing, Step, Term};
 
 use crate::conv::{Direct, Spread, Winograd, spread, winograd};
 use crate::crew::Team;
-use crate::elementwise::{Columns, Map, Rows};
+use crate::elementwise::{Columns, Lines, Map, Rows, lines};
 use crate::gradient::{self, DenseGradient, DepthwiseGradient, NarrowGradient, Unpool, WinogradGradient, narrow};
 use crate::indexing::Indexed;
 use crate::sliding::Sliding;
@@ -61,6 +61,7 @@ pub type Built = Vec<Box<dyn Routine>>;
 /// A way to do a step, on any instruction set.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Method {
+    Lines,
     Map,
     Rows,
     Pool,
@@ -81,9 +82,11 @@ impl Method {
     /// Those that can do this step, the best guess first.
     pub fn all_for(step: &Step) -> Vec<Self> {
         let methods: &[Self] = match &step.core {
+            Core::Map if lines::applies(step) => &[Self::Lines, Self::Map],
             Core::Map => &[Self::Map],
             Core::Sequence(Sequence::Ctc(_), _) => &[Self::Ctc],
             Core::Sequence(..) => &[Self::Recurrence],
+            Core::Rows { .. } if lines::applies(step) => &[Self::Lines, Self::Rows],
             Core::Rows { .. } => &[Self::Rows],
             Core::Pool(_) => &[Self::Pool],
             Core::PoolGradient(_) => &[Self::Unpool],
@@ -130,15 +133,21 @@ pub fn build<V: Vector>(step: &Step, method: Method, threads: usize) -> Option<B
     let has_store = matches!(step.core, Core::Conv(_) | Core::Pool(_) | Core::PoolGradient(_));
     let matched = has_store.then(|| Fused::recognise(step)).flatten();
     let fused = matched.unwrap_or_default();
+    // An expression that the store cannot apply in registers follows each task, or else gets a pass of its own.
+    let is_bare = step.expression.terms[step.expression.result()] == Term::Core;
+    let is_left = step.core.computes() && matched.is_none() && !is_bare;
+    let mut rest = is_left.then(|| Lines::<V>::new(step, threads));
+    let mut finish = || rest.take_if(|lines| lines.is_some()).flatten();
     let main: Box<dyn Routine> = match (method, &step.core) {
+        (Method::Lines, Core::Map | Core::Rows { .. }) => Box::new(Lines::<V>::new(step, threads)?),
         (Method::Map, Core::Map) => Box::new(Map::<V>::new(step, threads)),
         (Method::Rows, Core::Rows { axes, reduced }) => match Columns::<V>::new(step, axes, *reduced, threads) {
             Some(columns) => Box::new(columns),
             None => Box::new(Rows::<V>::new(step, axes, *reduced, threads)),
         },
-        (Method::Pool, Core::Pool(pool)) => Box::new(Sliding::<V>::pool(step, pool, fused)),
-        (Method::Depthwise, Core::Conv(conv)) => Box::new(Sliding::<V>::depthwise(step, conv, fused)),
-        (Method::Direct, Core::Conv(conv)) => Box::new(Direct::<V>::new(step, conv, fused, threads)),
+        (Method::Pool, Core::Pool(pool)) => Box::new(Sliding::<V>::pool(step, pool, fused, finish())),
+        (Method::Depthwise, Core::Conv(conv)) => Box::new(Sliding::<V>::depthwise(step, conv, fused, finish())),
+        (Method::Direct, Core::Conv(conv)) => Box::new(Direct::<V>::new(step, conv, fused, finish(), threads)),
         (Method::Winograd | Method::Overlap, Core::Conv(conv)) => match (conv.source.taps(), method == Method::Overlap)
         {
             (9, overlaps) => Box::new(Winograd::<V, 3, 4>::new(step, conv, fused, overlaps, threads)),
@@ -161,10 +170,10 @@ pub fn build<V: Vector>(step: &Step, method: Method, threads: usize) -> Option<B
         (Method::Ctc, Core::Sequence(sequence, _)) => ctc::build::<V>(*sequence, threads)?,
         _ => return None,
     };
-    // An expression that the store cannot apply in registers gets a second pass over the output.
-    let is_bare = step.expression.terms[step.expression.result()] == Term::Core;
-    let rest = (step.core.computes() && matched.is_none() && !is_bare)
-        .then(|| Box::new(Map::<V>::new(step, threads)) as Box<dyn Routine>);
+    let rest = rest.map(|lines| match lines {
+        Some(lines) => Box::new(lines) as Box<dyn Routine>,
+        None => Box::new(Map::<V>::new(step, threads)),
+    });
     Some(std::iter::once(main).chain(rest).collect())
 }
 

@@ -11,6 +11,7 @@ use sextant_plan::{Conv, Packing, Panels, Pool, Source, Step, TermOrder};
 
 use crate::conv::Packer;
 use crate::crew::Team;
+use crate::elementwise::Lines;
 use crate::routine::{Memory, Routine, share};
 use crate::store::{Fused, Pixel, Place, Store};
 use crate::vector::{CACHE_LINE, FAR, Vector, by_columns, lanes_in};
@@ -28,6 +29,8 @@ const TASK: usize = 1 << 14;
 pub struct Sliding<V> {
     source: Source,
     store: Store,
+    /// The expression, if the store cannot apply it.
+    finish: Option<Lines<V>>,
     operation: u8,
     is_far: bool,
     filter: Option<Panels>,
@@ -53,22 +56,22 @@ pub fn taps_inside(window: Window, output: usize, extent: usize) -> Range<usize>
 }
 
 impl<V: Vector> Sliding<V> {
-    fn new(step: &Step, source: &Source, fused: Fused, operation: u8) -> Self {
+    fn new(step: &Step, source: &Source, fused: Fused, finish: Option<Lines<V>>, operation: u8) -> Self {
         let (store, is_far) = (Store::new(step, fused), source.view.span(&source.shape.array()) > FAR);
-        Self { source: source.clone(), store, operation, is_far, filter: None, packer: None }
+        Self { source: source.clone(), store, finish, operation, is_far, filter: None, packer: None }
     }
 
-    pub fn pool(step: &Step, pool: &Pool, fused: Fused) -> Self {
+    pub fn pool(step: &Step, pool: &Pool, fused: Fused, finish: Option<Lines<V>>) -> Self {
         let operation = if pool.reduction == Reduction::Max { MAX } else { SUM };
-        Self::new(step, &pool.source, fused, operation)
+        Self::new(step, &pool.source, fused, finish, operation)
     }
 
-    pub fn depthwise(step: &Step, conv: &Conv, fused: Fused) -> Self {
+    pub fn depthwise(step: &Step, conv: &Conv, fused: Fused, finish: Option<Lines<V>>) -> Self {
         let panels = Panels::new(conv, V::COLUMNS * V::LANES, TermOrder::ByTap);
         let panels = Panels { groups: 1, group_outputs: conv.outputs(), granule: V::LANES, ..panels };
         let packer = Packer::new(conv, &panels);
         let filter = packer.is_none().then_some(panels);
-        Self { filter, packer, ..Self::new(step, &conv.source, fused, WEIGHTED) }
+        Self { filter, packer, ..Self::new(step, &conv.source, fused, finish, WEIGHTED) }
     }
 
     #[inline(always)]
@@ -171,6 +174,10 @@ impl<V: Vector> Sliding<V> {
                 || {
                     for row in rows {
                         self.row::<OPERATION>(memory, row);
+                        if let Some(lines) = &self.finish {
+                            let shape = self.store.shape;
+                            lines.finish(memory, row * shape.width..(row + 1) * shape.width, 0..shape.channels, 0);
+                        }
                     }
                 },
             )

@@ -53,6 +53,16 @@ pub fn launchable(device: &Properties, entry: &str, geometry: Geometry, most: Ge
     })
 }
 
+/// Fails with [`ErrorKind::Limit`] if a launch has more than `most` work-groups.
+pub fn countable(device: &Properties, groups: usize, most: usize) -> Result<()> {
+    if groups > most {
+        let message =
+            format!("{} ({}): a launch needs {groups} work-groups, and may have {most}", device.id, device.name);
+        return Err(Error::new(ErrorKind::Limit, message));
+    }
+    Ok(())
+}
+
 /// `text` for a C function.
 pub fn c_string(text: &str) -> Result<CString> {
     CString::new(text).map_err(|_| Error::invalid("a kernel's name or source holds a NUL character"))

@@ -72,6 +72,8 @@ pub enum Argument {
 pub struct Launch {
     /// From [`Driver::load`].
     pub kernel: Handle,
+    /// Its work-groups. They need not be as many as it was loaded with.
+    pub groups: usize,
     /// In the order of the kernel's parameters.
     pub arguments: Vec<Argument>,
 }

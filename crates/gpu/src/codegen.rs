@@ -6,6 +6,8 @@
 use sextant_graph::primitive::{Function, Reduction};
 use sextant_plan::{Core, Run, Step, Term, View, runs};
 
+use crate::sizes::Sizes;
+
 /// A name, and the axes that it counts through, outermost first.
 pub type Coordinate = (&'static str, Vec<usize>);
 
@@ -14,6 +16,7 @@ pub struct Generator<'a> {
     pub coordinates: Vec<Coordinate>,
     /// How many neighbours along the last coordinate a function handles: 1, or 4 starting at a multiple of 4.
     pub width: usize,
+    pub sizes: &'a Sizes,
 }
 
 /// How a view lies along four neighbouring positions.
@@ -25,6 +28,16 @@ pub enum Four {
 }
 
 const LANES: [&str; 4] = ["x", "y", "z", "w"];
+
+/// The elements, or for a product the sums of 256 terms, from which on a flexible step may use vectors.
+const LARGE: usize = 1 << 22;
+
+/// Whether the step's kernel may depend on what is a multiple of four. That gives a class several kernels, which only
+/// a step that takes long makes up for.
+pub fn may_align(step: &Step) -> bool {
+    let depth = if let Core::Conv(conv) = &step.core { step.typical(conv.depth()) } else { 1 };
+    !step.is_flexible || step.typical_len().saturating_mul(depth.div_ceil(256)) >= LARGE
+}
 
 /// How four neighbours along `axes`, from a multiple of four on, lie in a view of this shape.
 pub fn four(shape: &[usize], view: &View, axes: &[usize]) -> Four {
@@ -38,6 +51,11 @@ pub fn four(shape: &[usize], view: &View, axes: &[usize]) -> Four {
         }
         _ => Four::Scattered,
     }
+}
+
+/// As [`four`], for a view over the step's own shape, if its kernel may know.
+pub fn four_in(step: &Step, view: &View, axes: &[usize]) -> Four {
+    if may_align(step) { four(&step.shape, view, axes) } else { Four::Scattered }
 }
 
 fn literal(number: f32) -> String {
@@ -90,23 +108,38 @@ impl Generator<'_> {
 
     fn address_in(&self, shape: &[usize], tensor: &str, view: &View, lane: usize) -> String {
         let mut sum = format!("{tensor}_at");
-        for (index, (name, axes)) in self.coordinates.iter().enumerate() {
+        for (index, (coordinate, axes)) in self.coordinates.iter().enumerate() {
             let is_moved = lane > 0 && index + 1 == self.coordinates.len();
-            let name = if is_moved { format!("({name} + {lane})") } else { (*name).to_owned() };
-            let mut inner = 1;
-            for (depth, run) in runs(shape, &view.strides, axes).into_iter().enumerate().rev() {
+            let name = if is_moved { format!("({coordinate} + {lane})") } else { (*coordinate).to_owned() };
+            let long: Vec<usize> = axes.iter().copied().filter(|&axis| shape[axis] != 1).collect();
+            let extent = |from: usize, to: usize| {
+                let product = long[from..to].iter().map(|&axis| shape[axis]).product();
+                self.sizes.unsigned(format_args!("{coordinate}_extent{from}_{to}"), product)
+            };
+            // Each run takes the axes from `start` to `end`.
+            let mut end = long.len();
+            for run in runs(shape, &view.strides, axes).into_iter().rev() {
+                let (mut start, mut covered) = (end, 1);
+                while covered < run.extent {
+                    start -= 1;
+                    covered *= shape[long[start]];
+                }
+                let inner = || if end == long.len() { "1u".to_owned() } else { extent(end, long.len()) };
                 // Unsigned division is the cheaper, and a signed sum lets constants move into the instruction.
-                let index = match (inner, depth) {
-                    (1, 0) => name.clone(),
-                    (_, 0) => format!("(int)({name} / {inner}u)"),
-                    _ => format!("(int)({name} / {inner}u % {}u)", run.extent),
+                let index = || match (start, end == long.len()) {
+                    (0, true) => name.clone(),
+                    (0, false) => format!("(int)({name} / {})", inner()),
+                    _ => format!("(int)({name} / {} % {})", inner(), extent(start, end)),
                 };
                 match run.stride {
                     0 => {}
-                    1 => sum += &format!(" + {index}"),
-                    stride => sum += &format!(" + {index} * {stride}"),
+                    1 => sum += &format!(" + {}", index()),
+                    stride => {
+                        let stride = self.sizes.signed(format_args!("{tensor}_step{}", long[start]), stride);
+                        sum += &format!(" + {} * {stride}", index());
+                    }
                 }
-                inner *= run.extent;
+                end = start;
             }
         }
         format!("{tensor} + ({sum})")
@@ -114,7 +147,7 @@ impl Generator<'_> {
 
     fn four(&self, view: &View) -> Four {
         match self.coordinates.last() {
-            Some((_, axes)) if self.width == 4 => four(&self.step.shape, view, axes),
+            Some((_, axes)) if self.width == 4 => four_in(self.step, view, axes),
             _ => Four::Scattered,
         }
     }
@@ -128,7 +161,8 @@ impl Generator<'_> {
         for term in expression.needed_for(result) {
             let value = match &expression.terms[term] {
                 Term::Core | Term::Reduce(..) => format!("known[{lane}]"),
-                Term::Number(number) => literal(*number),
+                Term::Number(number) => (self.sizes.argument(format_args!("number{term}"), number.to_bits() as i32))
+                    .map_or_else(|| literal(*number), |name| format!("FLOAT_OF_BITS((uint){name})")),
                 Term::Apply(function, arguments) => apply(*function, arguments),
                 Term::Operand(index) => {
                     let (view, name) = (&self.step.operands[*index], format!("operand{index}"));

@@ -17,7 +17,9 @@ type Loaded = Arc<Mutex<Option<Weak<dyn Any + Send + Sync>>>>;
 
 /// The launches of one variant.
 struct Code {
-    kernels: Vec<Handle>,
+    /// Each with its work-groups.
+    kernels: Vec<(Handle, usize)>,
+    sizes: Vec<i32>,
     repeats: Option<usize>,
     has_scratch: bool,
 }
@@ -54,7 +56,7 @@ impl Gpu {
         self.named(step, variant)?.prepare(step, self.driver.properties())
     }
 
-    /// The kernel, and whether it had to be compiled. Steps of one shape share it.
+    /// The kernel, and whether it had to be compiled. Steps of one shape, or of one class, share it.
     fn load(&self, source: &str, geometry: Geometry) -> Result<(Handle, bool)> {
         let entry = {
             let mut all = self.loaded.lock().unwrap_or_else(PoisonError::into_inner);
@@ -62,7 +64,7 @@ impl Gpu {
                 entry.try_lock().map_or(true, |kernel| kernel.iter().any(|weak| weak.strong_count() > 0))
             };
             all.retain(|_, entry| Arc::strong_count(entry) > 1 || is_live(entry));
-            all.entry((source.to_owned(), geometry)).or_default().clone()
+            all.entry((source.to_owned(), Geometry { groups: 0, ..geometry })).or_default().clone()
         };
         let mut entry = entry.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(kernel) = entry.as_ref().and_then(Weak::upgrade) {
@@ -111,8 +113,9 @@ impl Device for Gpu {
         let prepared = own.prepare(step, properties).ok_or_else(unknown)?;
         let loaded = prepared.launches().map(|(source, geometry)| self.load(source, geometry));
         let (kernels, compiled): (Vec<Handle>, Vec<bool>) = loaded.collect::<Result<_>>()?;
-        let Prepared { packing, repeats, scratch, .. } = prepared;
-        let code = Arc::new(Code { kernels, repeats, has_scratch: scratch > 0 });
+        let kernels = kernels.into_iter().zip(prepared.launches().map(|(_, geometry)| geometry.groups)).collect();
+        let Prepared { packing, repeats, scratch, sizes, .. } = prepared;
+        let code = Arc::new(Code { kernels, sizes, repeats, has_scratch: scratch > 0 });
         Ok(Kernel { code, packing, scratch, error_growth: 1.0, compiled: compiled.contains(&true) })
     }
 
@@ -120,17 +123,26 @@ impl Device for Gpu {
         let mut launches: Vec<Launch> = Vec::new();
         for call in calls {
             let foreign = || Error::new(ErrorKind::Device, "a GPU was handed a kernel that another device made");
-            let Code { kernels, repeats, has_scratch } = call.code.downcast_ref().ok_or_else(foreign)?;
+            let Code { kernels, sizes, repeats, has_scratch } = call.code.downcast_ref().ok_or_else(foreign)?;
             // `allocate` keeps every offset within an `i32`.
             let view = |view: &Address| [Argument::Memory(view.buffer.clone()), Argument::Int(view.offset as i32)];
             let buffers = call.filter.iter().chain(has_scratch.then_some(&call.scratch)).cloned().map(Argument::Memory);
-            let arguments: Vec<Argument> = call.views.iter().flat_map(view).chain(buffers).collect();
-            launches
-                .extend(kernels.iter().map(|kernel| Launch { kernel: kernel.clone(), arguments: arguments.clone() }));
+            let arguments: Vec<Argument> = call
+                .views
+                .iter()
+                .flat_map(view)
+                .chain(buffers)
+                .chain(sizes.iter().copied().map(Argument::Int))
+                .collect();
+            launches.extend(kernels.iter().map(|(kernel, groups)| Launch {
+                kernel: kernel.clone(),
+                groups: *groups,
+                arguments: arguments.clone(),
+            }));
             if let Some((times, last)) = repeats.and_then(|times| Some((times, launches.pop()?))) {
                 launches.extend((0..times).map(|number| {
                     let arguments = [&arguments[..], &[Argument::Int(number as i32)]].concat();
-                    Launch { kernel: last.kernel.clone(), arguments }
+                    Launch { kernel: last.kernel.clone(), groups: last.groups, arguments }
                 }));
             }
         }

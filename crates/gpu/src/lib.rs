@@ -1,7 +1,8 @@
 //! Internal to Sextant: GPU kernels and their variants, over CUDA or OpenCL.
 //!
 //! Each kernel is one file in `kernels/`, in the C that CUDA and OpenCL 1.1 share. The text that is compiled is a
-//! dialect's prelude, then the sizes as macros, then functions generated from the step's expression, then that file.
+//! dialect's prelude, then the sizes as macros, then functions generated from the step's expression, then that file. In
+//! a flexible kernel, the macros of free sizes name arguments, so those must stay out of `#if` and of arrays' lengths.
 //! Images are channels-first, so neighbouring work-items take neighbouring pixels.
 
 mod codegen;
@@ -13,6 +14,7 @@ mod live;
 mod recurrence;
 mod rows;
 mod shapes;
+mod sizes;
 mod source;
 mod tiled;
 mod tiles;

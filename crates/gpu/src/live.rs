@@ -1,7 +1,8 @@
 //! Giving a convolution's kernel weights that change from run to run.
 
-use sextant_plan::{Conv, LiveFilter, Packing, Panels, TermOrder, View};
+use sextant_plan::{Conv, LiveFilter, Packing, Panels, Step, TermOrder, View};
 
+use crate::codegen::may_align;
 use crate::shapes::geometry;
 use crate::source::Recipe;
 
@@ -9,19 +10,22 @@ use crate::source::Recipe;
 const RUN: usize = 8;
 
 /// The recipe, reading the filter where it lies if it wants it so, and else after a launch that packs it.
-pub fn adapt(mut recipe: Recipe, conv: &Conv, live: &LiveFilter, group_size: usize) -> Recipe {
+pub fn adapt(mut recipe: Recipe, step: &Step, conv: &Conv, live: &LiveFilter, group_size: usize) -> Recipe {
     let is_row_major = live.view.strides == View::row_major(live.view.slot, &conv.grouped_shape()).strides;
-    if recipe.panels.is_none() && is_row_major && !live.flipped && live.view.offset.is_multiple_of(4) {
+    let is_aligned = may_align(step) && live.view.offset.is_multiple_of(4);
+    if recipe.panels.is_none() && is_row_major && !live.flipped && is_aligned {
         return recipe;
     }
     let panels = recipe.panels.take().unwrap_or_else(|| Panels::new(conv, 1, TermOrder::ByChannel));
     let (terms, steps) = (panels.panel_len() / panels.width, &live.view.strides);
     let macros = [
         ("PANEL_WIDTH", panels.width),
-        ("PANEL_TERMS", terms),
         ("RUN", RUN),
         ("BY_TAP", (panels.order == TermOrder::ByTap).into()),
         ("FLIPPED", live.flipped.into()),
+    ];
+    let sizes = [
+        ("PANEL_TERMS", terms),
         ("LIVE_GROUP_STEP", steps[0]),
         ("LIVE_OUTPUT_STEP", steps[1]),
         ("LIVE_CHANNEL_STEP", steps[2]),
@@ -30,5 +34,5 @@ pub fn adapt(mut recipe: Recipe, conv: &Conv, live: &LiveFilter, group_size: usi
     ];
     let items = panels.panels() * panels.width * terms.div_ceil(RUN);
     let pack = Recipe::new(include_str!("kernels/pack.cl"), geometry(items, group_size, 0), &macros, Vec::new());
-    Recipe { earlier: vec![pack], scratch: panels.panels().saturating_mul(panels.panel_len()), ..recipe }
+    Recipe { earlier: vec![pack.sized(&sizes)], scratch: panels.panels().saturating_mul(panels.panel_len()), ..recipe }
 }

@@ -4,7 +4,7 @@ use sextant_drivers::{Dialect, Geometry, Properties};
 use sextant_graph::primitive::Reduction;
 use sextant_plan::Step;
 
-use crate::codegen::{Four, four};
+use crate::codegen::{Four, four_in};
 use crate::shapes::full_load;
 use crate::source::Recipe;
 
@@ -27,8 +27,9 @@ fn row_axes(step: &Step, axes: &[usize]) -> (Vec<usize>, Vec<usize>, bool) {
 pub fn lanes(step: &Step, axes: &[usize], device: &Properties, group_size: usize) -> usize {
     let (between, within, is_contiguous) = row_axes(step, axes);
     let coalescing = if is_contiguous { 16 } else { 1 };
-    let wanted = (full_load(device) / step.extent(&between)).max(coalescing).min(step.extent(&within) / 4);
-    let is_shared = device.fast_local_memory || step.extent(&within) >= LONG_ROW;
+    let wanted =
+        (full_load(device) / step.typical_extent(&between)).max(coalescing).min(step.typical_extent(&within) / 4);
+    let is_shared = device.fast_local_memory || step.typical_extent(&within) >= LONG_ROW;
     if is_shared { wanted.next_power_of_two().min(group_size) } else { 1 }
 }
 
@@ -42,15 +43,20 @@ fn passes(step: &Step) -> [(&'static str, usize); 2] {
 pub fn recipe(step: &Step, axes: &[usize], reduced: bool, lanes: usize, group_size: usize) -> Recipe {
     let (between, within, _) = row_axes(step, axes);
     let (rows, length) = (step.extent(&between), step.extent(&within));
-    let sizes =
-        [("ROWS", rows), ("ROW_LENGTH", length), ("STORED", if reduced { 1 } else { length }), ("LANES", lanes)];
+    let sizes = [("ROWS", rows), ("ROW_LENGTH", length), ("STORED", if reduced { 1 } else { length })];
     let geometry = Geometry {
         groups: rows.div_ceil(group_size / lanes),
         group_size,
         local_bytes: if lanes > 1 { 4 * group_size.next_multiple_of(4) } else { 0 },
     };
     let coordinates = vec![("row", between), ("position", within)];
-    Recipe::new(include_str!("kernels/rows.cl"), geometry, &[&sizes[..], &passes(step)].concat(), coordinates)
+    Recipe::new(
+        include_str!("kernels/rows.cl"),
+        geometry,
+        &[&[("LANES", lanes)], &passes(step)[..]].concat(),
+        coordinates,
+    )
+    .sized(&sizes)
 }
 
 /// How long rows are shared among work-groups.
@@ -65,11 +71,11 @@ impl Sharing {
     /// The best guess first. There is none for rows that are short, or that lie across the memory.
     pub fn all(step: &Step, axes: &[usize], device: &Properties, group_size: usize) -> Vec<Self> {
         let (between, within, is_contiguous) = row_axes(step, axes);
-        let (rows, length) = (step.extent(&between), step.extent(&within));
+        let (rows, length) = (step.typical_extent(&between), step.typical_extent(&within));
         if length < LONG_ROW / 4 || !is_contiguous || device.local_bytes < 4 * (group_size + 16) {
             return Vec::new();
         }
-        let is_vector = step.operands.iter().any(|view| four(&step.shape, view, &within) == Four::Vector);
+        let is_vector = step.operands.iter().any(|view| four_in(step, view, &within) == Four::Vector);
         let width = if is_vector { 4 } else { 1 };
         let sharing = |group_size: usize, wanted: usize| {
             let rounds = length.div_ceil(group_size * width);
@@ -95,12 +101,14 @@ impl Sharing {
         let (Self { parts, group_size, width }, (between, within, _)) = (self, row_axes(step, axes));
         let (rows, last) = (step.extent(&between), step.expression.reductions().count());
         let launch = |launch: usize| {
-            let sizes = [("ROWS", rows), ("ROW_LENGTH", step.extent(&within)), ("PARTS", parts)];
-            let macros = [&sizes[..], &[("LAUNCH", launch), ("IS_REDUCED", reduced.into())], &passes(step)].concat();
+            let sizes = [("ROWS", rows), ("ROW_LENGTH", step.extent(&within))];
+            let own = [("PARTS", parts), ("LAUNCH", launch), ("IS_REDUCED", reduced.into())];
+            let macros = [&own[..], &passes(step)].concat();
             let groups = if launch == last && reduced { rows } else { rows * parts };
             let geometry = Geometry { groups, group_size, local_bytes: 4 * (group_size.next_multiple_of(4) + 16) };
             let coordinates = vec![("row", between.clone()), ("position", within.clone())];
             Recipe { width, ..Recipe::new(include_str!("kernels/long_rows.cl"), geometry, &macros, coordinates) }
+                .sized(&sizes)
         };
         match parts {
             1 => launch(last),

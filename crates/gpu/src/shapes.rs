@@ -5,7 +5,7 @@ use sextant_graph::primitive::Reduction;
 use sextant_graph::shape;
 use sextant_plan::{Conv, Core, Indexing, Nchw, Packing, Panels, PoolGradient, Source, Step, TermOrder, View};
 
-use crate::codegen::{Four, four};
+use crate::codegen::{Four, four_in, may_align};
 use crate::source::Recipe;
 
 pub fn geometry(items: usize, group_size: usize, local_floats: usize) -> Geometry {
@@ -19,10 +19,11 @@ pub fn full_load(device: &Properties) -> usize {
 
 pub fn map(step: &Step, group_size: usize) -> Recipe {
     let (axes, positions) = (step.output.axis_order(), shape::len(&step.shape));
-    let is_vector = step.views().all(|view| four(&step.shape, view, &axes) != Four::Scattered);
+    let is_vector = step.views().all(|view| four_in(step, view, &axes) != Four::Scattered);
     let width = if is_vector { 4 } else { 1 };
     let (geometry, coordinates) = (geometry(positions / width, group_size, 0), vec![("position", axes)]);
-    Recipe { width, ..Recipe::new(include_str!("kernels/map.cl"), geometry, &[("POSITIONS", positions)], coordinates) }
+    Recipe { width, ..Recipe::new(include_str!("kernels/map.cl"), geometry, &[], coordinates) }
+        .sized(&[("POSITIONS", positions)])
 }
 
 /// The output's axes up to the one that the largest operand lies along, and those after it, if both are long.
@@ -30,18 +31,20 @@ pub fn turned(step: &Step) -> Option<[Vec<usize>; 2]> {
     let (mut lines, along) = (step.output.axis_order(), *step.walk_order().last()?);
     let positions = lines.split_off(lines.iter().position(|&axis| axis == along)? + 1);
     let is_whole = |view: &View| view.strides[along] == 1 && positions.iter().any(|&axis| view.strides[axis] > 0);
-    (step.shape[along] >= 8 && step.extent(&positions) >= 16 && step.operands.iter().any(is_whole))
-        .then_some([lines, positions])
+    (step.typical(step.shape[along]) >= 8
+        && step.typical_extent(&positions) >= 16
+        && step.operands.iter().any(is_whole))
+    .then_some([lines, positions])
 }
 
 pub fn turn(step: &Step, group_size: usize) -> Option<Recipe> {
     let [lines, positions] = turned(step)?;
-    let width = if four(&step.shape, &step.output, &positions) == Four::Vector { 4 } else { 1 };
-    let macros = [("LINES", step.extent(&lines)), ("POSITIONS", step.extent(&positions))];
-    let groups = macros[0].1.div_ceil(group_size / 8) * macros[1].1.div_ceil(8 * width);
+    let width = if four_in(step, &step.output, &positions) == Four::Vector { 4 } else { 1 };
+    let sizes = [("LINES", step.extent(&lines)), ("POSITIONS", step.extent(&positions))];
+    let groups = sizes[0].1.div_ceil(group_size / 8) * sizes[1].1.div_ceil(8 * width);
     let (geometry, coordinates) =
         (Geometry { groups, group_size, local_bytes: 0 }, vec![("line", lines), ("position", positions)]);
-    Some(Recipe { width, ..Recipe::new(include_str!("kernels/turn.cl"), geometry, &macros, coordinates) })
+    Some(Recipe { width, ..Recipe::new(include_str!("kernels/turn.cl"), geometry, &[], coordinates) }.sized(&sizes))
 }
 
 /// Whether the sliding kernel can unroll a window.
@@ -76,12 +79,18 @@ pub fn is_matvec(step: &Step, conv: &Conv) -> bool {
     shape::len(&step.shape) == conv.outputs() && conv.groups == 1 && conv.source.taps() == 1 && !conv.source.is_padded()
 }
 
-pub fn matvec(conv: &Conv, group_size: usize) -> Recipe {
-    let is_vector = conv.depth().is_multiple_of(4)
+/// An extent of the filter, as a kernel is chosen by it: that of a live one may be free.
+pub fn typical_of_filter(step: &Step, conv: &Conv, extent: usize) -> usize {
+    if conv.filter.live().is_some() { step.typical(extent) } else { extent }
+}
+
+pub fn matvec(step: &Step, conv: &Conv, group_size: usize) -> Recipe {
+    let is_vector = (conv.filter.live().is_none() || may_align(step))
+        && conv.depth().is_multiple_of(4)
         && conv.source.strides().channels == 1
         && conv.source.view.offset.is_multiple_of(4);
     let piece = if is_vector { 4 } else { 1 };
-    let lanes = (conv.depth() / (8 * piece)).next_power_of_two().max(32).min(group_size);
+    let lanes = (typical_of_filter(step, conv, conv.depth()) / (8 * piece)).next_power_of_two().max(32).min(group_size);
     let groups = conv.outputs().div_ceil(group_size / lanes);
     let geometry = Geometry { groups, group_size, local_bytes: 4 * group_size.next_multiple_of(4) };
     Recipe::windowed(include_str!("kernels/matvec.cl"), geometry, &[("LANES", lanes), ("PIECE", piece)])
@@ -118,22 +127,17 @@ pub fn pool_gradient(step: &Step, core: &PoolGradient, by_stride: bool, group_si
 pub fn indexed_each(step: &Step, by: &Indexing) -> usize {
     let shares_indices = by.indices.strides[by.axis + 1..].iter().all(|&stride| stride == 0);
     let is_scatter = matches!(step.core, Core::ScatterAdd(_));
-    if shares_indices && is_scatter { (shape::len(&step.shape[by.axis + 1..]) / 32).clamp(1, 8) } else { 1 }
+    let inner = step.typical_extent(&Vec::from_iter(by.axis + 1..step.shape.len()));
+    if shares_indices && is_scatter { (inner / 32).clamp(1, 8) } else { 1 }
 }
 
 pub fn indexing(step: &Step, by: &Indexing, group_size: usize) -> Recipe {
     let (before, after): (Vec<usize>, Vec<usize>) = ((0..by.axis).collect(), (by.axis + 1..step.shape.len()).collect());
     let (outer, along, inner) = (step.extent(&before), step.shape[by.axis], step.extent(&after));
     let each = indexed_each(step, by);
-    let macros = [
-        ("OUTER", outer),
-        ("ALONG", along),
-        ("INNER", inner),
-        ("EXTENT", by.extent),
-        ("EACH", each),
-        ("IS_GATHER", matches!(step.core, Core::Gather(_)).into()),
-    ];
+    let sizes = [("OUTER", outer), ("ALONG", along), ("INNER", inner), ("EXTENT", by.extent)];
+    let macros = [("EACH", each), ("IS_GATHER", matches!(step.core, Core::Gather(_)).into())];
     let geometry = geometry(outer * along * inner.div_ceil(each), group_size, 0);
     let coordinates = vec![("outer", before), ("along", vec![by.axis]), ("inner", after)];
-    Recipe::new(include_str!("kernels/indexing.cl"), geometry, &macros, coordinates)
+    Recipe::new(include_str!("kernels/indexing.cl"), geometry, &macros, coordinates).sized(&sizes)
 }

@@ -1,11 +1,16 @@
 //! Putting a kernel's text together.
 
+use std::fmt::Write;
 use std::sync::Arc;
 
 use sextant_drivers::{Dialect, Geometry};
 use sextant_plan::{Conv, Core, FilterGradient, Gradient, Nchw, Packing, Panels, Pool, PoolGradient, Step};
 
 use crate::codegen::{Coordinate, Generator};
+use crate::sizes::Sizes;
+
+/// OpenCL 1.1 allows no more for a kernel's arguments.
+const MAX_ARGUMENT_BYTES: usize = 1024;
 
 /// One variant for one step, ready to compile.
 pub struct Prepared {
@@ -19,6 +24,8 @@ pub struct Prepared {
     pub repeats: Option<usize>,
     /// In floats.
     pub scratch: usize,
+    /// The arguments of a flexible kernel that follow its memory.
+    pub sizes: Vec<i32>,
     /// How it wants a fixed filter. None means row-major.
     pub packing: Option<Arc<dyn Packing>>,
 }
@@ -39,6 +46,8 @@ pub struct Recipe {
     /// A file of `kernels/`.
     pub body: &'static str,
     pub macros: Vec<(&'static str, usize)>,
+    /// The macros that are arguments if the step is flexible.
+    pub sizes: Vec<(&'static str, usize)>,
     /// With none, the launch has no use for the step's expression.
     pub coordinates: Vec<Coordinate>,
     /// See [`Generator::width`].
@@ -63,6 +72,7 @@ impl Recipe {
         Self {
             body,
             macros,
+            sizes: Vec::new(),
             coordinates,
             width: 1,
             geometry,
@@ -78,32 +88,64 @@ impl Recipe {
         Self::new(body, geometry, macros, vec![("image", vec![0]), ("channel", vec![1]), ("pixel", vec![2, 3])])
     }
 
-    pub fn prepare(self, step: &Step, dialect: Dialect) -> Prepared {
-        let parameters = parameters(step, self.scratch > 0);
-        let launch = |recipe: &Self| (recipe.text(step, dialect, &parameters), recipe.geometry);
-        let ((source, geometry), earlier) = (launch(&self), self.earlier.iter().map(launch).collect());
-        let packing = self.panels.map(|panels| Arc::new(panels) as Arc<dyn Packing>);
-        Prepared { source, geometry, earlier, repeats: self.repeats, scratch: self.scratch, packing }
+    /// With these [`Self::sizes`].
+    pub fn sized(self, sizes: &[(&'static str, usize)]) -> Self {
+        Self { sizes: sizes.to_vec(), ..self }
     }
 
-    fn text(&self, step: &Step, dialect: Dialect, parameters: &str) -> String {
+    pub fn prepare(self, step: &Step, dialect: Dialect) -> Prepared {
+        let write = |is_flexible: bool| {
+            let sizes = Sizes::new(is_flexible);
+            let parts: Vec<_> = self.earlier.iter().chain([&self]).map(|one| (one, one.parts(step, &sizes))).collect();
+            (parts, sizes.finish())
+        };
+        let (mut parts, mut sizes) = write(step.is_flexible);
+        // A pointer and its offset take 16 bytes, with their alignment.
+        if 16 * (step.views().count() + 2) + 4 * sizes.len() > MAX_ARGUMENT_BYTES {
+            (parts, sizes) = write(false);
+        }
+        let parameters = parameters(step, self.scratch > 0, &sizes);
         let prelude = match dialect {
             Dialect::Cuda(_) => include_str!("kernels/prelude.cu"),
             Dialect::OpenCl => include_str!("kernels/prelude.cl"),
         };
-        let (general, window) =
-            ([("GROUP_SIZE", self.geometry.group_size), ("WIDTH", self.width)], window_macros(step));
-        let all = general.iter().chain(&window).chain(&self.macros);
-        let macros: String = all.map(|(name, value)| format!("#define {name} {value}\n")).collect();
-        let generator = Generator { step, coordinates: self.coordinates.clone(), width: self.width };
-        let functions = if self.coordinates.is_empty() { String::new() } else { generator.functions() };
-        [prelude, include_str!("kernels/shared.cl"), &macros, parameters, &functions, self.body].join("\n")
+        let launch = |(recipe, [macros, functions]): (&Self, [String; 2])| {
+            let text = [prelude, include_str!("kernels/shared.cl"), &macros, &parameters, &functions, recipe.body];
+            (text.join("\n"), recipe.geometry)
+        };
+        let mut earlier: Vec<(String, Geometry)> = parts.into_iter().map(launch).collect();
+        let (source, geometry) = earlier.remove(self.earlier.len());
+        let packing = self.panels.map(|panels| Arc::new(panels) as Arc<dyn Packing>);
+        let sizes = sizes.into_iter().map(|(_, value)| value).collect();
+        Prepared { source, geometry, earlier, repeats: self.repeats, scratch: self.scratch, sizes, packing }
+    }
+
+    /// The text of the macros, and that of the generated functions.
+    fn parts(&self, step: &Step, sizes: &Sizes) -> [String; 2] {
+        let general = [("GROUP_SIZE", self.geometry.group_size), ("WIDTH", self.width)];
+        let has_live_filter = matches!(&step.core, Core::Conv(conv) if conv.filter.live().is_some());
+        let (free, fixed): (Vec<_>, Vec<_>) = (window_macros(step).into_iter())
+            .partition(|(name, _)| IMAGE_SIZES.contains(name) || (has_live_filter && CHANNEL_SIZES.contains(name)));
+        let mut macros = String::new();
+        for (name, value) in general.iter().chain(&fixed).chain(&self.macros) {
+            let _ = writeln!(macros, "#define {name} {value}");
+        }
+        for (name, value) in free.iter().chain(&self.sizes) {
+            let _ = writeln!(macros, "#define {name} {}", sizes.signed(format_args!("given_{name}"), *value));
+        }
+        let generator = Generator { step, coordinates: self.coordinates.clone(), width: self.width, sizes };
+        [macros, if self.coordinates.is_empty() { String::new() } else { generator.functions() }]
     }
 }
 
-/// Each of [`Step::views`] as a pointer and an offset from it, then a fixed filter, then the scratch memory. Offsets are
-/// arguments so that steps of one shape share a kernel, and because OpenCL has no pointers into a buffer.
-fn parameters(step: &Step, has_scratch: bool) -> String {
+/// Those of [`window_macros`] that are free in a flexible step, and those that are too if no weight fixes them.
+const IMAGE_SIZES: [&str; 8] =
+    ["BATCH", "OUT_HEIGHT", "OUT_WIDTH", "IN_HEIGHT", "IN_WIDTH", "IMAGE_STEP", "CHANNEL_STEP", "ROW_STEP"];
+const CHANNEL_SIZES: [&str; 4] = ["OUTPUTS", "GROUPS", "GROUP_CHANNELS", "GROUP_OUTPUTS"];
+
+/// Each of [`Step::views`] as a pointer and an offset from it, then a fixed filter, then the scratch memory and the
+/// sizes. Offsets are arguments so that steps of one shape share a kernel, and because OpenCL has no pointers into a buffer.
+fn parameters(step: &Step, has_scratch: bool, sizes: &[(String, i32)]) -> String {
     let reads = match step.core {
         Core::FilterGradient(_) => ["source", "gradient"],
         Core::PoolGradient(_) => ["gradient", "source"],
@@ -124,12 +166,15 @@ fn parameters(step: &Step, has_scratch: bool) -> String {
         declared.push("GLOBAL const float* RESTRICT filter".to_owned());
         passed.push("filter".to_owned());
     }
+    passed.extend(sizes.iter().map(|(name, _)| name.clone()));
+    let sizes: String = sizes.iter().flat_map(|(name, _)| [", int ", name]).collect();
     let (mut declared, passed) = (declared.join(", "), passed.join(", "));
     // Oclgrind cannot run an inlined function that has `restrict` parameters, and the kernel's own are enough.
-    let plain = declared.replace("RESTRICT ", "");
+    let plain = declared.replace("RESTRICT ", "") + &sizes;
     if has_scratch {
         declared += ", GLOBAL float* RESTRICT scratch";
     }
+    declared += &sizes;
     let filter = match &step.core {
         Core::Conv(conv) if conv.filter.live().is_some() && has_scratch => "#define filter scratch\n",
         Core::Conv(conv) if conv.filter.live().is_some() => "#define filter (live + live_at)\n",

@@ -2,9 +2,10 @@
 
 use sextant_drivers::{Dialect, Geometry, Properties};
 use sextant_graph::primitive::Window;
-use sextant_plan::{Conv, Nchw, Panels, Step, TermOrder};
+use sextant_plan::{Conv, Packing, Panels, Step, TermOrder};
 
-use crate::codegen::{Four, four};
+use crate::codegen::{Four, four, may_align};
+use crate::shapes::typical_of_filter;
 use crate::source::Recipe;
 use crate::tiles::Tile;
 
@@ -28,6 +29,7 @@ pub struct Tiling {
     pub piece: usize,
     /// The pixels in one store.
     pub width: usize,
+    /// The slabs in a sum and the work-groups, at the step's typical size.
     pub slabs: usize,
     pub groups: usize,
 }
@@ -40,8 +42,8 @@ pub fn copies_asynchronously(device: &Properties) -> bool {
 impl Tiling {
     /// None if the device's limits leave no room for the tile.
     pub fn fit(tile: Tile, step: &Step, conv: &Conv, device: &Properties) -> Option<Self> {
-        let (source, output) = (&conv.source, Nchw::of(&step.shape));
-        let is_vector = |shape: &[usize], view| four(shape, view, &[2, 3]) == Four::Vector;
+        let source = &conv.source;
+        let is_vector = |shape: &[usize], view| may_align(step) && four(shape, view, &[2, 3]) == Four::Vector;
         let is_pointwise = source.windows == [Window::POINT; 2] && is_vector(&source.shape.array(), &source.view);
         let (piece, width) =
             (if is_pointwise { 4 } else { 1 }, if is_vector(&step.shape, &step.output) { 4 } else { 1 });
@@ -51,17 +53,22 @@ impl Tiling {
         let by_memory = local_floats / (stages * (tile.channels + tile.pixels));
         let most = by_memory.min(MAX_GATHERED * tile.group_size() / tile.pixels);
         let by_row = source.taps() > most.min(tile.depth * 3 / 2);
+        let typical = |extent| typical_of_filter(step, conv, extent);
+        let group_channels = typical(conv.group_channels());
         let slab = if by_row {
             source.windows[1].kernel
         } else {
-            let channels = (most.min(tile.depth) / source.taps()).clamp(1, conv.group_channels());
-            let divisor =
-                (channels.div_ceil(2)..=channels).rev().find(|&count| conv.group_channels().is_multiple_of(count));
+            let channels = (most.min(tile.depth) / source.taps()).clamp(1, group_channels);
+            let divisor = (channels.div_ceil(2)..=channels).rev().find(|&count| group_channels.is_multiple_of(count));
             divisor.unwrap_or(channels) * source.taps()
         };
-        let pixel_tiles = (output.batch * output.plane()).div_ceil(tile.pixels);
-        let groups = pixel_tiles * conv.groups * conv.group_outputs().div_ceil(tile.channels);
-        let slabs = conv.depth().div_ceil(slab);
+        let pixel_tiles = step.typical_extent(&[0, 2, 3]).div_ceil(tile.pixels);
+        let groups = pixel_tiles * typical(conv.groups) * typical(conv.group_outputs()).div_ceil(tile.channels);
+        let mut slabs = (group_channels * source.taps()).div_ceil(slab);
+        if step.is_flexible && conv.filter.live().is_some() {
+            // A sum may be longer than the typical one, so local memory must have room for every stage.
+            slabs = slabs.max(stages);
+        }
         let tiling = Self { tile, slab, by_row, stages: stages.min(slabs + 1), piece, width, slabs, groups };
         let fits = slab <= most && tile.group_size() <= device.max_group_size && tiling.local_floats() <= local_floats;
         fits.then_some(tiling)
@@ -80,9 +87,9 @@ impl Tiling {
         self.slab.div_ceil(split) * term + 2 * copies + 6
     }
 
-    pub fn recipe(&self, conv: &Conv) -> Recipe {
+    pub fn recipe(&self, step: &Step, conv: &Conv) -> Recipe {
         let tile = self.tile;
-        let extra_terms = self.slabs * self.slab - conv.depth();
+        let extra_terms = conv.depth().next_multiple_of(self.slab) - conv.depth();
         let panels = Panels { extra_terms, ..Panels::new(conv, tile.channels, TermOrder::ByChannel) };
         let macros = [
             ("TILE_CHANNELS", tile.channels),
@@ -97,8 +104,8 @@ impl Tiling {
             ("LOCAL_FLOATS", self.local_floats()),
             ("GROUPS_AT_ONCE", tile.groups_at_once()),
         ];
-        let geometry =
-            Geometry { groups: self.groups, group_size: tile.group_size(), local_bytes: 4 * self.local_floats() };
+        let groups = step.extent(&[0, 2, 3]).div_ceil(tile.pixels) * panels.panels();
+        let geometry = Geometry { groups, group_size: tile.group_size(), local_bytes: 4 * self.local_floats() };
         let recipe = Recipe::windowed(include_str!("kernels/conv_tiled.cl"), geometry, &macros);
         Recipe { width: self.width, panels: Some(panels), ..recipe }
     }

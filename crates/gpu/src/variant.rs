@@ -4,7 +4,7 @@ use std::fmt;
 
 use sextant_drivers::Properties;
 use sextant_graph::sequence::Sequence;
-use sextant_graph::{Error, ErrorKind, Result, shape};
+use sextant_graph::{Error, ErrorKind, Result};
 use sextant_plan::{Conv, Core, Filter, Source, Step};
 
 use crate::rows::Sharing;
@@ -54,7 +54,8 @@ impl Variant {
     /// Refuses one whose loops the driver would leave early, however much it unrolls them.
     pub fn check_loops(&self, step: &Step, device: &Properties) -> Result<()> {
         let (needed, most) = (self.iterations(step), device.max_iterations);
-        if needed / 16 > most {
+        // The check finds what lies between, but it does not see every size of a flexible step.
+        if needed / if step.is_flexible { 1 } else { 16 } > most {
             let message = format!("its loops take about {needed} iterations, and the driver stops at {most}");
             return Err(Error::new(ErrorKind::Limit, message));
         }
@@ -70,13 +71,13 @@ impl Variant {
             }
             (Kind::Direct { channels, pixels }, Core::Conv(conv)) => (conv.depth(), 2 + pixels * (2 + channels / 4)),
             (Kind::Matvec, Core::Conv(conv)) => (conv.depth() / self.group_size, 1),
-            (Kind::Tiled(tiling), _) => (tiling.slabs, tiling.slab_iterations()),
+            (Kind::Tiled(tiling), Core::Conv(conv)) => (conv.depth().div_ceil(tiling.slab), tiling.slab_iterations()),
             (Kind::LongRows(sharing), Core::Rows { axes, .. }) => {
                 let passes = step.expression.reductions().count() + 1;
                 (sharing.rounds(step.extent(axes)) + sharing.parts / sharing.group_size + 64, passes)
             }
             (Kind::FilterGradient(method), Core::FilterGradient(core)) => method.iterations(core),
-            (Kind::Recurrence(method), _) => (method.iterations(), 1),
+            (Kind::Recurrence(method), Core::Sequence(sequence, _)) => (method.at(*sequence).iterations(), 1),
             (Kind::Ctc(method), Core::Sequence(sequence, _)) => (method.iterations(*sequence), 1),
             (_, Core::PoolGradient(core)) => {
                 let (windows, taps) = shapes::pool_visits(core);
@@ -96,7 +97,7 @@ impl Variant {
             Core::Map if group_size >= 64 && shapes::turned(step).is_some() => vec![Kind::Turn, Kind::Map],
             Core::Map => vec![Kind::Map],
             Core::Sequence(sequence, _) => {
-                return walks(*sequence, device).into_iter().map(|kind| Self { kind, group_size }).collect();
+                return walks(step, *sequence, device).into_iter().map(|kind| Self { kind, group_size }).collect();
             }
             Core::Rows { axes, .. } => return Self::rows(step, axes, device, group_size, has_local),
             Core::Pool(pool) => sliding(step, &pool.source, device),
@@ -121,7 +122,7 @@ impl Variant {
     }
 
     fn rows(step: &Step, axes: &[usize], device: &Properties, most: usize, has_local: bool) -> Vec<Self> {
-        let length = step.extent(axes);
+        let length = step.typical_extent(axes);
         let mut sizes = vec![(if has_local { rows::lanes(step, axes, device, most) } else { 1 }, most), (1, most)];
         for size in SMALLER_GROUPS.into_iter().filter(|&size| size < most) {
             sizes.extend([(if has_local && length >= rows::LONG_ROW { size } else { 1 }, size), (1, size)]);
@@ -142,23 +143,25 @@ impl Variant {
             (Kind::Turn, Core::Map) => shapes::turn(step, size)?,
             (Kind::Rows { lanes }, Core::Rows { axes, reduced }) => rows::recipe(step, axes, *reduced, lanes, size),
             (Kind::Sliding { stack }, _) => shapes::sliding(step, step.source()?, stack, size),
-            (Kind::Matvec, Core::Conv(conv)) => shapes::matvec(conv, size),
+            (Kind::Matvec, Core::Conv(conv)) => shapes::matvec(step, conv, size),
             (Kind::Direct { channels, pixels }, Core::Conv(conv)) => {
                 shapes::direct(step, conv, (channels, pixels), size)
             }
-            (Kind::Tiled(tiling), Core::Conv(conv)) => tiling.recipe(conv),
+            (Kind::Tiled(tiling), Core::Conv(conv)) => tiling.recipe(step, conv),
             (Kind::LongRows(sharing), Core::Rows { axes, reduced }) => sharing.recipe(step, axes, *reduced),
             (Kind::FilterGradient(method), Core::FilterGradient(core)) => method.recipe(core, size, device),
             (Kind::PoolGradient { by_stride }, Core::PoolGradient(core)) => {
                 shapes::pool_gradient(step, core, by_stride, size)
             }
             (Kind::Indexing, Core::Gather(by) | Core::ScatterAdd(by)) => shapes::indexing(step, by, size),
-            (Kind::Recurrence(method), _) => method.recipe(),
+            (Kind::Recurrence(method), Core::Sequence(sequence, _)) => method.at(*sequence).recipe(),
             (Kind::Ctc(method), Core::Sequence(sequence, _)) => method.recipe(*sequence, step, device)?,
             _ => return None,
         };
         let recipe = match &step.core {
-            Core::Conv(conv @ Conv { filter: Filter::Live(filter), .. }) => live::adapt(recipe, conv, filter, size),
+            Core::Conv(conv @ Conv { filter: Filter::Live(filter), .. }) => {
+                live::adapt(recipe, step, conv, filter, size)
+            }
             _ => recipe,
         };
         Some(recipe.prepare(step, device.dialect))
@@ -166,7 +169,10 @@ impl Variant {
 }
 
 /// These choose their own work-groups.
-fn walks(sequence: Sequence, device: &Properties) -> Vec<Kind> {
+fn walks(step: &Step, mut sequence: Sequence, device: &Properties) -> Vec<Kind> {
+    if let Sequence::Recurrence(sizes) = &mut sequence {
+        (sizes.frames, sizes.batch) = (step.typical(sizes.frames), step.typical(sizes.batch));
+    }
     match sequence {
         Sequence::Ctc(_) => ctc::Method::all(sequence, device).into_iter().map(Kind::Ctc).collect(),
         _ => recurrence::Method::all(sequence, device).into_iter().map(Kind::Recurrence).collect(),
@@ -174,8 +180,8 @@ fn walks(sequence: Sequence, device: &Properties) -> Vec<Kind> {
 }
 
 fn sliding(step: &Step, source: &Source, device: &Properties) -> Vec<Kind> {
-    let height = step.shape[2];
-    let stacks = match (shapes::is_small(source), shape::len(&step.shape) >= 4 * shapes::full_load(device)) {
+    let height = step.typical(step.shape[2]);
+    let stacks = match (shapes::is_small(source), step.typical_len() >= 4 * shapes::full_load(device)) {
         (true, true) => vec![height.div_ceil(height.div_ceil(7)), 1],
         (true, false) => vec![1, height.min(4)],
         (false, _) => vec![1],
@@ -185,7 +191,8 @@ fn sliding(step: &Step, source: &Source, device: &Properties) -> Vec<Kind> {
 
 fn convolutions(step: &Step, conv: &Conv, device: &Properties, has_local: bool) -> Vec<Kind> {
     let plainest = Kind::Direct { channels: 4, pixels: 1 };
-    if conv.group_channels() == 1 && conv.group_outputs() < 8 {
+    let group_outputs = shapes::typical_of_filter(step, conv, conv.group_outputs());
+    if conv.group_channels() == 1 && group_outputs < 8 {
         return sliding(step, &conv.source, device).into_iter().chain([plainest]).collect();
     }
     let mut tilings: Vec<Tiling> =
@@ -194,8 +201,8 @@ fn convolutions(step: &Step, conv: &Conv, device: &Properties, has_local: bool) 
     let matvec = (has_local && shapes::is_matvec(step, conv)).then_some(Kind::Matvec);
     let local = matvec.into_iter().chain(tilings.into_iter().map(Kind::Tiled));
 
-    let pixels = if shape::len(&step.shape) >= 4 * conv.outputs() { 4 } else { 1 };
-    let is_narrow = conv.group_outputs() <= 4;
+    let pixels = if step.typical_extent(&[0, 2, 3]) >= 4 { 4 } else { 1 };
+    let is_narrow = group_outputs <= 4;
     let direct =
         [if is_narrow { Kind::Direct { channels: 4, pixels: 4 } } else { Kind::Direct { channels: 8, pixels } }];
     // Every tile would be mostly padding for a narrow group.

@@ -45,6 +45,16 @@ pub enum Function {
 }
 
 impl Function {
+    /// How many operands it takes.
+    pub fn arity(self) -> usize {
+        use Function::*;
+        match self {
+            Neg | Abs | Exp | Log | Sqrt | Tanh | Round | Erf | Sin | Cos | Atan | Half | Brain => 1,
+            Add | Sub | Mul | Div | Max | Min | Pow | Greater | Equal | Random => 2,
+            Select => 3,
+        }
+    }
+
     /// Its value in `f64`, of the operands that `operand` gives by index.
     #[inline]
     pub fn apply(self, operand: impl Fn(usize) -> f64) -> f64 {

@@ -275,7 +275,9 @@ fn lower_stage(
     outputs.extend(updates.into_iter().map(|node| Output { node, extent: None }));
     let mut tensors: Vec<_> = values.iter().map(|(&tensor, value)| (tensor, value.id())).collect();
     tensors.sort_unstable();
-    let program = Program { demands: context.demands.take(), ..Program { tensors, ..graph.finish() }.pruned(outputs) };
+    let is_flexible = !is_training && model.varies(&stage.inputs, shapes);
+    let whole = Program { tensors, is_flexible, ..graph.finish() };
+    let program = Program { demands: context.demands.take(), ..whole.pruned(outputs) };
     check_work(model, &program)?;
     Ok(TrainingProgram {
         program,

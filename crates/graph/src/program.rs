@@ -66,6 +66,8 @@ pub struct Program {
     pub states: Vec<State>,
     /// Whether a device may pick by indices without checking them. One that is out of range then picks NaN.
     pub trusts_indices: bool,
+    /// Whether other sizes of it are likely to follow, so that they should share its kernels.
+    pub is_flexible: bool,
     /// What the host is to check of the inputs.
     pub demands: Vec<Demand>,
 }
@@ -146,6 +148,7 @@ impl Program {
             tensors,
             states: Vec::new(),
             trusts_indices: self.trusts_indices,
+            is_flexible: self.is_flexible,
             demands: Vec::new(),
         }
     }

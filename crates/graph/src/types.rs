@@ -194,6 +194,18 @@ impl Model {
         converted(given, *dtype)
     }
 
+    /// Whether the sizes of a stage that reads these tensors are to be taken as free. They are where an input of the
+    /// model has a free axis, unless that is only a batch of one: an extent of 1 gets kernels of its own anyway.
+    pub(crate) fn varies(&self, tensors: &[TensorId], shapes: &[Vec<usize>]) -> bool {
+        self.inputs.iter().any(|input| {
+            let declared = self.declared.get(self.tensor_name(input.tensor));
+            let dimensions = declared.and_then(|declared| declared.dimensions.as_deref()).unwrap_or_default();
+            let given = tensors.iter().zip(shapes).find(|(tensor, _)| **tensor == input.tensor);
+            let is_single = given.is_some_and(|(_, shape)| shape.first() == Some(&1));
+            dimensions.iter().skip(usize::from(is_single)).any(|dimension| matches!(dimension, Dimension::Free(_)))
+        })
+    }
+
     /// Makes this the input's shape where none is given. It overrules the extents that the model fixes.
     pub fn set_shape(&mut self, input: usize, shape: &[usize]) {
         let Input { tensor, shape: stated } = &mut self.inputs[input];

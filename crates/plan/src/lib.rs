@@ -3,6 +3,7 @@
 //! [`schedule`] turns a program into a [`Plan`]: fused [`Step`]s over strided [`View`]s of one arena. A [`Device`]
 //! builds a kernel for each step. This crate knows no particular device.
 
+mod class;
 mod cores;
 mod device;
 mod expression;
@@ -13,6 +14,7 @@ mod step;
 mod validation;
 mod view;
 
+pub use class::ceiling;
 pub use cores::{Conv, Core, Filter, FilterGradient, Gradient, Indexing, LiveFilter, Nchw, Pool, PoolGradient, Source};
 pub use device::{Address, Call, Description, Device, Handle, Kernel, Layout};
 pub use expression::{Expression, Term};

@@ -1,7 +1,7 @@
 //! What the scheduler guarantees of a step, checked for one that comes from a file.
 
 use sextant_graph::limits::{MAX_ELEMENTS, MAX_FLOPS, MAX_TAPS};
-use sextant_graph::primitive::{Function, Window};
+use sextant_graph::primitive::Window;
 use sextant_graph::{Error, Result, shape};
 
 use crate::schedule::placement::{axis_order, conforms};
@@ -94,7 +94,6 @@ impl Step {
     }
 
     fn validate_expression(&self) -> Result<()> {
-        use Function::*;
         let terms = &self.expression.terms;
         require(
             (1..=MAX_TERMS).contains(&terms.len()) && self.operands.len() <= terms.len(),
@@ -105,12 +104,7 @@ impl Step {
             Term::Operand(index) => *index < self.operands.len(),
             Term::Reduce(_, argument) => *argument < position,
             Term::Apply(function, arguments) => {
-                let takes = match function {
-                    Neg | Abs | Exp | Log | Sqrt | Tanh | Round | Erf | Sin | Cos | Atan | Half | Brain => 1,
-                    Add | Sub | Mul | Div | Max | Min | Pow | Greater | Equal | Random => 2,
-                    Select => 3,
-                };
-                arguments.len() == takes && arguments.iter().all(|&argument| argument < position)
+                arguments.len() == function.arity() && arguments.iter().all(|&argument| argument < position)
             }
         };
         require(terms.iter().enumerate().all(is_sound), "a term of the expression")?;

@@ -1,7 +1,8 @@
 //! The primitives that move or pick elements.
 
+use sextant_graph::folding::check_indices;
 use sextant_graph::primitive::Range;
-use sextant_graph::{Error, Result, limits, shape};
+use sextant_graph::{Result, limits, shape};
 
 use crate::array::{Array, for_each_index};
 
@@ -33,15 +34,8 @@ pub fn concat(parts: &[&Array], axis: usize, shape: &[usize]) -> Result<Array> {
     Ok(Array { shape: shape.to_vec(), values })
 }
 
-fn check_indices(indices: &Array, extent: usize) -> Result<()> {
-    if let Some(index) = indices.values.iter().find(|&&i| !(i >= 0.0 && i < extent as f64 && i.fract() == 0.0)) {
-        return Err(Error::invalid(format!("the index {index} is not a whole number from 0 to below {extent}")));
-    }
-    Ok(())
-}
-
 pub fn scatter_add(x: &Array, indices: &Array, axis: usize, shape: &[usize]) -> Result<Array> {
-    check_indices(indices, shape[axis])?;
+    check_indices(&indices.values, shape[axis])?;
     let (mut result, mut to) = (Array::filled(shape, 0.0)?, vec![0; shape.len()]);
     for_each_index(&x.shape, |at| {
         to.copy_from_slice(at);
@@ -53,7 +47,7 @@ pub fn scatter_add(x: &Array, indices: &Array, axis: usize, shape: &[usize]) -> 
 }
 
 pub fn gather(x: &Array, indices: &Array, axis: usize, shape: &[usize]) -> Result<Array> {
-    check_indices(indices, x.shape[axis])?;
+    check_indices(&indices.values, x.shape[axis])?;
     let mut from = vec![0; shape.len()];
     Array::from_fn(shape, |at| {
         from.copy_from_slice(at);

@@ -37,7 +37,7 @@ impl Executable {
         model: &Arc<Model>,
         target: &Target,
         program: &Program,
-        weights: &mut DeviceWeights,
+        weights: &Mutex<DeviceWeights>,
     ) -> Result<Option<Self>> {
         let Some(proving) = target.proving().cloned() else { return Ok(None) };
         let (device, threads) = (proving.device.clone(), target.settings.threads);
@@ -66,7 +66,7 @@ impl Executable {
         wanted.extend(steps.iter().zip(&built).filter_map(|(step, built)| filter(step, Some(&built.kernel))));
         let blamed = |error| blame_largest(model, &plan, &built, error);
         let bytes = check_memory(&*device, &plan, &wanted, &built).map_err(blamed)?;
-        let mut buffers = weights.provide(&*device, &wanted, threads).map_err(blamed)?.into_iter();
+        let mut buffers = lock(weights).provide(&*device, &wanted, threads).map_err(blamed)?.into_iter();
         let shared = plain.iter().map(|(slot, _)| *slot).zip(&mut buffers).collect();
         let filtered = steps.iter().zip(&mut built).filter(|(step, _)| step.fixed_filter().is_some());
         filtered.zip(buffers).for_each(|((_, built), buffer)| built.filter = Some(buffer));
@@ -172,7 +172,7 @@ fn check_memory(device: &dyn Device, plan: &Plan, weights: &[Wanted], built: &[B
 impl Target {
     /// Runs a bare program once.
     pub fn run_program(&self, program: &Program, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
-        match Executable::build(&Arc::default(), self, program, &mut DeviceWeights::default())? {
+        match Executable::build(&Arc::default(), self, program, &Mutex::default())? {
             Some(executable) => executable.run(inputs),
             None => sextant_reference::evaluate(program, inputs, &|_, error| error),
         }

@@ -1,6 +1,7 @@
 //! One model on one device, for any number of threads.
 
 use std::collections::HashMap;
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::{Arc, Mutex};
 
 use sextant_graph::primitive::Primitive;
@@ -8,6 +9,8 @@ use sextant_graph::{
     Error, ErrorKind, Extent, Model, Output, Place, Program, Result, Stage, Tensor, TensorId, limits, lower_knowing,
     shape, types,
 };
+
+use sextant_plan::ceiling;
 
 use crate::executable::{Executable, blame};
 use crate::selection::replacement;
@@ -27,6 +30,9 @@ const MAX_CUTS: usize = 512;
 const MAX_CACHED_BYTES: u64 = 256 << 20;
 const MIN_CACHED: usize = 3;
 
+/// So many that threads with different shapes seldom wait for each other.
+const TURNS: usize = 64;
+
 /// A stage, made ready for given shapes.
 pub(crate) struct Prepared {
     pub stage: Stage,
@@ -35,6 +41,14 @@ pub(crate) struct Prepared {
     pub program: Program,
     /// None on the reference, and on the host.
     pub executable: Option<Executable>,
+}
+
+impl Prepared {
+    /// Whether the two are one stage, at sizes of one class.
+    fn is_like(&self, other: &Self) -> bool {
+        let class = |one: &Self| Vec::from_iter(one.program.inputs.iter().flatten().map(|&extent| ceiling(extent)));
+        class(self) == class(other) && self.stage == other.stage
+    }
 }
 
 /// What is shown each stage that has run, with its inputs and outputs.
@@ -65,14 +79,22 @@ pub struct Instance {
     stages: Mutex<Cuts>,
     /// The one used last comes last.
     prepared: Mutex<Vec<Arc<Prepared>>>,
-    /// Held while a stage is prepared, so that threads that want the same one build it once.
     weights: Mutex<DeviceWeights>,
+    /// One is held while a stage is prepared, so that threads that want the same shapes build it once.
+    turns: [Mutex<()>; TURNS],
 }
 
 impl Instance {
     /// Nothing is built until the first run.
     pub fn new(model: Arc<Model>, target: Target) -> Self {
-        Self { model, target, stages: Mutex::default(), prepared: Mutex::default(), weights: Mutex::default() }
+        Self {
+            model,
+            target,
+            stages: Mutex::default(),
+            prepared: Mutex::default(),
+            weights: Mutex::default(),
+            turns: [const { Mutex::new(()) }; TURNS],
+        }
     }
 
     /// Computes the `wanted` tensors. Only the inputs that they depend on must be given.
@@ -238,23 +260,30 @@ impl Instance {
         if let Some(prepared) = self.cached(stage, inputs) {
             return Ok(prepared);
         }
-        let mut weights = lock(&self.weights);
+        let mut hasher = DefaultHasher::new();
+        inputs.iter().for_each(|input| input.shape().hash(&mut hasher));
+        let _turn = lock(&self.turns[hasher.finish() as usize % TURNS]);
         if let Some(prepared) = self.cached(stage, inputs) {
             return Ok(prepared);
         }
         let mut prepared = self.lowered(stage, inputs)?;
-        prepared.executable = Executable::build(&self.model, target, &prepared.program, &mut weights)?;
+        prepared.executable = Executable::build(&self.model, target, &prepared.program, &self.weights)?;
         let prepared = Arc::new(prepared);
 
-        let mut all = lock(&self.prepared);
+        let (mut dropped, mut all) = (Vec::new(), lock(&self.prepared));
         all.push(prepared.clone());
         let bytes = |one: &Arc<Prepared>| one.executable.as_ref().map_or(0, |built| built.plan.arena_bytes());
         let branches = self.model.layers.iter().filter(|layer| layer.op.is_one_of(&["If", "Loop", "Scan"])).count();
         while all.len() > MAX_CACHED * (1 + branches.min(MAX_COUNTED_BRANCHES))
             || (all.len() > MIN_CACHED && all.iter().map(bytes).sum::<u64>() > MAX_CACHED_BYTES)
         {
-            all.remove(0);
+            // The last plan of a class keeps its kernels loaded and its weights packed, so it goes last.
+            let has_heir = |&index: &usize| all[index + 1..].iter().any(|later| later.is_like(&all[index]));
+            let index = (0..all.len().saturating_sub(MIN_CACHED)).find(has_heir).unwrap_or(0);
+            dropped.push(all.remove(index));
         }
+        // Freeing a device's memory waits for its work, which other threads should not.
+        drop(all);
         Ok(prepared)
     }
 }

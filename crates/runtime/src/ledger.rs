@@ -52,7 +52,11 @@ pub struct Subject {
 impl Subject {
     pub fn new(device: &dyn Device, step: &Step, variant: &str) -> Self {
         match device.source(step, variant) {
-            Some(source) => Self { key: key(device, "", source.as_bytes()), is_compiled: true },
+            Some(source) => {
+                // A flexible kernel is checked again in each class that it serves.
+                let class = if step.is_flexible { class_of(step) } else { Vec::new() };
+                Self { key: key(device, "", &[source.as_bytes(), &class].concat()), is_compiled: true }
+            }
             None => Self { key: step_key(device, step, variant), is_compiled: false },
         }
     }
@@ -63,9 +67,13 @@ fn key(device: &dyn Device, detail: &str, subject: &[u8]) -> Key {
     Key::new(format!("{version} {}; {fingerprint}; {detail}", check::REVISION).as_bytes(), subject)
 }
 
-/// Equal for steps that do the same work on this device.
+/// Equal for steps that do the same work on this device, at sizes of one class.
 fn step_key(device: &dyn Device, step: &Step, detail: &str) -> Key {
-    key(device, detail, &encoding::encode(&step.detached()).unwrap_or_default())
+    key(device, detail, &class_of(step))
+}
+
+fn class_of(step: &Step) -> Vec<u8> {
+    encoding::encode(&step.class()).unwrap_or_default()
 }
 
 /// What this process found of one kernel. Whoever holds its lock builds and checks that kernel.

@@ -23,7 +23,7 @@ enum Stored {
 pub struct Session {
     target: Target,
     states: HashMap<String, Stored>,
-    weights: DeviceWeights,
+    weights: Mutex<DeviceWeights>,
     /// The one arena of all its routines.
     room: Arc<Mutex<Room>>,
     /// Until a program is prepared, a device that was not named may still be left for the next.
@@ -72,13 +72,7 @@ fn start(buffer: &Handle) -> Address {
 impl Session {
     /// With no states.
     pub fn new(target: Target) -> Self {
-        Self {
-            target,
-            states: HashMap::new(),
-            weights: DeviceWeights::default(),
-            room: Arc::default(),
-            is_settled: false,
-        }
+        Self { target, states: HashMap::new(), weights: Mutex::default(), room: Arc::default(), is_settled: false }
     }
 
     /// The device in use.
@@ -150,7 +144,7 @@ impl Session {
 
     /// After an error, the states are where they were.
     fn build(&mut self, model: &Arc<Model>, target: &Target, program: &Program) -> Result<Option<Executable>> {
-        let Some(mut executable) = Executable::build(model, target, program, &mut self.weights)? else {
+        let Some(mut executable) = Executable::build(model, target, program, &self.weights)? else {
             return Ok(None);
         };
         executable.room = Some(self.room.clone());

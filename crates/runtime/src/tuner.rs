@@ -79,7 +79,7 @@ impl Lab {
         let plan = schedule(&program, self.description())?;
         let (mut groups, mut positions, mut group_of) = (Vec::<Vec<&Step>>::new(), HashMap::new(), Vec::new());
         for step in plan.steps() {
-            let position = *positions.entry(encoding::encode(&step.detached())?).or_insert(groups.len());
+            let position = *positions.entry(encoding::encode(&step.class())?).or_insert(groups.len());
             groups.resize_with(groups.len().max(position + 1), Vec::new);
             groups[position].push(step);
             group_of.push(position);

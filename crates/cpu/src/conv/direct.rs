@@ -12,6 +12,7 @@ use super::live::Packer;
 use super::padding::Padding;
 use super::tile::{Product, Segment, Stripes, panel_width, tile_pixels};
 use crate::crew::Team;
+use crate::elementwise::Lines;
 use crate::routine::{Memory, Routine, share};
 use crate::store::{Fused, Pixel, Place, Store};
 use crate::vector::{CACHE_LINE, FAR, Vector};
@@ -29,6 +30,8 @@ const TASK: usize = 1 << 17;
 
 pub struct Direct<V> {
     store: Store,
+    /// The expression, if the store cannot apply it.
+    finish: Option<Lines<V>>,
     panels: Panels,
     padding: Option<Padding>,
     /// The distances in the input from one output's window to the next.
@@ -73,7 +76,7 @@ fn blocks(conv: &Conv, strides: Nchw, most: usize) -> Vec<Vec<Segment>> {
 }
 
 impl<V: Vector> Direct<V> {
-    pub fn new(step: &Step, conv: &Conv, fused: Fused, threads: usize) -> Self {
+    pub fn new(step: &Step, conv: &Conv, fused: Fused, finish: Option<Lines<V>>, threads: usize) -> Self {
         let (store, width) = (Store::new(step, fused), panel_width::<V>(conv.group_outputs()));
         let panels = Panels { granule: V::LANES, ..Panels::new(conv, width, TermOrder::ByTap) };
         let padding = conv.source.is_padded().then(|| Padding::new(&conv.source));
@@ -103,7 +106,21 @@ impl<V: Vector> Direct<V> {
         let reads_all = [down, across].iter().all(|window| window.kernel >= window.stride) && strides.width > 0;
         let far = (is_far && reads_all).then_some([conv.source.shape.channels, strides.width]);
         let steps = Nchw { height, width: across_step, ..strides };
-        Self { store, panels, padding, steps, blocks, chunks, by_panel, partial, threads, far, packer, packs_blocks }
+        Self {
+            store,
+            finish,
+            panels,
+            padding,
+            steps,
+            blocks,
+            chunks,
+            by_panel,
+            partial,
+            threads,
+            far,
+            packer,
+            packs_blocks,
+        }
     }
 
     /// The scratch memory holds each thread's unfinished sums, then live weights, then the padded input.
@@ -186,6 +203,10 @@ impl<V: Vector> Direct<V> {
             // SAFETY: passed on from the caller. Every window lies inside the input, or inside its padded copy.
             unsafe { product.run::<V>() };
             (product.weights, product.resume) = (product.upcoming, true);
+        }
+        if let Some(lines) = &self.finish {
+            // SAFETY: passed on from the caller; these outputs were just stored.
+            unsafe { lines.finish(memory, pixels, outputs, thread) };
         }
     }
 }

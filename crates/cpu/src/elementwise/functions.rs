@@ -2,6 +2,7 @@
 //! within a few units in the last place.
 
 use std::f32::consts::{LN_2, LOG2_E, SQRT_2};
+use std::slice::{from_raw_parts, from_raw_parts_mut};
 
 use sextant_graph::primitive::{Function, Reduction};
 
@@ -25,12 +26,12 @@ pub unsafe fn apply<V: Vector>(function: Function, out: &mut [f32], [a, b, c]: [
     match function {
         Function::Neg => each!(|a| -a),
         Function::Abs => each!(|a| a.abs()),
-        Function::Exp => each!(|a| exp(a)),
-        Function::Log => each!(|a| log(a)),
+        Function::Exp => each!(|a| exp::<V>(a)),
+        Function::Log => each!(|a| log::<V>(a)),
         Function::Sqrt => each!(|a| a.sqrt()),
-        Function::Tanh => each!(|a| tanh(a)),
+        Function::Tanh => each!(|a| tanh::<V>(a)),
         Function::Round => each!(|a| a.round_ties_even()),
-        Function::Erf => each!(|a| erf(a)),
+        Function::Erf => each!(|a| erf::<V>(a)),
         Function::Sin => each!(|a| a.sin()),
         Function::Cos => each!(|a| a.cos()),
         Function::Atan => each!(|a| a.atan()),
@@ -61,6 +62,34 @@ pub unsafe fn apply<V: Vector>(function: Function, out: &mut [f32], [a, b, c]: [
     }
 }
 
+/// As [`apply`], for a function of one or two arguments, and without being inlined.
+///
+/// # Safety
+/// The processor has the instruction set. Each pointer is to `len` floats, and `out` overlaps neither of the others.
+#[inline(always)]
+pub unsafe fn call<V: Vector>(function: Function, out: *mut f32, [a, b]: [*mut f32; 2], len: usize) {
+    #[inline(never)]
+    unsafe fn apart<V: Vector>(function: Function, out: &mut [f32], a: &[f32], b: &[f32]) {
+        // SAFETY: passed on from the caller.
+        unsafe {
+            V::enter(
+                #[inline(always)]
+                || apply::<V>(function, out, [a, b, b]),
+            )
+        }
+    }
+    // SAFETY: passed on from the caller.
+    unsafe {
+        apart::<V>(function, from_raw_parts_mut(out, len), from_raw_parts(a, len), from_raw_parts(b, len));
+    }
+}
+
+/// `a * b + c`, with one rounding where that is an instruction.
+#[inline(always)]
+fn mul_add<V: Vector>(a: f32, b: f32, c: f32) -> f32 {
+    if V::IS_FUSED { a.mul_add(b, c) } else { a * b + c }
+}
+
 #[inline(always)]
 fn mix(hash: u32, value: f32) -> u32 {
     let bits = hash.wrapping_add((value + 0.0).to_bits()).wrapping_add(0x9e37_79b9);
@@ -84,53 +113,55 @@ pub fn accumulate(reduction: Reduction, totals: &mut [f32], values: &[f32]) {
 }
 
 #[inline(always)]
-fn polynomial<const N: usize>(x: f32, highest_first: [f32; N]) -> f32 {
+fn polynomial<V: Vector, const N: usize>(x: f32, highest_first: [f32; N]) -> f32 {
     let mut sum = highest_first[0];
     for index in 1..N {
-        sum = sum * x + highest_first[index];
+        sum = mul_add::<V>(sum, x, highest_first[index]);
     }
     sum
 }
 
 #[inline(always)]
-fn exp(x: f32) -> f32 {
+fn exp<V: Vector>(x: f32) -> f32 {
     /// Adding it rounds to a whole number, which is then in the low bits.
     const ROUND: f32 = 12_582_912.0;
     /// The first bits of ln 2, so few that its multiples are exact, and the rest.
     const LN_2_PARTS: (f32, f32) = (355.0 / 512.0, (std::f64::consts::LN_2 - 355.0 / 512.0) as f32);
     let x = x.clamp(-105.0, 89.0);
-    let shifted = x * LOG2_E + ROUND;
+    let shifted = mul_add::<V>(x, LOG2_E, ROUND);
     let (whole, power) = (shifted - ROUND, (shifted.to_bits() as i32).wrapping_sub(ROUND.to_bits() as i32));
-    let rest = x - whole * LN_2_PARTS.0 - whole * LN_2_PARTS.1;
+    let rest = mul_add::<V>(whole, -LN_2_PARTS.1, mul_add::<V>(whole, -LN_2_PARTS.0, x));
     let series = [1.0 / 5040.0, 1.0 / 720.0, 1.0 / 120.0, 1.0 / 24.0, 1.0 / 6.0, 0.5, 1.0, 1.0];
     // In two factors, because the power may be beyond a float's exponent at either end.
     let half = power >> 1;
     let factors = [half.wrapping_add(127) << 23, power.wrapping_sub(half).wrapping_add(127) << 23];
-    polynomial(rest, series) * f32::from_bits(factors[0] as u32) * f32::from_bits(factors[1] as u32)
+    polynomial::<V, _>(rest, series) * f32::from_bits(factors[0] as u32) * f32::from_bits(factors[1] as u32)
 }
 
 #[inline(always)]
-fn log(x: f32) -> f32 {
+fn log<V: Vector>(x: f32) -> f32 {
     let (normal, bias) = if x < f32::MIN_POSITIVE { (x * 16_777_216.0, 151) } else { (x, 127) };
     let exponent = ((normal.to_bits() >> 23) as i32 - bias) as f32;
     let mantissa = f32::from_bits(normal.to_bits() & 0x007f_ffff | 0x3f80_0000);
     let (mantissa, exponent) = if mantissa > SQRT_2 { (mantissa * 0.5, exponent + 1.0) } else { (mantissa, exponent) };
     let ratio = (mantissa - 1.0) / (mantissa + 1.0);
-    let finite = exponent * LN_2 + ratio * polynomial(ratio * ratio, [2.0 / 9.0, 2.0 / 7.0, 0.4, 2.0 / 3.0, 2.0]);
+    let finite =
+        exponent * LN_2 + ratio * polynomial::<V, _>(ratio * ratio, [2.0 / 9.0, 2.0 / 7.0, 0.4, 2.0 / 3.0, 2.0]);
     let positive = if x < f32::INFINITY { finite } else { x };
     let otherwise = if x == 0.0 { f32::NEG_INFINITY } else { f32::NAN };
     if x > 0.0 { positive } else { otherwise }
 }
 
 #[inline(always)]
-fn tanh(x: f32) -> f32 {
+fn tanh<V: Vector>(x: f32) -> f32 {
     let series = [-1382.0 / 155_925.0, 62.0 / 2835.0, -17.0 / 315.0, 2.0 / 15.0, -1.0 / 3.0, 1.0];
-    let (near, far) = (x * polynomial(x * x, series), (1.0 - 2.0 / (exp(2.0 * x.abs()) + 1.0)).copysign(x));
+    let (near, far) =
+        (x * polynomial::<V, _>(x * x, series), (1.0 - 2.0 / (exp::<V>(2.0 * x.abs()) + 1.0)).copysign(x));
     if x.abs() < 0.35 { near } else { far }
 }
 
 #[inline(always)]
-fn erf(x: f32) -> f32 {
+fn erf<V: Vector>(x: f32) -> f32 {
     /// Chebyshev interpolants: of `erf(x) / x` in `x * x` up to 1, and of `ln(erfc(x)) + x * x` from 1 to 4.
     #[allow(clippy::approx_constant)]
     const NEAR: [f32; 7] =
@@ -147,7 +178,10 @@ fn erf(x: f32) -> f32 {
         -1.5568153,
     ];
     let size = x.abs().min(4.0);
-    let (near, far) = (x * polynomial(x * x, NEAR), (1.0 - exp(polynomial(size - 2.5, FAR) - size * size)).copysign(x));
+    let (near, far) = (
+        x * polynomial::<V, _>(x * x, NEAR),
+        (1.0 - exp::<V>(polynomial::<V, _>(size - 2.5, FAR) - size * size)).copysign(x),
+    );
     if x.abs() >= 1.0 { far } else { near }
 }
 
@@ -173,12 +207,19 @@ mod tests {
 
     #[test]
     fn functions_agree_with_the_standard_library_in_f64() {
+        compare::<crate::vector::Portable>();
+        // Only its choice of rounding is used, so the processor need not have it.
+        #[cfg(target_arch = "x86_64")]
+        compare::<crate::vector::Avx2>();
+    }
+
+    fn compare<V: Vector>() {
         type Pair = (&'static str, fn(f32) -> f32, fn(f64) -> f64);
         let pairs: [Pair; 6] = [
-            ("exp", exp, f64::exp),
-            ("log", log, f64::ln),
-            ("tanh", tanh, f64::tanh),
-            ("erf", erf, |x| Function::Erf.apply(|_| x)),
+            ("exp", exp::<V>, f64::exp),
+            ("log", log::<V>, f64::ln),
+            ("tanh", tanh::<V>, f64::tanh),
+            ("erf", erf::<V>, |x| Function::Erf.apply(|_| x)),
             ("half", half, |x| Function::Half.apply(|_| x)),
             ("brain", |x| shortened(x, 16), |x| Function::Brain.apply(|_| x)),
         ];

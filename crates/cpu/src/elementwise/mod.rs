@@ -1,15 +1,18 @@
-//! Any fused expression, evaluated a term at a time over blocks that fit in the first-level cache.
-//!
-//! The loops here are plain ones that the compiler vectorises for each instruction set.
+//! Any fused expression. [`Lines`] keeps its values in registers, where the tensors lie alike. The others take any
+//! strides, and go a term at a time over blocks that fit in the first-level cache.
 
+mod code;
 mod columns;
 mod evaluator;
 mod functions;
+pub mod lines;
+mod machine;
 mod map;
 mod pass;
 mod rows;
 mod walk;
 
 pub use columns::Columns;
+pub use lines::Lines;
 pub use map::Map;
 pub use rows::Rows;

@@ -32,6 +32,8 @@ pub trait Vector: Copy + Send + Sync + 'static {
     const COLUMNS: usize;
     /// The most vectors in a register tile, leaving registers for its operands.
     const SUMS: usize;
+    /// Whether [`Self::mul_add`] rounds once.
+    const IS_FUSED: bool = true;
 
     /// Runs `work` in a function of its own that is compiled for the instruction set. `work` must be marked
     /// `#[inline(always)]`, as must all that it calls, to be compiled likewise.

@@ -34,6 +34,7 @@ impl Vector for Portable {
     const LANES: usize = 4;
     const COLUMNS: usize = 2;
     const SUMS: usize = 8;
+    const IS_FUSED: bool = false;
 
     #[inline(never)]
     unsafe fn enter<R>(work: impl FnOnce() -> R) -> R {

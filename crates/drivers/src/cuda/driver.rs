@@ -121,12 +121,13 @@ impl Cuda {
         for launch in launches {
             let kernel =
                 checks::own(&self.properties, &launch.kernel, |kernel: &Kernel| kernel.module.belongs_to(context))?;
-            let Geometry { groups, group_size, local_bytes } = kernel.geometry;
+            let (groups, Geometry { group_size, local_bytes, .. }) = (launch.groups, kernel.geometry);
+            checks::countable(&self.properties, groups, self.max_groups)?;
             let mut parameters = launch.arguments.iter().map(|a| self.parameter(a)).collect::<Result<Vec<_>>>()?;
             if groups == 0 {
                 continue;
             }
-            // `load` held these against the device's limits, which are ints.
+            // These were held against the device's limits, which are ints.
             let description = KernelNode {
                 function: kernel.function,
                 grid: [groups as c_uint, 1, 1],

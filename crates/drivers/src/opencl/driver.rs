@@ -105,9 +105,15 @@ impl OpenCl {
                 |status| self.context.failure(&format!("setting argument {index} of kernel `{name}`"), status, ""),
             )?;
         }
-        let Geometry { groups, group_size, .. } = *geometry;
+        let (groups, group_size) = (launch.groups, geometry.group_size);
+        checks::countable(self.properties(), groups, max_groups(group_size))?;
         Ok(Step { kernel, work_items: groups * group_size, group_size, action: format!("launching kernel `{name}`") })
     }
+}
+
+/// Many devices count work-items in 32 bits, whatever the width of their addresses.
+fn max_groups(group_size: usize) -> usize {
+    u32::MAX as usize / group_size.max(1)
 }
 
 impl Driver for OpenCl {
@@ -171,8 +177,7 @@ impl Driver for OpenCl {
             size if Some(size) == self.context.device.quirks.nominal_group_size => device.max_group_size,
             size => size.min(device.max_group_size),
         };
-        // Many devices count work-items in 32 bits, whatever the width of their addresses.
-        let groups = u32::MAX as usize / geometry.group_size.max(1);
+        let groups = max_groups(geometry.group_size);
         let local_bytes = geometry.local_bytes.max(self.group_info(&kernel, KERNEL_LOCAL_MEM_SIZE)?);
         let most = Geometry { groups, group_size, local_bytes: device.local_bytes };
         checks::launchable(device, entry, Geometry { local_bytes, ..geometry }, most)?;

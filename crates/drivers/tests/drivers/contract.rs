@@ -46,7 +46,11 @@ pub fn source(driver: &dyn Driver) -> String {
 
 pub fn launch(kernel: &Handle, buffers: &[&Handle], numbers: &[i32]) -> Launch {
     let buffers = buffers.iter().map(|&buffer| Argument::Memory(buffer.clone()));
-    Launch { kernel: kernel.clone(), arguments: buffers.chain(numbers.iter().copied().map(Argument::Int)).collect() }
+    Launch {
+        kernel: kernel.clone(),
+        groups: GEOMETRY.groups,
+        arguments: buffers.chain(numbers.iter().copied().map(Argument::Int)).collect(),
+    }
 }
 
 /// Tries all of it on one device.
@@ -112,7 +116,7 @@ fn empty_work(driver: &dyn Driver, binary: &[u8]) {
     driver.write(&nothing, 0, &[]).unwrap();
     driver.read(&nothing, 0, &mut []).unwrap();
     let kernel = driver.load(binary, "double_and_add", Geometry { groups: 0, ..GEOMETRY }).unwrap();
-    driver.run(&driver.record(&[launch(&kernel, &[&nothing], &[1, 36])]).unwrap(), 1).unwrap();
+    driver.run(&driver.record(&[Launch { groups: 0, ..launch(&kernel, &[&nothing], &[1, 36]) }]).unwrap(), 1).unwrap();
     driver.run(&driver.record(&[]).unwrap(), 1).unwrap();
 }
 

@@ -57,13 +57,23 @@ impl Problem {
         self.used_inputs() * if self.sums() == 4 { self.sizes.cell.gates() } else { 4 }
     }
 
-    fn macros(&self) -> [(&'static str, usize); 14] {
+    /// The macros that follow from the batch and the frames.
+    pub fn free_sizes(&self) -> [(&'static str, usize); 5] {
         let Self { sizes, is_gradient } = *self;
         let sequence = if is_gradient { Sequence::RecurrenceGradient(sizes) } else { Sequence::Recurrence(sizes) };
         let offset = |part| sequence.offset(part).unwrap_or_default();
         [
             ("FRAMES", sizes.frames),
             ("BATCH", sizes.batch),
+            ("STATES_AT", offset(if is_gradient { Part::InitialGradient } else { Part::Finals })),
+            ("TAPE_AT", offset(Part::Tape)),
+            ("PRODUCT_AT", offset(Part::ProductGradient)),
+        ]
+    }
+
+    fn macros(&self) -> [(&'static str, usize); 9] {
+        let Self { sizes, is_gradient } = *self;
+        [
             ("DIRECTIONS", self.directions()),
             ("HIDDEN", sizes.hidden),
             ("GATES", sizes.cell.gates()),
@@ -73,9 +83,6 @@ impl Problem {
             ("IS_REVERSED", (sizes.direction == Direction::Reverse).into()),
             ("HAS_CARRY", sizes.has_carry.into()),
             ("HAS_TAPE", sizes.has_tape.into()),
-            ("STATES_AT", offset(if is_gradient { Part::InitialGradient } else { Part::Finals })),
-            ("TAPE_AT", offset(Part::Tape)),
-            ("PRODUCT_AT", offset(Part::ProductGradient)),
         ]
     }
 }

@@ -104,6 +104,17 @@ impl Method {
         methods
     }
 
+    /// The same way, for another batch or number of frames.
+    pub fn at(mut self, sequence: Sequence) -> Self {
+        let (Self::Held(layout)
+        | Self::Streamed(layout)
+        | Self::Ticks(layout)
+        | Self::Plain(layout)
+        | Self::Cluster(Cluster(layout))) = &mut self;
+        layout.problem = Problem::of(sequence).unwrap_or(layout.problem);
+        self
+    }
+
     fn layout(&self) -> Layout {
         match *self {
             Self::Held(layout) | Self::Streamed(layout) | Self::Ticks(layout) | Self::Plain(layout) => layout,
@@ -160,6 +171,7 @@ impl Method {
         let (layout, own) = (self.layout(), self.geometry());
         let launch = |body, geometry, extra: &[(&'static str, usize)]| {
             Recipe::new(body, geometry, &[&layout.macros(), extra].concat(), Vec::new())
+                .sized(&layout.problem.free_sizes())
         };
         let whole = |is_held: bool| launch(kernel!("recurrence_whole.cl"), own, &[("IS_HELD", is_held.into())]);
         let earlier = vec![launch(kernel!("recurrence_pack.cl"), geometry(layout.packed(), own.group_size, 0), &[])];
@@ -172,8 +184,8 @@ impl Method {
                 let samples = problem.directions() * problem.sizes.batch;
                 let tracks_at = packed.saturating_add(samples.saturating_mul(8 * problem.chunks()));
                 let scratch = tracks_at.saturating_add((samples * problem.sizes.hidden).saturating_mul(3));
-                let tick =
-                    launch(kernel!("recurrence_tick.cl"), own, &[("MESSAGES_AT", packed), ("TRACKS_AT", tracks_at)]);
+                let mut tick = launch(kernel!("recurrence_tick.cl"), own, &[("MESSAGES_AT", packed)]);
+                tick.sizes.push(("TRACKS_AT", tracks_at));
                 Recipe { earlier, scratch, repeats: Some(problem.ticks() + 1), ..tick }
             }
         }

@@ -154,7 +154,7 @@ impl Operation {
             (Self::Weight { role, filler }, _) => {
                 layer.filled_weight(role, &operands.iter().map(Known::size).collect::<Result<Vec<_>>>()?, *filler)
             }
-            (Self::Map(function), [first, others @ ..]) if values.len() == arity(*function) => {
+            (Self::Map(function), [first, others @ ..]) if values.len() == function.arity() => {
                 first.map(*function, others)
             }
             (Self::Sum(axes), &[x]) => reduced(x, axes.as_deref(), Value::sum),
@@ -182,15 +182,6 @@ impl Operation {
             (Self::Noise, &[x]) => layer.graph.full(&x.shape(), 0.0),
             _ => Err(Error::invalid(format!("there cannot be {} operands", values.len()))),
         }
-    }
-}
-
-fn arity(function: Function) -> usize {
-    use Function::*;
-    match function {
-        Neg | Abs | Exp | Log | Sqrt | Tanh | Round | Erf | Sin | Cos | Atan | Half | Brain => 1,
-        Add | Sub | Mul | Div | Max | Min | Pow | Greater | Equal | Random => 2,
-        Select => 3,
     }
 }
 

@@ -4,7 +4,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
 use sextant_graph::primitive::{Parameter, Primitive};
-use sextant_graph::{NodeId, Output, Program, Result, Weight, types};
+use sextant_graph::{NodeId, Output, Program, Result, Tensor, Weight, limits, types};
 
 /// For each node, whether it depends on no input.
 pub fn find(program: &Program) -> Vec<bool> {
@@ -45,13 +45,14 @@ impl Constants {
     /// The value of a constant node. It has the same identity in every plan, so that they share its packed form.
     pub fn weight(&self, id: NodeId) -> Result<Weight> {
         let shape = &self.program[id].shape;
-        let mut base = id;
-        while matches!(self.program[base].primitive, Primitive::Reshape) {
-            base = self.program[base].operands[0];
-        }
+        let base = self.unshaped(id);
         let weight = match &self.program[base].primitive {
             Primitive::Parameter(Parameter { weight: Some(weight), .. }) => return weight.reshape(shape),
             Primitive::Constant(tensor) => Weight::from_tensor(&tensor.reshape(shape)?),
+            Primitive::Permute(order) if order == &[1, 0] && self.is_stored(self.program[base].operands[0]) => {
+                let (matrix, shape) = (self.weight(self.program[base].operands[0])?, shape.clone());
+                Weight::computed(&shape.clone(), move || Tensor::new(&shape, transposed(&matrix.load()?)?))
+            }
             _ => {
                 let program = self.program.clone();
                 Weight::computed(shape, move || {
@@ -61,6 +62,18 @@ impl Constants {
             }
         };
         Ok(weight?.identified(self.hash(base)?))
+    }
+
+    /// The node before any reshapes that lead to this one.
+    fn unshaped(&self, mut id: NodeId) -> NodeId {
+        while matches!(self.program[id].primitive, Primitive::Reshape) {
+            id = self.program[id].operands[0];
+        }
+        id
+    }
+
+    fn is_stored(&self, id: NodeId) -> bool {
+        matches!(self.program[self.unshaped(id)].primitive, Primitive::Parameter(Parameter { weight: Some(_), .. }))
     }
 
     /// Of all that a constant node's value follows from.
@@ -79,4 +92,19 @@ impl Constants {
         }
         Ok(hasher.finish())
     }
+}
+
+/// Most of a transformer's weights are stored the other way round, and the reference would take seconds over them.
+fn transposed(matrix: &Tensor) -> Result<Vec<f32>> {
+    const BAND: usize = 16;
+    let (values, rows, columns) = (matrix.values::<f32>()?, matrix.shape()[0], matrix.shape()[1]);
+    let mut turned = limits::filled(values.len(), 0.0)?;
+    for first in (0..rows).step_by(BAND) {
+        for column in 0..columns {
+            for row in first..rows.min(first + BAND) {
+                turned[column * rows + row] = values[row * columns + column];
+            }
+        }
+    }
+    Ok(turned)
 }

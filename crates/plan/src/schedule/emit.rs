@@ -8,7 +8,7 @@ use sextant_graph::{LayerId, Node, NodeId, Program, Result, shape};
 use super::constants::{self, Constants};
 use super::fusion::{self, Groups};
 use super::placement::{self, Placement, Slots, Storage};
-use crate::{Core, Expression, HostStep, Layout, Step, Store, Task, Term, View};
+use crate::{Core, HostStep, Layout, Step, Store, Task, Term, View};
 
 /// A plan whose temporaries have no addresses yet.
 pub struct Draft {
@@ -121,9 +121,8 @@ impl Emitter<'_> {
         let shape = self.shape(what);
         if shape::len(&shape) > 0 {
             let store = Store { node: what.node, operand: what.operand, view: output.clone() };
-            let expression = Expression { terms: vec![term] };
             let layers = self.program[what.node].layer.into_iter().collect();
-            self.push(Task::Device(Step { shape, core: Core::Map, expression, operands, output, layers }), store);
+            self.push(Task::Device(Step { layers, ..Step::map(shape, vec![term], operands, output) }), store);
         }
     }
 
@@ -208,9 +207,8 @@ impl Emitter<'_> {
 
     /// The one step of a group, or for the gradient of a strided convolution, one for each phase of the stride.
     fn steps(&mut self, members: &[NodeId], root: &Node, output: View) -> Result<Vec<Step>> {
-        let expression = Expression { terms: Vec::new() };
-        let (shape, layers) = (root.shape.clone(), self.layers(members));
-        let mut step = Step { shape, core: Core::Map, expression, operands: Vec::new(), output, layers };
+        let layers = self.layers(members);
+        let mut step = Step { layers, ..Step::map(root.shape.clone(), Vec::new(), Vec::new(), output) };
         let mut positions: HashMap<NodeId, usize> = HashMap::new();
         let mut core = None;
         for &id in members {

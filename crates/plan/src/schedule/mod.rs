@@ -1,29 +1,51 @@
-//! From a Program to a Plan: simplify, fuse, place each tensor, emit the steps, and pack the arena.
+//! From a Program to a Plan: rewrite, fuse, place each tensor, emit the steps, and pack the arena.
 
 mod arena;
 mod constants;
 mod cores;
 mod emit;
+mod flatten;
 mod fusion;
 mod phases;
 pub(crate) mod placement;
+mod rewriting;
 mod simplify;
 mod states;
 
-use sextant_graph::{Program, Result};
+use sextant_graph::{NodeId, Program, Result};
 
-use crate::{Description, Plan, Store};
+use self::rewriting::Rewritten;
+use crate::{Description, Plan, Store, Task};
 
 /// The plan that runs `program` on such a device. No weight is read: constants are folded when they are first loaded.
 pub fn schedule(program: &Program, device: &Description) -> Result<Plan> {
-    let (simplified, origins) = simplify::simplify(program)?;
+    let flattened = flatten::flatten(program)?;
+    let Rewritten { program: simplified, mut origins } =
+        simplify::simplify(flattened.as_ref().map_or(program, |flattened| &flattened.program))?;
+    if let Some(flattened) = flattened {
+        origins.iter_mut().for_each(|origin| *origin = origin.and_then(|id| flattened.origins[id.0]));
+    }
     let constants = constants::Constants::new(simplified);
     let groups = fusion::fuse(&constants);
     let placement = placement::place(&constants, &groups, device.layout);
     let mut draft = emit::emit(&constants, &groups, placement, device.layout)?;
     for store in &mut draft.stores {
-        *store = store.take().and_then(|store| Some(Store { node: origins[store.node.0]?, ..store }));
+        *store = store.take().and_then(|Store { node, operand, view }| {
+            let shape = |program: &Program, id: NodeId| {
+                let id = operand.map_or(Some(id), |position| program[id].operands.get(position).copied())?;
+                Some(program[id].shape.clone())
+            };
+            let origin = origins[node.0]?;
+            let (from, to) = (shape(&constants.program, node)?, shape(program, origin)?);
+            let view = if from == to { view } else { view.reshaped(&from, &to).filter(|_| operand.is_none())? };
+            Some(Store { node: origin, operand, view })
+        });
     }
     states::update_in_place(&mut draft, program);
+    for task in draft.tasks.iter_mut().filter(|_| program.is_flexible) {
+        if let Task::Device(step) = task {
+            step.loosen();
+        }
+    }
     arena::pack(draft, device)
 }

@@ -6,9 +6,10 @@
 use std::collections::BTreeSet;
 
 use sextant_graph::primitive::{Function, Primitive};
-use sextant_graph::{Graph, Node, NodeId, Output, Program, Result, Value, shape};
+use sextant_graph::{Graph, Node, NodeId, Program, Result, Value, shape};
 
 use super::constants;
+use super::rewriting::{self, Rewritten};
 
 #[derive(Clone, Copy)]
 struct Affine<'g> {
@@ -51,8 +52,7 @@ impl<'g> Affine<'g> {
     }
 }
 
-/// The simpler program, and for each of its nodes the node of `program` that has the same value, if any has.
-pub fn simplify(program: &Program) -> Result<(Program, Vec<Option<NodeId>>)> {
+pub fn simplify(program: &Program) -> Result<Rewritten> {
     let constant = constants::find(program);
     let mut uses = vec![0usize; program.nodes.len()];
     let operands = program.nodes.iter().flat_map(|node| node.operands.iter().copied());
@@ -91,15 +91,7 @@ pub fn simplify(program: &Program) -> Result<(Program, Vec<Option<NodeId>>)> {
         };
         values.push(value);
     }
-    let renamed = |output: &Output| Output { node: values[output.node.0].id(), ..*output };
-    let (outputs, whole): (Vec<Output>, _) = (program.outputs.iter().map(renamed).collect(), graph.finish());
-    let mut origins = vec![None; whole.nodes.len()];
-    for ((id, _), value) in program.iter().zip(&values) {
-        origins[value.id().0].get_or_insert(id);
-    }
-    let origins = whole.needed(&outputs).iter().map(|id| origins[id.0]).collect();
-    let (states, trusts_indices) = (program.states.clone(), program.trusts_indices);
-    Ok((Program { states, trusts_indices, ..whole.pruned(outputs) }, origins))
+    Ok(rewriting::finish(program, &graph, &values, &[]))
 }
 
 /// If the node shifts or scales one operand by a constant: the function, and which operand that is.

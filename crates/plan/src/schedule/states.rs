@@ -10,7 +10,7 @@ use sextant_graph::{Program, shape};
 
 use super::emit::Draft;
 use super::placement::Storage;
-use crate::{Core, Expression, SlotId, Step, Task, Term, View};
+use crate::{Core, SlotId, Step, Task, Term, View};
 
 /// The output first.
 fn views_mut(task: &mut Task) -> Vec<&mut View> {
@@ -24,8 +24,7 @@ fn views_mut(task: &mut Task) -> Vec<&mut View> {
 
 fn copy(draft: &mut Draft, from: View, output: View, shape: &[usize]) {
     if shape::len(shape) > 0 {
-        let (shape, expression) = (shape.to_vec(), Expression { terms: vec![Term::Operand(0)] });
-        let step = Step { shape, core: Core::Map, expression, operands: vec![from], output, layers: Vec::new() };
+        let step = Step::map(shape.to_vec(), vec![Term::Operand(0)], vec![from], output);
         draft.tasks.push(Task::Device(step));
         draft.stores.push(None);
     }

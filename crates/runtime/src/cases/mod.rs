@@ -29,6 +29,21 @@ pub struct Case {
     pub program: Program,
 }
 
+/// The cases that are also tried with their sizes free: one for each kernel that can be flexible.
+const FLEXIBLE: [&str; 11] = [
+    "conv dilated",
+    "product of one row in scalars",
+    "train conv in groups",
+    "depthwise dilated",
+    "standardise over separate axes",
+    "train softmax of few long rows",
+    "map over six axes",
+    "transpose of a matrix",
+    "train gather of labels",
+    "gru reset first",
+    "lstm of one sample",
+];
+
 /// Every case, always in the same order and with the same weights.
 pub fn all() -> Result<Vec<Case>> {
     let mut cases = dense::cases()?;
@@ -38,6 +53,11 @@ pub fn all() -> Result<Vec<Case>> {
     cases.extend(backward::cases()?);
     cases.extend(learning::cases()?);
     cases.extend(sequences::cases()?);
+    let flexible = |case: &Case| Case {
+        name: format!("free {}", case.name),
+        program: Program { is_flexible: true, ..case.program.clone() },
+    };
+    cases.extend(Vec::from_iter(cases.iter().filter(|case| FLEXIBLE.contains(&&*case.name)).map(flexible)));
     Ok(cases)
 }
 

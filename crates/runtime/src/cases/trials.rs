@@ -27,11 +27,11 @@ pub fn trials(offered: &[Vec<String>], exhaustive: bool) -> Vec<(usize, String)>
     trials
 }
 
-/// As exhaustive [`trials`], but that the convolutions and filter gradients of training take their many tiles in
+/// As exhaustive [`trials`], but that the convolutions and filter gradients of training, and the flexible ones, take their many tiles in
 /// turns: each gets its first variant and a quarter of the others. Every name is still tried on them.
 pub fn thorough_trials(steps: &[&Step], offered: &[Vec<String>]) -> Vec<(usize, String)> {
     let takes_turns = |index: usize| match &steps[index].core {
-        Core::Conv(conv) => conv.filter.live().is_some(),
+        Core::Conv(conv) => conv.filter.live().is_some() || steps[index].is_flexible,
         core => matches!(core, Core::FilterGradient(_)),
     };
     let (mut trials, mut tried) = (trials(offered, true), BTreeMap::<String, usize>::new());

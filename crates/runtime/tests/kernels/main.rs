@@ -5,6 +5,7 @@ mod cases;
 mod checks;
 mod compilers;
 mod devices;
+mod flexible;
 mod fusion;
 mod random_graphs;
 mod states;
