@@ -62,6 +62,24 @@ impl Model {
         self.stages_from(&[], wanted)
     }
 
+    /// All that computes `wanted` as one stage, whose inputs are those of the model's that it needs.
+    pub fn stage_for(&self, wanted: &[TensorId]) -> Stage {
+        let stages = self.stages(wanted);
+        let layers: BTreeSet<LayerId> = stages.iter().flat_map(|stage| &stage.layers).copied().collect();
+        let is_read =
+            |tensor: &TensorId| wanted.contains(tensor) || stages.iter().any(|one| one.inputs.contains(tensor));
+        let inputs = self.inputs.iter().map(|input| input.tensor).filter(is_read).collect();
+        Stage { inputs, layers: Vec::from_iter(layers), outputs: wanted.into(), ..Stage::default() }
+    }
+
+    /// The layers, those of bodies too, that the host computes or drives in each run.
+    pub fn host_layers(&self) -> Vec<LayerId> {
+        let mut cutter = Cutter::new(self);
+        // A body is given its arguments, as the model is its inputs.
+        let computed = (0..self.layers.len()).filter(|&index| !self.layers[index].op.is_one_of(&["Argument"]));
+        computed.map(LayerId).filter(|&id| cutter.add(id).is_some_and(|place| place != Place::Device)).collect()
+    }
+
     /// As [`Self::stages`], where the tensors `given` are inputs too.
     pub fn stages_from(&self, given: &[TensorId], wanted: &[TensorId]) -> Vec<Stage> {
         let mut needed = vec![false; self.tensors.len()];
@@ -76,8 +94,8 @@ impl Model {
                 layers.push(LayerId(index));
             }
         }
-        let mut cutter = Cutter { model: self, writers: vec![None; self.tensors.len()], stages: BTreeMap::new() };
-        layers.into_iter().rev().for_each(|id| cutter.add(id));
+        let mut cutter = Cutter::new(self);
+        layers.into_iter().rev().for_each(|id| _ = cutter.add(id));
         wanted.iter().for_each(|&tensor| cutter.export(tensor));
         cutter.stages.into_values().map(Draft::finish).collect()
     }
@@ -126,12 +144,17 @@ fn uses(layer: &Layer) -> impl Iterator<Item = (TensorId, Use)> {
     })
 }
 
-impl Cutter<'_> {
+impl<'m> Cutter<'m> {
+    fn new(model: &'m Model) -> Self {
+        Self { model, writers: vec![None; model.tensors.len()], stages: BTreeMap::new() }
+    }
+
     fn draft(&mut self, slot: Slot) -> &mut Draft {
         self.stages.entry(slot).or_insert_with(|| Draft { place: TURNS[slot.0 % TURNS.len()], ..Draft::default() })
     }
 
-    fn add(&mut self, id: LayerId) {
+    /// Gives what runs the layer, or none if lowering works it out.
+    fn add(&mut self, id: LayerId) -> Option<Place> {
         let layer = &self.model.layers[id.0];
         let (place, mut cause) = match &layer.op {
             Op::Operator(operator) => match operator.place(self.model, layer) {
@@ -161,6 +184,7 @@ impl Cutter<'_> {
         }
         let ready = turn + usize::from(place == Place::Control || layer.op.as_lower().decides_shape());
         layer.outputs.iter().for_each(|tensor| self.writers[tensor.0] = Some(Writer { layer: id, cause, slot, ready }));
+        (cause == Cause::Values).then_some(place)
     }
 
     /// Puts a layer in a stage, with what it reads.

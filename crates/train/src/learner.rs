@@ -116,20 +116,6 @@ fn first(tensor: &Tensor) -> Result<f32> {
     Ok(tensor.values::<f32>()?[0])
 }
 
-/// All that computes `wanted`, as one stage.
-fn stage_for(model: &Model, wanted: &[TensorId]) -> Stage {
-    let stages = model.stages(wanted);
-    let mut layers: Vec<LayerId> = stages.iter().flat_map(|stage| stage.layers.clone()).collect();
-    layers.sort_unstable();
-    let is_read = |tensor: &TensorId| wanted.contains(tensor) || stages.iter().any(|one| one.inputs.contains(tensor));
-    Stage {
-        inputs: model.inputs.iter().map(|input| input.tensor).filter(is_read).collect(),
-        layers,
-        outputs: wanted.into(),
-        ..Stage::default()
-    }
-}
-
 fn require_weights(model: &Model, program: &Program) -> Result<()> {
     let missing =
         program.parameters().find_map(|(node, one)| node.layer.filter(|_| one.weight.is_none()).zip(Some(one)));
@@ -170,7 +156,7 @@ impl Learner {
             losses: factors.into_iter().enumerate().collect(),
             remembered: remembered(&setup),
         };
-        let stage = stage_for(&model, &wanted);
+        let stage = model.stage_for(&wanted);
         let forward = lower_for_training(&model, &stage, &shapes(&model, &stage, &setup))?;
         let layout = layout(&model, &forward)?;
         let pass = layout.pass(&forward, &objective, &setup.solver)?;
@@ -320,7 +306,7 @@ impl Learner {
         inputs: &[(TensorId, Tensor)],
         wanted: &[TensorId],
     ) -> Result<Vec<Tensor>> {
-        let stage = stage_for(model, wanted);
+        let stage = model.stage_for(wanted);
         let given = |tensor: &TensorId| match inputs.iter().find(|(id, _)| id == tensor) {
             Some((_, values)) => values.to_f32(),
             None => Err(Error::invalid(format!("the input `{}` is missing", model.tensor_name(*tensor)))),

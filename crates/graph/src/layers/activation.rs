@@ -74,8 +74,8 @@ impl Lower for Sigmoid {
     }
 }
 
-pub(super) fn sigmoid(x: Value<'_>) -> Result<Value<'_>> {
-    x.graph().full(&[], 1.0)?.div(x.neg()?.exp()?.add(1.0)?)
+pub(crate) fn sigmoid(x: Value<'_>) -> Result<Value<'_>> {
+    x.neg()?.exp()?.add(1.0)?.recip()
 }
 
 /// `x * sigmoid(beta * x)`.
@@ -100,8 +100,14 @@ pub struct Softplus;
 each_element!(Softplus, |_, x| softplus(x));
 
 /// Written so that the exponential never overflows, and so that the slope at 0 comes out as one half.
-pub(super) fn softplus(x: Value<'_>) -> Result<Value<'_>> {
-    x.maximum(0.0)?.add(x.neg()?.minimum(x)?.exp()?.add(1.0)?.log()?)
+pub(crate) fn softplus(x: Value<'_>) -> Result<Value<'_>> {
+    x.maximum(0.0)?.add(log1p(x.neg()?.minimum(x)?.exp()?)?)
+}
+
+/// Near 0 it takes a series, which keeps the digits that adding 1 would lose. The last term is for the slope.
+pub(crate) fn log1p(x: Value<'_>) -> Result<Value<'_>> {
+    let series = x.mul(-0.25)?.add(1.0 / 3.0)?.mul(x)?.sub(0.5)?.mul(x)?.add(1.0)?.mul(x)?;
+    x.abs()?.less(0.02)?.select(series, x.add(1.0)?.log()?)
 }
 
 /// The absolute value.

@@ -242,12 +242,9 @@ fn reshaped<'g>(x: Value<'g>, sizes: &[Known<'g>]) -> Result<Value<'g>> {
     x.reshape(&extents)
 }
 
-/// The method of Box and Muller. No primitive is a sine, so that is its series, which is exact to `f32` within a
-/// quarter turn of 0.
+/// The method of Box and Muller. Half a turn gives every sine.
 fn normal<'g>(layer: &Lowering<'g>, shape: &[usize]) -> Result<Value<'g>> {
     let radius = layer.uniform(shape)?.neg()?.add(1.0)?.log()?.mul(-2.0)?.sqrt()?;
     let angle = layer.uniform(shape)?.sub(0.5)?.mul(std::f32::consts::PI)?;
-    let square = angle.mul(angle)?;
-    let nest = |inner: Value<'g>, power: u8| inner.mul(square)?.mul(-1.0 / f32::from(power * (power - 1)))?.add(1.0);
-    [11, 9, 7, 5, 3].into_iter().try_fold(layer.graph.full(&[], 1.0)?, nest)?.mul(angle)?.mul(radius)
+    angle.sin()?.mul(radius)
 }

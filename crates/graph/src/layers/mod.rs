@@ -29,6 +29,7 @@ mod wiring;
 pub use activation::{
     Abs, Clip, Dropout, Elu, Exp, Log, Power, Prelu, Relu, Sigmoid, Softplus, Swish, Tanh, Threshold,
 };
+pub(crate) use activation::{log1p, sigmoid, softplus};
 pub use arithmetic::{Bias, Combination, Eltwise, Scale};
 pub use axes::positions;
 pub(crate) use axes::{along, taps};

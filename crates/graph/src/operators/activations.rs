@@ -4,6 +4,7 @@ use std::f32::consts::{FRAC_1_SQRT_2, FRAC_PI_2, LN_2};
 
 use super::site::Site;
 use super::{BOOL, Definition, one};
+use crate::layers::{log1p, sigmoid, softplus};
 use crate::{Result, Value};
 
 const INFINITY: f32 = f32::INFINITY;
@@ -71,10 +72,6 @@ pub const ALL: &[Definition] = &[
     }),
 ];
 
-pub fn sigmoid(x: Value<'_>) -> Result<Value<'_>> {
-    x.neg()?.exp()?.add(1.0)?.recip()
-}
-
 fn hard_sigmoid(x: Value<'_>, slope: f32, offset: f32) -> Result<Value<'_>> {
     x.mul(slope)?.add(offset)?.maximum(0.0)?.minimum(1.0)
 }
@@ -96,19 +93,10 @@ fn elu(x: Value<'_>, alpha: f32) -> Result<Value<'_>> {
     x.greater(0.0)?.select(x, x.exp()?.sub(1.0)?.mul(alpha)?)
 }
 
-fn softplus(x: Value<'_>) -> Result<Value<'_>> {
-    x.maximum(0.0)?.add(log1p(x.abs()?.neg()?.exp()?)?)
-}
-
-/// Near 0 these take a series, which keeps the digits that adding 1 would lose.
+/// Near 0 it takes a series, which keeps the digits that subtracting 1 would lose.
 fn expm1(x: Value<'_>) -> Result<Value<'_>> {
     let series = x.mul(1.0 / 6.0)?.add(0.5)?.mul(x)?.add(1.0)?.mul(x)?;
     x.abs()?.less(0.03)?.select(series, x.exp()?.sub(1.0)?)
-}
-
-pub fn log1p(x: Value<'_>) -> Result<Value<'_>> {
-    let series = x.mul(1.0 / 3.0)?.sub(0.5)?.mul(x)?.add(1.0)?.mul(x)?;
-    x.abs()?.less(0.02)?.select(series, x.add(1.0)?.log()?)
 }
 
 fn asin(x: Value<'_>) -> Result<Value<'_>> {

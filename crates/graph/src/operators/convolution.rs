@@ -1,8 +1,8 @@
 //! Convolutions, and the windows that they share with pooling.
 
-use super::activations::sigmoid;
 use super::site::{Site, extent, require};
 use super::{Definition, many, one};
+use crate::layers::sigmoid;
 use crate::layers::{along, correlate, deconvolve};
 use crate::primitive::Window;
 use crate::{Result, Value};

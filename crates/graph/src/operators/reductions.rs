@@ -1,9 +1,9 @@
 //! Reductions, running totals, and ranks.
 
-use super::activations::log1p;
 use super::indexing::pick;
 use super::site::{Site, axes_of, axis_of, extent, require, spliced};
 use super::{Definition, INDEX, INDEXED, One, many, one};
+use crate::layers::log1p;
 use crate::layers::{log_softmax, positions, softmax};
 use crate::types::{is_integer, range};
 use crate::{Result, Value, shape};

@@ -13,9 +13,7 @@ use sextant_graph::layers::Op;
 use sextant_graph::primitive::Primitive;
 use sextant_graph::sequence::{Recurrence, Sequence};
 use sextant_graph::types::{self, Dimension};
-use sextant_graph::{
-    DType, Error, ErrorKind, Layer, LayerId, Model, Program, Result, Stage, TensorId, Weight, lower, shape,
-};
+use sextant_graph::{DType, Error, ErrorKind, Layer, Model, Program, Result, Stage, TensorId, Weight, lower, shape};
 
 use super::metadata;
 use crate::whole::{write_values, write_whole};
@@ -118,16 +116,6 @@ fn port(name: &str, dtype: DType, dimensions: Option<&[Dimension]>) -> Message {
     Message::default().bytes(1, name).bytes(2, Message::default().bytes(1, tensor.0).0)
 }
 
-/// The layers and the inputs that the outputs need.
-fn needed(model: &Model) -> Stage {
-    let stages = model.stages(&model.outputs);
-    let layers: BTreeSet<LayerId> = stages.iter().flat_map(|stage| stage.layers.clone()).collect();
-    let is_read =
-        |tensor: &TensorId| model.outputs.contains(tensor) || stages.iter().any(|stage| stage.inputs.contains(tensor));
-    let inputs = model.inputs.iter().map(|input| input.tensor).filter(is_read).collect();
-    Stage { inputs, layers: Vec::from_iter(layers), outputs: model.outputs.clone(), ..Stage::default() }
-}
-
 fn tensor_shapes(program: &Program) -> BTreeMap<TensorId, Vec<usize>> {
     program.tensors.iter().map(|&(tensor, node)| (tensor, program[node].shape.clone())).collect()
 }
@@ -200,7 +188,7 @@ fn graph(model: &Model, stage: &Stage) -> Result<(Message, Vec<(String, Weight)>
 
 /// Writes the model, whole or not at all.
 pub fn write(path: &Path, model: &Model) -> Result<()> {
-    let stage = needed(model);
+    let stage = model.stage_for(&model.outputs);
     let versions: BTreeSet<u32> = stage.layers.iter().filter_map(|id| operator_version(&model.layers[id.0])).collect();
     if versions.len() > 1 {
         return Err(Error::new(ErrorKind::Unsupported, "a model that mixes opsets cannot be written as ONNX"));

@@ -5,10 +5,8 @@ use std::collections::HashSet;
 use clap::{Args, ValueEnum};
 use serde_json::{Value, json};
 use sextant::internal;
-use sextant_graph::layers::Op;
-use sextant_graph::operators::Use;
 use sextant_graph::types::dimensions_text;
-use sextant_graph::{DType, Error, ErrorKind, Layer, LayerId, Model, Place, Program, Result, TensorId, lower, shape};
+use sextant_graph::{DType, Error, ErrorKind, Layer, LayerId, Model, Program, Result, TensorId, lower, shape};
 use sextant_runtime::{Explanation, StepText};
 
 use crate::options::{Globals, ModelOptions};
@@ -72,25 +70,6 @@ fn whole_program(graph: &Model) -> Result<Option<Program>> {
     Ok(None)
 }
 
-/// The layers that run on the host for their types, or are driven from there.
-fn host_layers(graph: &Model) -> Vec<LayerId> {
-    let mut computed: HashSet<TensorId> = graph.inputs.iter().map(|input| input.tensor).collect();
-    let is_on_host = |&id: &LayerId| {
-        let layer = &graph.layers[id.0];
-        let Op::Operator(operator) = &layer.op else {
-            computed.extend(&layer.outputs);
-            return false;
-        };
-        let reads =
-            |(index, tensor)| computed.contains(tensor) && operator.use_of(index, layer.inputs.len()) != Use::Shape;
-        let (place, is_computed) =
-            (operator.place(graph, layer), operator.name == "Argument" || layer.inputs.iter().enumerate().any(reads));
-        computed.extend(layer.outputs.iter().filter(|_| is_computed || place == Place::Control));
-        place == Place::Control || is_computed && place == Place::Host
-    };
-    (0..graph.layers.len()).map(LayerId).filter(is_on_host).collect()
-}
-
 pub fn layer_names<'a>(graph: &'a Model, layers: &[LayerId]) -> Vec<&'a str> {
     layers.iter().map(|layer| graph.layers[layer.0].name.as_str()).collect()
 }
@@ -145,7 +124,7 @@ impl<'a> Summary<'a> {
         let flops: u64 = self.costs.iter().map(|cost| cost.flops).sum();
         let bytes = |elements: u64| elements * size_of::<f32>() as u64;
         let largest = bytes(self.shapes.iter().map(|extents| shape::len(extents) as u64).max().unwrap_or(0));
-        let on_host = host_layers(self.graph);
+        let on_host = self.graph.host_layers();
         if json {
             let entry = |(layer, cost): (&Layer, &Cost)| {
                 json!({
