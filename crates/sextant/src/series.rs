@@ -21,6 +21,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use sextant_data::series::{self as data, Column};
+use sextant_formats::{native, onnx};
 use sextant_graph::Error;
 use sextant_train::series::{self as train, Fitted, Request};
 pub use sextant_train::series::{HeldOut, Progress};
@@ -199,10 +200,10 @@ impl Trainer {
 pub struct Forecaster(train::Forecaster);
 
 impl Forecaster {
-    /// Loads a file that training saved.
+    /// Loads a file that training saved, or the `.onnx` file that it was converted to.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
-        let model = sextant_formats::native::read(path)?.model;
+        let model = if onnx::is_onnx(path) { onnx::read(path)? } else { native::read(path)?.model };
         Ok(Self(train::Forecaster::of(Arc::new(model)).map_err(|error| error.in_file(path))?))
     }
 

@@ -8,7 +8,7 @@ use sextant_decoding::{Alignment, Alphabet, BeamOptions, Language, Logits, WordS
 use sextant_graph::{Error, Model, Result, Tensor, limits};
 
 use super::description::{Description, alphabet_of, characters};
-use super::network::STRIDE;
+use super::network::{self, STRIDE};
 use crate::Infer;
 use crate::sequences::{Scores, Wiring};
 
@@ -82,7 +82,7 @@ impl Listener {
         let alphabet = Alphabet::new(&characters(&own).chain(space).collect::<String>(), 0)?;
         let (extractor, plain) =
             (Arc::new(Extractor::new(&description.features)?), Language::new(&alphabet, None, None)?);
-        Ok(Self { wiring: Wiring::of(&model)?, model, extractor, description, alphabet, plain })
+        Ok(Self { wiring: network::wiring(&model)?, model, extractor, description, alphabet, plain })
     }
 
     /// The network's, with a space after it if the network learnt only single words. That space is written at pauses.

@@ -2,17 +2,22 @@
 
 use serde::{Deserialize, Serialize};
 use sextant_decoding::Alphabet;
-use sextant_graph::layers::{BatchNorm, Conv, CtcLoss, Linear, NewExtent, Permute, Power, Recurrent, Relu, Reshape};
+use sextant_graph::layers::{
+    BatchNorm, Conv, CtcLoss, Linear, NewExtent, Op, Permute, Power, Recurrent, Relu, Reshape,
+};
 use sextant_graph::primitive::Window;
 use sextant_graph::sequence::{Cell, Direction};
 use sextant_graph::{Error, Model, Result, Tensor, Weight, limits};
 
 use super::description::{alphabet_of, characters};
+use crate::sequences::Wiring;
 
 /// The frames of features for each frame of logits.
 pub const STRIDE: usize = 2;
 
 const HEAD: &str = "logits";
+/// The lengths of the logits.
+const FRAMES: &str = "frames";
 const DROPOUT: f32 = 0.15;
 const MAX_LAYERS: usize = 16;
 
@@ -89,8 +94,7 @@ impl Architecture {
         let mut x = model.add_input("features", Some(vec![1, bands, 128]));
         let lengths = model.add_input("lengths", Some(vec![1]));
         let labels = model.add_input("labels", Some(vec![1, 8]));
-        let frames =
-            model.add_layer("frames", Power { power: 1.0, scale: 1.0 / STRIDE as f32, shift: 0.0 }, &[lengths]);
+        let frames = model.add_layer(FRAMES, Power { power: 1.0, scale: 1.0 / STRIDE as f32, shift: 0.0 }, &[lengths]);
         if self.conv_2d {
             x = model.add_layer(
                 "picture",
@@ -122,6 +126,17 @@ impl Architecture {
         model.outputs = vec![logits];
         model
     }
+}
+
+/// What a recogniser's inputs are for. An ONNX file lacks the loss, so they are as that loss would see them.
+pub fn wiring(model: &Model) -> Result<Wiring> {
+    if model.layers.iter().any(|layer| matches!(layer.op, Op::CtcLoss(_))) {
+        return Wiring::of(model);
+    }
+    let mut whole = model.clone();
+    let inputs = [model.find_tensor(HEAD)?, whole.add_input("labels", None), model.find_tensor(FRAMES)?];
+    whole.add_layer("loss", CtcLoss::default(), &inputs);
+    Wiring::of(&whole)
 }
 
 fn labels(alphabet: &Alphabet) -> Vec<String> {

@@ -140,3 +140,16 @@ fn an_interrupted_run_saves_what_it_has() {
     assert_eq!(serde_json::from_slice::<serde_json::Value>(&output.stdout).unwrap()["ending"], "interrupted");
     sandbox.run("series predict m.sextant sales.csv").succeeded();
 }
+
+#[test]
+fn a_forecaster_gives_the_same_as_onnx() {
+    let sandbox = with_sales();
+    sandbox.run(&format!("{TRAIN} --horizon 3 --output m.sextant")).succeeded();
+    sandbox.run("convert m.sextant m.onnx").succeeded();
+    let [own, written] = ["m.sextant", "m.onnx"]
+        .map(|model| sandbox.run(&format!("series predict {model} sales.csv --steps 60 --json")).succeeded().json());
+    assert_eq!(written["times"], own["times"]);
+    let [own, written] = [own, written].map(|it| serde_json::from_value::<Vec<f32>>(it["values"].clone()).unwrap());
+    assert_eq!(own.len(), 60);
+    sextant_testing::assert_close("forecast", &written, &own, 1e-5);
+}

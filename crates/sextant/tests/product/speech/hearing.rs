@@ -91,3 +91,32 @@ fn logits_depend_on_neither_the_batch_nor_the_padding() {
     };
     sextant_testing::assert_close("logits", &logits(&[48.0, 5.0, 21.0], 48), &logits(&[21.0], 21), 1e-5);
 }
+
+#[test]
+fn a_recogniser_hears_the_same_as_onnx() {
+    let sandbox = Sandbox::with_recognizer();
+    sandbox.run("convert kept.sextant kept.onnx").succeeded();
+    let list = (0..).zip(["cab", "d", "abc    dd", "bad"]).map(|(index, text): (u32, _)| {
+        let samples = speak(text, 8_000);
+        sandbox.wav(&format!("all/{index}.wav"), &samples[..samples.len() - 80 * index as usize], 8_000, 1);
+        format!("all/{index}.wav\t{}\n", text.replace('d', "a"))
+    });
+    sandbox.write("all.tsv", list.collect::<String>());
+    let both = |command: &str| {
+        ["kept.sextant", "kept.onnx"].map(|model| sandbox.run(&command.replace("MODEL", model)).succeeded().json())
+    };
+    for flags in ["", "--beam 8"] {
+        let [own, written] = both(&format!("speech transcribe MODEL all --json {flags}"));
+        for index in 0..4 {
+            assert_eq!(written[index]["text"], own[index]["text"].as_str().unwrap());
+            for key in ["start", "end", "confidence"] {
+                let [own, written] = [&own, &written].map(|report| numbers(&report[index]["words"], key));
+                sextant_testing::assert_close(key, &written, &own, 1e-5);
+            }
+        }
+        let [own, written] = both(&format!("speech test MODEL all.tsv --json {flags}"));
+        assert!(own["cer"].as_f64().unwrap() > 0.0);
+        assert_eq!((&written["cer"], &written["wer"]), (&own["cer"], &own["wer"]));
+    }
+    sandbox.run("speech train all.tsv --weights kept.onnx --output more.sextant").failed(1, "not a .sextant file");
+}

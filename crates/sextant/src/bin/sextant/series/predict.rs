@@ -16,7 +16,7 @@ use crate::{terminal, values};
 
 #[derive(Args)]
 pub struct Predict {
-    /// A .sextant file from `series train`
+    /// A .sextant file from `series train`, or the .onnx file that it was converted to
     model: PathBuf,
     /// A CSV file with the columns that the model was trained on, or mackey-glass
     #[arg(value_name = "FILE")]

@@ -66,7 +66,7 @@ impl Decoding {
 
 #[derive(Args)]
 pub struct Test {
-    /// A .sextant file that `speech train` wrote
+    /// A .sextant file that `speech train` wrote, or the .onnx file that it was converted to
     model: PathBuf,
     /// TSV, CSV or JSON Lines, with a recording's path (from the list's folder) and its transcript on each line
     list: PathBuf,
@@ -88,7 +88,7 @@ impl Test {
 
 #[derive(Args)]
 pub struct Transcribe {
-    /// A .sextant file that `speech train` wrote
+    /// A .sextant file that `speech train` wrote, or the .onnx file that it was converted to
     model: PathBuf,
     /// WAV, FLAC, MP3 or Ogg Vorbis files of any length, or folders of them
     #[arg(required = true, value_name = "AUDIO")]
