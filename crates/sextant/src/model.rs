@@ -184,6 +184,12 @@ impl Model {
         self.graph_mut().labels = labels.into_iter().map(Into::into).collect();
     }
 
+    /// An entry of the metadata of the ONNX file that the model came from, such as an alphabet. Saving keeps these.
+    /// Sextant's own entries are not among them: they are its [labels](Self::labels) and other settings.
+    pub fn metadata(&self, key: &str) -> Option<String> {
+        onnx::metadata(&self.graph, key)
+    }
+
     /// Puts the model on a device. Kernels are built and weights are copied on the first run.
     pub fn on(&self, device: &Device) -> Instance {
         Instance::new(self.clone(), device.clone())

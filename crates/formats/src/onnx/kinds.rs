@@ -74,6 +74,33 @@ fn conv(operator: &Operator, filter: &[usize], bias: bool) -> Option<Conv> {
     })
 }
 
+/// What an operator takes a stored tensor for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Purpose {
+    /// It learns, however small it is.
+    Parameter,
+    /// It never learns, however large it is.
+    Setting,
+    /// Its size decides.
+    Unknown,
+}
+
+/// Of the input at a position. `follows_product` is whether another input comes from a `MatMul`.
+pub fn purpose(operator: &str, position: usize, follows_product: bool) -> Purpose {
+    match (operator, position) {
+        ("Add", _) if follows_product => Purpose::Parameter,
+        ("MatMul" | "Gemm", _)
+        | ("Conv" | "ConvTranspose" | "PRelu" | "BatchNormalization", 1 | 2)
+        | ("LayerNormalization" | "RMSNormalization" | "GroupNormalization" | "InstanceNormalization", 1 | 2)
+        | ("LSTM" | "GRU" | "RNN", 1..=3) => Purpose::Parameter,
+        ("BatchNormalization" | "QuantizeLinear" | "DequantizeLinear" | "Resize" | "STFT" | "RotaryEmbedding", 1..)
+        | ("QLinearConv" | "QLinearMatMul" | "Equal" | "Less" | "LessOrEqual" | "Greater" | "GreaterOrEqual", _)
+        | ("Pow", 1)
+        | ("Attention", 3) => Purpose::Setting,
+        _ => Purpose::Unknown,
+    }
+}
+
 /// A `Constant` whose value is a number or a list.
 pub fn with_plain_value(operator: Operator, value: &Attribute) -> Operator {
     let (extents, numbers, dtype) = match value {

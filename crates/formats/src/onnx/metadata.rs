@@ -38,6 +38,11 @@ pub fn entries(model: &Model) -> Result<BTreeMap<String, String>> {
     Ok(all)
 }
 
+/// The value that the ONNX file which a model came from has under a key that is not one of ours.
+pub fn entry(model: &Model, key: &str) -> Option<String> {
+    serde_json::from_str::<BTreeMap<String, String>>(model.metadata.get(OTHERS)?).ok()?.remove(key)
+}
+
 pub fn restore(model: &mut Model, entries: &[(String, String)]) -> Result<()> {
     let (mut own, mut others) = (BTreeMap::new(), BTreeMap::new());
     for (key, value) in entries {

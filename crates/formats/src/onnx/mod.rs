@@ -14,6 +14,7 @@ use sextant_graph::{Model, Result};
 
 use crate::malformed;
 use crate::source::{Source, cut_short, peek};
+pub use metadata::entry as metadata;
 use proto::Parser;
 pub use writing::write;
 

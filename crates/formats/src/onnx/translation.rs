@@ -9,13 +9,14 @@ use sextant_graph::operators::{Attribute, Operator};
 use sextant_graph::types::{self, Declared, Dimension};
 use sextant_graph::{DType, Error, ErrorKind, Input, Layer, Location, Model, Result, TensorId, Training, shape};
 
-use super::kinds;
+use super::kinds::{self, Purpose};
 use super::proto::{File, Function, Graph, MAX_DEPTH, Node, Setting, Stored, too_deep};
 use super::survey::sorted;
 use super::tensors::{Store, dtype, extents};
 use crate::malformed;
 
-/// A tensor of up to this many elements is a setting, such as a scale for each axis, and not a weight.
+/// A tensor of up to this many elements is a setting, such as a scale for each axis, and not a weight, unless
+/// its [`Purpose`] says otherwise.
 const MAX_SETTING: usize = 8;
 
 #[derive(Clone, Copy)]
@@ -51,6 +52,8 @@ struct Translator<'f> {
     constants: Vec<Constant<'f>>,
     /// The names of the outermost graph, and those made for others.
     taken: HashSet<String>,
+    /// The results of `MatMul`, to which a bias may be added.
+    products: HashSet<TensorId>,
     /// The nodes so far, with each call of a function.
     nodes: usize,
     /// Some exporters write every weight as a `Constant` node.
@@ -72,6 +75,7 @@ pub fn translate<'f>(
         model: Model::default(),
         constants: Vec::new(),
         taken,
+        products: HashSet::new(),
         nodes: 0,
         learns_constants,
     };
@@ -88,7 +92,7 @@ pub fn translate<'f>(
     }
     own.nodes(&graph.nodes, &mut scope)?;
     for port in &graph.outputs {
-        let mut tensor = own.tensor(find(&scope, &port.name)?)?;
+        let mut tensor = own.tensor(find(&scope, &port.name)?, Purpose::Unknown)?;
         if own.model.tensor_name(tensor) != port.name {
             let (identity, dtype) = (Operator::new("Identity", scope.version), own.model.dtype(tensor));
             tensor = own.add(&port.name, identity.into(), vec![tensor], vec![(port.name.clone(), dtype)])[0];
@@ -176,7 +180,8 @@ impl<'f> Translator<'f> {
         Ok(operator.with("value", value).with("dtype", Attribute::Int(stored.code)))
     }
 
-    fn tensor(&mut self, binding: Binding) -> Result<TensorId> {
+    /// The first to read a stored tensor decides what it is.
+    fn tensor(&mut self, binding: Binding, purpose: Purpose) -> Result<TensorId> {
         let index = match binding {
             Binding::Tensor(tensor) => return Ok(tensor),
             Binding::Constant(index) => index,
@@ -188,8 +193,9 @@ impl<'f> Translator<'f> {
         let name = name.clone();
         let named = |error: Error| error.prefixed(format_args!("tensor `{name:.200}`: "));
         let (dtype, len) = (dtype(stored.code).map_err(named)?, shape::len(&extents(stored).map_err(named)?));
-        let (is_weight, is_learned) =
-            (len > MAX_SETTING && !types::is_wide(dtype), is_learned && types::is_float(dtype));
+        let is_learned = is_learned && types::is_float(dtype) && purpose != Purpose::Setting;
+        let is_parameter = is_learned && purpose == Purpose::Parameter && len > 0 && !stored.extents.is_empty();
+        let is_weight = (len > MAX_SETTING || is_parameter) && !types::is_wide(dtype);
         let operator = match is_weight {
             true => Operator::new("Weight", 1)
                 .with("shape", Attribute::Ints(stored.extents.clone()))
@@ -266,7 +272,13 @@ impl<'f> Translator<'f> {
             inner.names.insert(&port.name, Binding::Tensor(inputs[inputs.len() - 1]));
         }
         self.nodes(&body.nodes, &mut inner)?;
-        Ok([inputs, body.outputs.iter().map(|port| self.tensor(find(&inner, &port.name)?)).collect::<Result<_>>()?])
+        Ok([
+            inputs,
+            body.outputs
+                .iter()
+                .map(|port| self.tensor(find(&inner, &port.name)?, Purpose::Unknown))
+                .collect::<Result<_>>()?,
+        ])
     }
 
     fn node(&mut self, node: &'f Node, name: &str, scope: &mut Scope<'f>) -> Result<()> {
@@ -295,10 +307,14 @@ impl<'f> Translator<'f> {
             (!name.is_empty() && (scope.names.contains_key(&**name) || !is_formal(name))).then(|| find(scope, name))
         };
         let given = trimmed(&node.inputs).iter().map(|name| bound(name).transpose()).collect::<Result<Vec<_>>>()?;
-        if let ("Identity", [Some(constant @ Binding::Constant(_))], [output]) =
+        if let ("Identity", &[Some(Binding::Constant(index))], [output]) =
             (&*node.operator, &given[..], &node.outputs[..])
         {
-            scope.names.insert(output, *constant);
+            // PyTorch's exporter stores parameters that happen to be equal once, and names the others in this way.
+            match self.constants[index] {
+                Constant { stored, is_learned: true, .. } if scope.depth == 0 => self.bind(output, stored, true, scope),
+                _ => _ = scope.names.insert(output, Binding::Constant(index)),
+            }
             return Ok(());
         }
 
@@ -325,6 +341,7 @@ impl<'f> Translator<'f> {
         };
         let named = outputs.iter().map(|output| self.unique(output, scope)).zip(types).collect();
         let tensors = self.add(name, op, inputs, named);
+        self.products.extend(tensors.iter().filter(|_| node.operator == "MatMul"));
         self.model.layers.last_mut().into_iter().for_each(|layer| layer.kind.clone_from(&node.operator));
         scope.names.extend(outputs.iter().map(String::as_str).zip(tensors.into_iter().map(Binding::Tensor)));
         weights.into_iter().try_for_each(|(role, constant)| self.attach(role, constant))
@@ -339,8 +356,12 @@ impl<'f> Translator<'f> {
         count: usize,
         scope: &Scope<'f>,
     ) -> Result<(Vec<TensorId>, Vec<DType>)> {
-        let given =
-            given.iter().map(|binding| binding.map(|it| self.tensor(it)).transpose()).collect::<Result<Vec<_>>>()?;
+        let follows_product =
+            given.iter().any(|it| matches!(it, Some(Binding::Tensor(x)) if self.products.contains(x)));
+        let read = |(position, binding): (usize, &Option<Binding>)| {
+            binding.map(|it| self.tensor(it, kinds::purpose(&operator.name, position, follows_product))).transpose()
+        };
+        let given = given.iter().enumerate().map(read).collect::<Result<Vec<_>>>()?;
         operator.absent = (0..given.len()).filter(|&position| given[position].is_none()).collect();
         let types: Vec<Option<DType>> = given.iter().map(|tensor| tensor.map(|it| self.model.dtype(it))).collect();
         let mut inputs: Vec<TensorId> = given.into_iter().flatten().collect();

@@ -3,4 +3,5 @@
 mod cases;
 mod manual;
 mod nodes;
+mod tuning;
 mod writing;

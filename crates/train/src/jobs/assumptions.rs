@@ -6,11 +6,15 @@ use sextant_graph::preprocessing::{Mean, Preprocessing, Resize};
 use sextant_graph::{Model, Result};
 
 use super::data_layers::{self, Overrides};
+use super::imported::is_imported;
 use crate::samples::{self, Drawing, has_files};
 use crate::{Source, measures, product};
 
 /// ImageNet's mean, blue first.
 const IMAGENET_MEAN: [f32; 3] = [104.0, 117.0, 123.0];
+/// ImageNet's mean and deviation as torchvision has them: red first, and of pixels from 0 to 1.
+const TORCHVISION_MEAN: [f32; 3] = [0.485, 0.456, 0.406];
+const TORCHVISION_STD: [f32; 3] = [0.229, 0.224, 0.225];
 /// A trained colour net with an input of at least this side is taken to be ImageNet's.
 const IMAGENET_SIDE: usize = 128;
 /// For pictures of any size and a net that states none.
@@ -72,7 +76,13 @@ pub fn assume_preprocessing(model: &mut Model, set: &Dataset, is_pretrained: boo
             let side = if (224..=256).contains(&width) { 256 } else { width + width / 7 };
             let (resize, crop) =
                 (height == width).then_some((Resize::Exact { width: side, height: side }, width)).unzip();
-            Preprocessing { resize, crop, bgr: true, mean: Mean::Channels(IMAGENET_MEAN.into()), ..plain }
+            if is_imported(model) {
+                let mean = Mean::Channels(TORCHVISION_MEAN.map(|mean| 255.0 * mean).into());
+                let resize = resize.map(|_| Resize::ShorterSide(side));
+                Preprocessing { resize, crop, mean, scale: 1.0 / 255.0, std: TORCHVISION_STD.into(), ..plain }
+            } else {
+                Preprocessing { resize, crop, bgr: true, mean: Mean::Channels(IMAGENET_MEAN.into()), ..plain }
+            }
         }
         [_, _, _, _] => Preprocessing { scale: 1.0 / 255.0, ..plain },
         _ => return Ok(false),

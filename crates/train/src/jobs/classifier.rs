@@ -9,7 +9,7 @@ use sextant_runtime::Target;
 
 use super::centroids::Survey;
 use super::head::Head;
-use super::{Request, assumptions, planned_course, updates, with_own_loss};
+use super::{Request, assumptions, imported, planned_course, updates, with_own_loss};
 use crate::samples::{Drawing, Samples, feed, has_files, select};
 use crate::{Course, Decay, Job, Method, NetExam, Policy, Rules, Schedule, Source, Storage, measures, product};
 
@@ -50,6 +50,7 @@ pub fn fine_tune(mut model: Model, request: &Request, target: &Target) -> Result
         return with_own_loss(model, &request);
     }
     let (mut model, mut heads) = bare(model, is_judged)?;
+    imported::freeze_masks(&mut model)?;
     let is_pretrained = model.weights.len() > model.stated_weights.len();
     let (data, is_new) = adapt_heads(&mut model, &mut heads, given, is_pretrained)?;
     let is_assumed = assumptions::assume_preprocessing(&mut model, &data.set, is_pretrained)?;
@@ -67,8 +68,15 @@ pub fn fine_tune(mut model: Model, request: &Request, target: &Target) -> Result
         (true, false) | (false, true) => 32,
         (false, false) => 64,
     };
-    let batch_size = request.batch_size.or(stated.map(|it| it.batch_size)).unwrap_or(usual).min(samples);
+    let wanted = request.batch_size.or(stated.map(|it| it.batch_size)).unwrap_or(usual).min(samples);
     measures::add_losses(&mut model, &heads.iter().map(|head| (head.logits, head.weight)).collect::<Vec<_>>());
+    let batch_size = imported::admit_batch(&mut model, &data.set, wanted)?;
+    let parts = wanted.div_ceil(batch_size.max(1));
+    if batch_size != wanted {
+        tracing::info!("the model takes only batches of {batch_size}, so each update sums the gradients of {parts}");
+    }
+    let mut request = request.clone();
+    request.rules.iter_mut().for_each(|rules| rules.solver.batches = rules.solver.batches.saturating_mul(parts));
     let plain = feed(&model, &data.set, Drawing::plain(batch_size))?;
     plain.check(&model)?;
     let shapes = plain.shapes().to_vec();
@@ -88,7 +96,8 @@ pub fn fine_tune(mut model: Model, request: &Request, target: &Target) -> Result
     let drawing = Drawing { batch_size, shuffle: request.shuffle.unwrap_or(true), mirror: mirror.unwrap_or(false) };
     let source = feed(&model, &data.set, drawing)?;
     measures::add_accuracies(&mut model, &shapes, &[1])?;
-    let (rules, course) = planned(request, rate, samples, drawing, if is_pretrained { TUNING } else { FROM_SCRATCH });
+    let length = if is_pretrained { TUNING } else { FROM_SCRATCH };
+    let (rules, course) = planned(&request, rate, samples, drawing, parts, length);
     let mut job = Job { model, product, rules, course, source: None, exams: Vec::new(), storage: Storage::default() };
     if let Some(test) = test_data {
         let feed = feed(&job.model, &test.set, Drawing::plain(batch_size))?;
@@ -114,6 +123,10 @@ fn bare(mut model: Model, is_judged: bool) -> Result<(Model, Vec<Head>)> {
         model = product::pruned(&Model { outputs, ..model });
     }
     let mut logits = product::logits(&model)?;
+    if logits.iter().filter(|&&scores| imported::join_head(&mut model, scores)).count() > 0 {
+        model = product::pruned(&model);
+        logits = product::logits(&model)?;
+    }
     let weights = if weights.len() == logits.len() { weights } else { Vec::new() };
     let main = logits.pop().map(|logits| Head::find(&model, logits, 1.0)).transpose()?;
     let weight = |index: usize| weights.get(index).copied().filter(|&weight| weight > 0.0).unwrap_or(AUXILIARY);
@@ -221,10 +234,18 @@ fn held_out(data: Samples, classes: usize) -> Result<(Samples, Option<Samples>)>
     Ok((rest, Some(held)))
 }
 
-/// AdamW, warmed up and then lowered along a cosine. A small set gets more epochs.
-fn planned(request: &Request, rate: f64, samples: usize, drawing: Drawing, length: Length) -> (Rules, Course) {
+/// AdamW, warmed up and then lowered along a cosine. A small set gets more epochs. An update takes `parts` batches.
+fn planned(
+    request: &Request,
+    rate: f64,
+    samples: usize,
+    drawing: Drawing,
+    parts: usize,
+    length: Length,
+) -> (Rules, Course) {
     let method = Method::AdamW { second_momentum: 0.999, delta: 1e-8 };
     let mut rules = Rules::new(method, Schedule::new(rate, Policy::Fixed), 0.9);
+    rules.solver.batches = parts;
     let per_epoch = request.per_epoch(samples, drawing.batch_size, &rules);
     let enough = ((length.iterations / per_epoch).ceil() as u64).clamp(length.fewest_epochs, length.most_epochs);
     let epochs = request.epochs.unwrap_or(enough);

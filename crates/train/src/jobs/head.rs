@@ -3,6 +3,7 @@
 use sextant_graph::layers::{Flatten, Op};
 use sextant_graph::{Error, Filler, Learning, Model, Result, TensorId};
 
+use super::imported;
 use crate::product::writer;
 
 const ROLES: [&str; 5] = ["weight", "bias", "running_mean", "running_var", "running_factor"];
@@ -32,6 +33,8 @@ impl Head {
                 (Op::Linear(linear), _) => return found(linear.outputs),
                 (Op::Conv(conv), _) if conv.groups == 1 => return found(conv.outputs),
                 (op, &[input]) if keeps_classes(op) => tensor = input,
+                // The second input of these is a shape or a list of axes.
+                (op, &[input, _]) if op.is_one_of(&["Reshape", "Squeeze", "ReduceMean"]) => tensor = input,
                 _ => {
                     let message = "the model is no classifier: its scores come from here, and not from a fully \
                                    connected layer or a convolution";
@@ -46,20 +49,28 @@ impl Head {
 
     /// Gives it this many outputs, and takes its weights away. Its next ones are small, so that it starts undecided.
     pub fn replace(&mut self, model: &mut Model, classes: usize, is_pretrained: bool) {
+        let is_imported = imported::is_imported(model);
+        imported::restate_classes(model, self.logits, [self.classes, classes]);
         for &index in self.tail.iter().chain([&self.layer]) {
+            let named = std::mem::take(&mut model.layers[index].weight_names).into_values();
+            let is_shared =
+                |name: &String| model.layers.iter().any(|it| it.weight_names.values().any(|its| its == name));
+            let unused: Vec<String> = named.filter(|name| is_imported && !is_shared(name)).collect();
             let layer = &mut model.layers[index];
-            layer.weight_names.clear();
-            for name in ROLES.map(|role| layer.weight_name(role)) {
+            for name in ROLES.map(|role| layer.weight_name(role)).into_iter().chain(unused) {
                 model.weights.remove(&name);
                 model.stated_weights.remove(&name);
             }
             layer.training.frozen = false;
             match &mut layer.op {
-                Op::Linear(linear) => linear.outputs = classes,
+                // No definition but the model's own states an imported head's layout, so it gets the usual one.
+                Op::Linear(linear) => {
+                    (linear.outputs, linear.transposed) = (classes, linear.transposed && !is_imported)
+                }
                 Op::Conv(conv) => conv.outputs = classes,
                 // It may state the old number of classes.
                 Op::Reshape(_) => (layer.op, layer.kind) = (Flatten::default().into(), "Flatten".to_owned()),
-                _ => {}
+                _ => imported::flatten_instead(layer),
             }
         }
         if is_pretrained {
@@ -95,7 +106,7 @@ impl Head {
 }
 
 fn keeps_classes(op: &Op) -> bool {
-    op.is_one_of(&["Identity", "Dropout", "Flatten", "GlobalAveragePool", "AveragePool"])
+    op.is_one_of(&["Identity", "Dropout", "Flatten", "GlobalAveragePool", "AveragePool", "Squeeze", "ReduceMean"])
         || matches!(
             op,
             Op::BatchNorm(_)

@@ -5,6 +5,7 @@ mod centroids;
 mod classifier;
 mod data_layers;
 mod head;
+mod imported;
 mod own_loss;
 mod scoring;
 mod sequences;

@@ -7,6 +7,7 @@ use sextant_graph::{Error, Model, Result, shape};
 use sextant_runtime::{Instance, Target};
 
 use super::data_layers::{self, Overrides};
+use super::imported;
 use crate::samples::{self, Drawing, Samples};
 use crate::{Evaluation, Exam, Feed, NetExam, Source, measures, product};
 
@@ -71,6 +72,7 @@ impl Scoring {
         let values = single.shapes().iter().map(|shape| shape::len(shape)).max().unwrap_or(1);
         let batch_size =
             self.batch_size.unwrap_or((BATCH_VALUES / values.max(1)).clamp(1, MOST_SAMPLES).min(data.len()));
+        let batch_size = imported::admit_batch(&mut model, &data, batch_size)?;
         let feed = samples::feed(&model, &data, Drawing::plain(batch_size))?;
         if self.batch_size.is_none() && feed.tensor_shapes(&model).is_err() {
             // The net may have its batch size written into a layer.
