@@ -8,6 +8,7 @@
 // Tiles are small arrays that live in registers, and loops over constant ranges are what the compiler unrolls best.
 #![allow(clippy::needless_range_loop)]
 
+mod band;
 mod buffer;
 mod conv;
 mod crew;

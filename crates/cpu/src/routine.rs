@@ -5,9 +5,10 @@ use std::sync::Arc;
 use sextant_graph::sequence::Sequence;
 use sextant_plan::{Core, Packing, Step, Term};
 
+use crate::band::{self, Band};
 use crate::conv::{Direct, Spread, Winograd, spread, winograd};
 use crate::crew::Team;
-use crate::elementwise::{Columns, Lines, Map, Rows, lines};
+use crate::elementwise::{Columns, Lines, Map, Rows, Turn, lines, turn};
 use crate::gradient::{self, DenseGradient, DepthwiseGradient, NarrowGradient, Unpool, WinogradGradient, narrow};
 use crate::indexing::Indexed;
 use crate::sliding::Sliding;
@@ -62,9 +63,11 @@ pub type Built = Vec<Box<dyn Routine>>;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Method {
     Lines,
+    Turn,
     Map,
     Rows,
     Pool,
+    Band,
     Depthwise,
     Direct,
     Winograd,
@@ -83,6 +86,7 @@ impl Method {
     pub fn all_for(step: &Step) -> Vec<Self> {
         let methods: &[Self] = match &step.core {
             Core::Map if lines::applies(step) => &[Self::Lines, Self::Map],
+            Core::Map if turn::applies(step) => &[Self::Turn, Self::Map],
             Core::Map => &[Self::Map],
             Core::Sequence(Sequence::Ctc(_), _) => &[Self::Ctc],
             Core::Sequence(..) => &[Self::Recurrence],
@@ -103,7 +107,11 @@ impl Method {
                 ]);
             }
             Core::Conv(conv) if conv.group_channels() == 1 && conv.group_outputs() == 1 => {
-                &[Self::Depthwise, Self::Direct]
+                match (band::applies(conv), band::pays(step)) {
+                    (true, true) => &[Self::Band, Self::Depthwise, Self::Direct],
+                    (true, false) => &[Self::Depthwise, Self::Band, Self::Direct],
+                    (false, _) => &[Self::Depthwise, Self::Direct],
+                }
             }
             Core::Conv(conv) => {
                 let (plain, overlaps) = (winograd::applies(conv), winograd::can_overlap(step, conv));
@@ -140,6 +148,8 @@ pub fn build<V: Vector>(step: &Step, method: Method, threads: usize) -> Option<B
     let mut finish = || rest.take_if(|lines| lines.is_some()).flatten();
     let main: Box<dyn Routine> = match (method, &step.core) {
         (Method::Lines, Core::Map | Core::Rows { .. }) => Box::new(Lines::<V>::new(step, threads)?),
+        (Method::Turn, Core::Map) => Box::new(Turn::<V>::new(step)?),
+        (Method::Band, Core::Conv(conv)) => Box::new(Band::<V>::new(step, conv, fused, finish())),
         (Method::Map, Core::Map) => Box::new(Map::<V>::new(step, threads)),
         (Method::Rows, Core::Rows { axes, reduced }) => match Columns::<V>::new(step, axes, *reduced, threads) {
             Some(columns) => Box::new(columns),

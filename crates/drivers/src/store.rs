@@ -48,8 +48,9 @@ impl Store {
 
     /// The file of the record of this `kind`, which is its extension.
     pub fn path(&self, key: &Key, kind: &str) -> Option<PathBuf> {
-        let name: String = key.0.iter().map(|byte| format!("{byte:02x}")).collect();
-        Some(self.folder.as_ref()?.join(name).with_extension(kind))
+        let digits = key.0.iter().flat_map(|byte| [byte >> 4, byte & 15]);
+        let name: String = digits.filter_map(|digit| char::from_digit(digit.into(), 16)).collect();
+        Some(self.folder.as_ref()?.join(name + "." + kind))
     }
 
     /// The record, if its file is whole and belongs to `key`.

@@ -277,7 +277,7 @@ fn lower_stage(
     tensors.sort_unstable();
     let is_flexible = !is_training && model.varies(&stage.inputs, shapes);
     let whole = Program { tensors, is_flexible, ..graph.finish() };
-    let program = Program { demands: context.demands.take(), ..whole.pruned(outputs) };
+    let program = Program { demands: context.demands.take(), ..whole.into_pruned(outputs).0 };
     check_work(model, &program)?;
     Ok(TrainingProgram {
         program,

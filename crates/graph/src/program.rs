@@ -122,21 +122,34 @@ impl Program {
 
     /// The nodes that these outputs depend on, in order. They are the nodes of [`Self::pruned`].
     pub fn needed(&self, outputs: &[Output]) -> Vec<NodeId> {
-        let mut needed = std::collections::BTreeSet::new();
-        let mut pending: Vec<NodeId> = outputs.iter().map(|output| output.node).collect();
+        let mut needed = vec![false; outputs.iter().map(|output| output.node.0 + 1).max().unwrap_or(0)];
+        let (mut pending, mut found) = (Vec::from_iter(outputs.iter().map(|output| output.node)), Vec::new());
         while let Some(id) = pending.pop() {
-            if needed.insert(id) {
+            if !std::mem::replace(&mut needed[id.0], true) {
                 pending.extend(&self[id].operands);
+                found.push(id);
             }
         }
-        needed.into_iter().collect()
+        found.sort_unstable();
+        found
     }
 
     /// The part that computes these outputs. It has no states and no demands.
-    pub fn pruned(&self, mut outputs: Vec<Output>) -> Self {
+    pub fn pruned(&self, outputs: Vec<Output>) -> Self {
         let kept = self.needed(&outputs);
+        self.part(&kept, kept.iter().map(|&id| self[id].clone()).collect(), outputs)
+    }
+
+    /// As [`Self::pruned`], without copying the nodes. It also gives the ids that they had.
+    pub fn into_pruned(mut self, outputs: Vec<Output>) -> (Self, Vec<NodeId>) {
+        let (kept, mut nodes, mut index) = (self.needed(&outputs), std::mem::take(&mut self.nodes), 0..);
+        let mut wanted = kept.iter().map(|id| id.0).peekable();
+        nodes.retain(|_| index.next().and_then(|index| wanted.next_if_eq(&index)).is_some());
+        (self.part(&kept, nodes, outputs), kept)
+    }
+
+    fn part(&self, kept: &[NodeId], mut nodes: Vec<Node>, mut outputs: Vec<Output>) -> Self {
         let renumber = |id: &mut NodeId| *id = NodeId(kept.partition_point(|other| other < id));
-        let mut nodes: Vec<Node> = kept.iter().map(|&id| self[id].clone()).collect();
         nodes.iter_mut().flat_map(|node| &mut node.operands).for_each(renumber);
         outputs.iter_mut().map(|output| &mut output.node).for_each(renumber);
         let if_kept = |&(tensor, id): &(TensorId, NodeId)| Some((tensor, NodeId(kept.binary_search(&id).ok()?)));

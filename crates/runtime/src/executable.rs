@@ -6,12 +6,21 @@ use std::sync::{Arc, Mutex};
 use sextant_graph::{Error, ErrorKind, LayerId, Model, Program, Result, Tensor, shape};
 use sextant_plan::{Device, Handle, Kernel, Plan, Slot, SlotId, Step, Task};
 
+use crate::arenas::{Arenas, Loan};
 use crate::room::{Idle, Room};
 use crate::selection::{Built, Selector};
 use crate::trial::Proving;
 use crate::weights::{DeviceWeights, Wanted};
 use crate::workspace::Workspace;
 use crate::{Target, lock, parallel};
+
+/// Where working memory comes from.
+pub enum Lender {
+    /// For runs that may overlap.
+    Arenas(Arc<Arenas>),
+    /// For executables that take turns.
+    Room(Arc<Mutex<Room>>),
+}
 
 pub struct Executable {
     pub model: Arc<Model>,
@@ -26,8 +35,7 @@ pub struct Executable {
     pub host_constants: HashMap<SlotId, Tensor>,
     /// The device's memory that one run takes, with its weights and states.
     pub bytes: u64,
-    /// Where it works, if it takes turns with others. Else each workspace has memory of its own.
-    pub room: Option<Arc<Mutex<Room>>>,
+    pub lender: Lender,
     idle: Arc<Idle>,
 }
 
@@ -80,7 +88,18 @@ impl Executable {
             }
         }
         let (model, idle) = (model.clone(), Arc::default());
-        Ok(Some(Self { model, device, proving, plan, built, shared, host_constants, bytes, room: None, idle }))
+        Ok(Some(Self {
+            model,
+            device,
+            proving,
+            plan,
+            built,
+            shared,
+            host_constants,
+            bytes,
+            lender: Lender::Arenas(Arc::default()),
+            idle,
+        }))
     }
 
     /// The kernel of one of [`Plan::tasks`], unless that runs on the host.
@@ -94,18 +113,30 @@ impl Executable {
         self.built_for(task).map_or("host", |built| &built.variant)
     }
 
-    /// Working memory: a buffer of at least each of these lengths.
-    pub fn buffers(&self, lens: &[usize]) -> Result<Vec<Handle>> {
-        match &self.room {
-            Some(room) => lock(room).lend(&*self.device, lens, &self.idle),
-            None => lens.iter().map(|&len| self.device.allocate(len)).collect(),
+    /// A workspace that no other thread is using, with the loan of its arena if it has one.
+    fn borrow(&self) -> Result<(Workspace, Option<Loan>)> {
+        let mut idle = lock(&self.idle);
+        for index in 0..idle.len() {
+            match idle[index].arena.as_ref().map(Loan::of) {
+                Some(None) => {}
+                loan => return Ok((idle.swap_remove(index), loan.flatten())),
+            }
         }
+        drop(idle);
+        let scratch = self.built.iter().map(|step| step.kernel.scratch).max().unwrap_or(0);
+        let lens = [&[scratch], &self.plan.blocks[..]].concat();
+        let (buffers, loan) = match &self.lender {
+            Lender::Room(room) => (lock(room).lend(&*self.device, &lens, &self.idle)?, None),
+            Lender::Arenas(arenas) => {
+                arenas.lend(&self.device, &lens).map(|loan| (loan.0.buffers.clone(), Some(loan)))?
+            }
+        };
+        Ok((Workspace::new(self, buffers, loan.as_ref().map(|loan| loan.0.clone()))?, loan))
     }
 
-    /// Lends `work` an arena that no other thread is using.
+    /// Lends `work` an arena that no other thread is using. What it holds is lost when `work` returns.
     pub fn with_workspace<R>(&self, work: impl FnOnce(&Workspace) -> Result<R>) -> Result<R> {
-        let idle = lock(&self.idle).pop();
-        let result = idle.map_or_else(|| Workspace::new(self), Ok).and_then(|workspace| {
+        let result = self.borrow().and_then(|(workspace, _loan)| {
             let result = work(&workspace);
             lock(&self.idle).push(workspace);
             result

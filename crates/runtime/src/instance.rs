@@ -12,7 +12,8 @@ use sextant_graph::{
 
 use sextant_plan::ceiling;
 
-use crate::executable::{Executable, blame};
+use crate::arenas::Arenas;
+use crate::executable::{Executable, Lender, blame};
 use crate::selection::replacement;
 use crate::verify::Culprit;
 use crate::weights::DeviceWeights;
@@ -41,14 +42,8 @@ pub(crate) struct Prepared {
     pub program: Program,
     /// None on the reference, and on the host.
     pub executable: Option<Executable>,
-}
-
-impl Prepared {
-    /// Whether the two are one stage, at sizes of one class.
-    fn is_like(&self, other: &Self) -> bool {
-        let class = |one: &Self| Vec::from_iter(one.program.inputs.iter().flatten().map(|&extent| ceiling(extent)));
-        class(self) == class(other) && self.stage == other.stage
-    }
+    /// Equal for a flexible stage at all sizes of a class.
+    class: Option<u64>,
 }
 
 /// What is shown each stage that has run, with its inputs and outputs.
@@ -80,6 +75,7 @@ pub struct Instance {
     /// The one used last comes last.
     prepared: Mutex<Vec<Arc<Prepared>>>,
     weights: Mutex<DeviceWeights>,
+    arenas: Arc<Arenas>,
     /// One is held while a stage is prepared, so that threads that want the same shapes build it once.
     turns: [Mutex<()>; TURNS],
 }
@@ -93,6 +89,7 @@ impl Instance {
             stages: Mutex::default(),
             prepared: Mutex::default(),
             weights: Mutex::default(),
+            arenas: Arc::default(),
             turns: [const { Mutex::new(()) }; TURNS],
         }
     }
@@ -181,7 +178,18 @@ impl Instance {
                 return Err(self.model.missing_weight(layer, &parameter.name));
             }
         }
-        Ok(Prepared { stage: stage.clone(), known: known(stage, inputs).cloned().collect(), program, executable: None })
+        let class = program.is_flexible.then(|| {
+            let mut hasher = DefaultHasher::new();
+            (stage, Vec::from_iter(program.inputs.iter().flatten().map(|&extent| ceiling(extent)))).hash(&mut hasher);
+            hasher.finish()
+        });
+        Ok(Prepared {
+            class,
+            stage: stage.clone(),
+            known: known(stage, inputs).cloned().collect(),
+            program,
+            executable: None,
+        })
     }
 
     /// Runs a stage by whatever route works: with other kernels where one fails, and on the next device where none is
@@ -268,24 +276,35 @@ impl Instance {
         }
         let mut prepared = self.lowered(stage, inputs)?;
         prepared.executable = Executable::build(&self.model, target, &prepared.program, &self.weights)?;
+        prepared.executable.iter_mut().for_each(|built| built.lender = Lender::Arenas(self.arenas.clone()));
         let prepared = Arc::new(prepared);
 
         let (mut dropped, mut all) = (Vec::new(), lock(&self.prepared));
         all.push(prepared.clone());
-        let bytes = |one: &Arc<Prepared>| one.executable.as_ref().map_or(0, |built| built.plan.arena_bytes());
         let branches = self.model.layers.iter().filter(|layer| layer.op.is_one_of(&["If", "Loop", "Scan"])).count();
-        while all.len() > MAX_CACHED * (1 + branches.min(MAX_COUNTED_BRANCHES))
-            || (all.len() > MIN_CACHED && all.iter().map(bytes).sum::<u64>() > MAX_CACHED_BYTES)
-        {
-            // The last plan of a class keeps its kernels loaded and its weights packed, so it goes last.
-            let has_heir = |&index: &usize| all[index + 1..].iter().any(|later| later.is_like(&all[index]));
-            let index = (0..all.len().saturating_sub(MIN_CACHED)).find(has_heir).unwrap_or(0);
+        while let Some(index) = surplus(&all, MAX_CACHED * (1 + branches.min(MAX_COUNTED_BRANCHES))) {
             dropped.push(all.remove(index));
         }
         // Freeing a device's memory waits for its work, which other threads should not.
         drop(all);
         Ok(prepared)
     }
+}
+
+/// The plan to let go, if there are too many. The latest of a class keeps its kernels loaded and its weights packed, and
+/// shares its arenas with the others, so it goes last and is the only one whose memory counts.
+fn surplus(all: &[Arc<Prepared>], most: usize) -> Option<usize> {
+    let has_heir = |index: usize| {
+        all[index].class.is_some() && all[index + 1..].iter().any(|later| later.class == all[index].class)
+    };
+    let bytes = |index: usize| all[index].executable.as_ref().map_or(0, |built| built.plan.arena_bytes());
+    if all.len() > MIN_CACHED
+        && (0..all.len()).filter(|&index| !has_heir(index)).map(bytes).sum::<u64>() > MAX_CACHED_BYTES
+    {
+        return Some(0);
+    }
+    let is_spare = |&index: &usize| all[index].class.is_none() || has_heir(index);
+    (all.len() > most).then(|| (0..all.len() - MIN_CACHED).find(is_spare).unwrap_or(0))
 }
 
 fn known<'t>(stage: &'t Stage, inputs: &'t [Tensor]) -> impl Iterator<Item = &'t Tensor> {

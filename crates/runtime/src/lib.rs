@@ -3,6 +3,7 @@
 //! An [`Instance`] is one model on one [`Target`]. It builds an executable for each set of input shapes that it
 //! meets; these share one copy of the weights on the device. This crate knows no file format.
 
+mod arenas;
 pub mod cases;
 mod check;
 mod choice;

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use sextant_graph::{Error, ErrorKind, Model, Program, Result, Tensor, limits, shape};
 use sextant_plan::{Address, Device, Handle, Slot, SlotId};
 
-use crate::executable::{Executable, blame};
+use crate::executable::{Executable, Lender, blame};
 use crate::room::Room;
 use crate::timing::{BURST, median_ms};
 use crate::verify::Culprit;
@@ -147,7 +147,7 @@ impl Session {
         let Some(mut executable) = Executable::build(model, target, program, &self.weights)? else {
             return Ok(None);
         };
-        executable.room = Some(self.room.clone());
+        executable.lender = Lender::Room(self.room.clone());
         let mut moved = Vec::new();
         for (index, slot) in executable.plan.slots.iter().enumerate() {
             let Slot::State { name, len } = slot else { continue };

@@ -1,10 +1,13 @@
 //! The memory and the recordings of one run at a time.
 
+use std::sync::Arc;
+
 use sextant_graph::primitive::Primitive;
 use sextant_graph::{Result, Tensor, folding, limits, shape};
 use sextant_plan::{Address, Call, Handle, HostStep, Slot, Step, Task, View};
 
 use crate::Specimen;
+use crate::arenas::Arena;
 use crate::check::{Filter, Inputs};
 use crate::executable::{Executable, blame};
 use crate::selection::Built;
@@ -18,15 +21,16 @@ pub enum Segment {
 pub struct Workspace {
     blocks: Vec<Handle>,
     pub segments: Vec<Segment>,
+    /// Where its blocks are from, unless that is a room.
+    pub arena: Option<Arc<Arena>>,
 }
 
 impl Workspace {
-    pub fn new(executable: &Executable) -> Result<Self> {
+    /// `blocks` is the scratch memory, and then the plan's.
+    pub fn new(executable: &Executable, mut blocks: Vec<Handle>, arena: Option<Arc<Arena>>) -> Result<Self> {
         let Executable { device, plan, built, .. } = executable;
-        let scratch = built.iter().map(|step| step.kernel.scratch).max().unwrap_or(0);
-        let mut blocks = executable.buffers(&[&[scratch], &plan.blocks[..]].concat())?;
         let scratch = blocks.remove(0);
-        let mut workspace = Self { blocks, segments: Vec::new() };
+        let mut workspace = Self { blocks, segments: Vec::new(), arena };
         let mut built = built.iter();
         for tasks in plan.tasks.chunk_by(|a, b| matches!((a, b), (Task::Device(_), Task::Device(_)))) {
             if let [Task::Host(step)] = tasks {

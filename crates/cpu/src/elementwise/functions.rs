@@ -1,11 +1,12 @@
 //! The element-wise functions over blocks. The transcendental ones have no branches, so that they vectorise, and are
 //! within a few units in the last place.
 
-use std::f32::consts::{LN_2, LOG2_E, SQRT_2};
+use std::f32::consts::{LN_2, SQRT_2};
 use std::slice::{from_raw_parts, from_raw_parts_mut};
 
 use sextant_graph::primitive::{Function, Reduction};
 
+use super::exponentials;
 use crate::vector::Vector;
 
 /// Fills `out`. A function ignores the arguments that it does not have.
@@ -23,15 +24,27 @@ pub unsafe fn apply<V: Vector>(function: Function, out: &mut [f32], [a, b, c]: [
             }
         };
     }
+    macro_rules! in_vectors {
+        ($function:ident) => {
+            for at in (0..out.len()).step_by(V::LANES) {
+                let left = out.len() - at;
+                // SAFETY: passed on from the caller; each slice has that many floats left.
+                unsafe {
+                    exponentials::$function(V::load_up_to(a.as_ptr().add(at), left))
+                        .store_up_to(out.as_mut_ptr().add(at), left)
+                }
+            }
+        };
+    }
     match function {
         Function::Neg => each!(|a| -a),
         Function::Abs => each!(|a| a.abs()),
-        Function::Exp => each!(|a| exp::<V>(a)),
+        Function::Exp => in_vectors!(exp),
         Function::Log => each!(|a| log::<V>(a)),
         Function::Sqrt => each!(|a| a.sqrt()),
-        Function::Tanh => each!(|a| tanh::<V>(a)),
+        Function::Tanh => in_vectors!(tanh),
         Function::Round => each!(|a| a.round_ties_even()),
-        Function::Erf => each!(|a| erf::<V>(a)),
+        Function::Erf => in_vectors!(erf),
         Function::Sin => each!(|a| a.sin()),
         Function::Cos => each!(|a| a.cos()),
         Function::Atan => each!(|a| a.atan()),
@@ -122,23 +135,6 @@ fn polynomial<V: Vector, const N: usize>(x: f32, highest_first: [f32; N]) -> f32
 }
 
 #[inline(always)]
-fn exp<V: Vector>(x: f32) -> f32 {
-    /// Adding it rounds to a whole number, which is then in the low bits.
-    const ROUND: f32 = 12_582_912.0;
-    /// The first bits of ln 2, so few that its multiples are exact, and the rest.
-    const LN_2_PARTS: (f32, f32) = (355.0 / 512.0, (std::f64::consts::LN_2 - 355.0 / 512.0) as f32);
-    let x = x.clamp(-105.0, 89.0);
-    let shifted = mul_add::<V>(x, LOG2_E, ROUND);
-    let (whole, power) = (shifted - ROUND, (shifted.to_bits() as i32).wrapping_sub(ROUND.to_bits() as i32));
-    let rest = mul_add::<V>(whole, -LN_2_PARTS.1, mul_add::<V>(whole, -LN_2_PARTS.0, x));
-    let series = [1.0 / 5040.0, 1.0 / 720.0, 1.0 / 120.0, 1.0 / 24.0, 1.0 / 6.0, 0.5, 1.0, 1.0];
-    // In two factors, because the power may be beyond a float's exponent at either end.
-    let half = power >> 1;
-    let factors = [half.wrapping_add(127) << 23, power.wrapping_sub(half).wrapping_add(127) << 23];
-    polynomial::<V, _>(rest, series) * f32::from_bits(factors[0] as u32) * f32::from_bits(factors[1] as u32)
-}
-
-#[inline(always)]
 fn log<V: Vector>(x: f32) -> f32 {
     let (normal, bias) = if x < f32::MIN_POSITIVE { (x * 16_777_216.0, 151) } else { (x, 127) };
     let exponent = ((normal.to_bits() >> 23) as i32 - bias) as f32;
@@ -150,39 +146,6 @@ fn log<V: Vector>(x: f32) -> f32 {
     let positive = if x < f32::INFINITY { finite } else { x };
     let otherwise = if x == 0.0 { f32::NEG_INFINITY } else { f32::NAN };
     if x > 0.0 { positive } else { otherwise }
-}
-
-#[inline(always)]
-fn tanh<V: Vector>(x: f32) -> f32 {
-    let series = [-1382.0 / 155_925.0, 62.0 / 2835.0, -17.0 / 315.0, 2.0 / 15.0, -1.0 / 3.0, 1.0];
-    let (near, far) =
-        (x * polynomial::<V, _>(x * x, series), (1.0 - 2.0 / (exp::<V>(2.0 * x.abs()) + 1.0)).copysign(x));
-    if x.abs() < 0.35 { near } else { far }
-}
-
-#[inline(always)]
-fn erf<V: Vector>(x: f32) -> f32 {
-    /// Chebyshev interpolants: of `erf(x) / x` in `x * x` up to 1, and of `ln(erfc(x)) + x * x` from 1 to 4.
-    #[allow(clippy::approx_constant)]
-    const NEAR: [f32; 7] =
-        [7.875875e-05, -0.00080168643, 0.0051890872, -0.026854211, 0.11283594, -0.37612626, 1.1283791];
-    const FAR: [f32; 9] = [
-        1.6371514e-06,
-        -1.3315014e-05,
-        7.729138e-05,
-        -0.00042012252,
-        0.0021653036,
-        -0.010858541,
-        0.056106295,
-        -0.35268068,
-        -1.5568153,
-    ];
-    let size = x.abs().min(4.0);
-    let (near, far) = (
-        x * polynomial::<V, _>(x * x, NEAR),
-        (1.0 - exp::<V>(polynomial::<V, _>(size - 2.5, FAR) - size * size)).copysign(x),
-    );
-    if x.abs() >= 1.0 { far } else { near }
 }
 
 /// Rounded to the nearest float that ends in this many bits of 0.
@@ -208,28 +171,27 @@ mod tests {
     #[test]
     fn functions_agree_with_the_standard_library_in_f64() {
         compare::<crate::vector::Portable>();
-        // Only its choice of rounding is used, so the processor need not have it.
+        #[cfg(target_arch = "aarch64")]
+        compare::<crate::vector::Neon>();
         #[cfg(target_arch = "x86_64")]
-        compare::<crate::vector::Avx2>();
+        if is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma") {
+            compare::<crate::vector::Avx2>();
+        }
     }
 
     fn compare<V: Vector>() {
-        type Pair = (&'static str, fn(f32) -> f32, fn(f64) -> f64);
-        let pairs: [Pair; 6] = [
-            ("exp", exp::<V>, f64::exp),
-            ("log", log::<V>, f64::ln),
-            ("tanh", tanh::<V>, f64::tanh),
-            ("erf", erf::<V>, |x| Function::Erf.apply(|_| x)),
-            ("half", half, |x| Function::Half.apply(|_| x)),
-            ("brain", |x| shortened(x, 16), |x| Function::Brain.apply(|_| x)),
-        ];
+        use Function::*;
         let specials = [0.0, -0.0, 1.0, f32::INFINITY, f32::NEG_INFINITY, f32::MAX, 88.7, 88.8, -103.0];
-        for (name, ours, exact) in pairs {
-            for x in (0..u32::MAX).step_by(9973).map(f32::from_bits).chain(specials) {
-                let (actual, expected) = (ours(x), exact(x.into()) as f32);
+        let mut all = Vec::from_iter((0..u32::MAX).step_by(9973).map(f32::from_bits).chain(specials));
+        for function in [Exp, Log, Tanh, Erf, Half, Brain] {
+            let mut results = vec![0.0; all.len()];
+            // SAFETY: the caller found the instruction set, and the two are as long.
+            unsafe { call::<V>(function, results.as_mut_ptr(), [all.as_mut_ptr(); 2], all.len()) };
+            for (&x, actual) in all.iter().zip(results) {
+                let expected = function.apply(|_| x.into()) as f32;
                 let close = (actual - expected).abs() <= 5e-7 * expected.abs() + 3e-45 && expected.is_finite();
                 let same = actual == expected || (actual.is_nan() && expected.is_nan());
-                assert!(close || same, "{name}({x:e}) is {expected:e}, not {actual:e}");
+                assert!(close || same, "{function:?}({x:e}) is {expected:e}, not {actual:e}");
             }
         }
     }

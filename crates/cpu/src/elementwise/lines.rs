@@ -8,9 +8,10 @@ use std::mem::MaybeUninit;
 use std::ops::Range;
 
 use sextant_graph::primitive::Reduction;
-use sextant_plan::{Core, Step, View};
+use sextant_plan::Step;
 
-use super::code::{Changes, Code, Home, MAX_HELD, Pace, Sweep};
+use super::code::{Code, Home, MAX_HELD, Pace, Sweep};
+use super::layout::{Axis, Layout, MAX_PORTS};
 use super::machine::{self, ABREAST, BLOCK, Port};
 use crate::crew::Team;
 use crate::routine::{Memory, Routine, share};
@@ -18,31 +19,8 @@ use crate::vector::{MAX_LANES, Vector};
 
 /// The elements that are worth a task.
 const TASK: usize = 1 << 13;
-/// Shorter rows would leave most lanes empty.
-const SHORTEST: usize = 8;
-/// Longer rows with reductions would not stay in the cache from one sweep to the next.
-const LONGEST: usize = 1 << 14;
 /// Running totals are set aside after this many terms, so that the error of a long sum stays small.
 const RUN: usize = 512;
-const MAX_PORTS: usize = 128;
-
-/// Neighbouring axes that one stride describes in every view.
-#[derive(Clone)]
-struct Axis {
-    extent: usize,
-    /// In the output, and in each operand.
-    strides: Vec<usize>,
-}
-
-/// Where a step's rows lie.
-struct Layout {
-    /// Innermost first, and never empty. Rows that run together are neighbours along the first.
-    axes: Vec<Axis>,
-    row: Axis,
-    /// The columns of a last row that is cut short, or 0.
-    rest: usize,
-    is_reduced: bool,
-}
 
 #[derive(Clone, Copy)]
 #[repr(C, align(64))]
@@ -55,66 +33,6 @@ pub struct Lines<V> {
     numbers: Vec<Lanes>,
     threads: usize,
     vector: PhantomData<V>,
-}
-
-fn views(step: &Step) -> impl Iterator<Item = &View> {
-    std::iter::once(&step.output).chain(&step.operands)
-}
-
-/// The fewest that walk `order`, which is outermost first. They come innermost first.
-fn merged(step: &Step, order: &[usize]) -> Vec<Axis> {
-    let mut axes: Vec<Axis> = Vec::new();
-    for &axis in order.iter().rev().filter(|&&axis| step.shape[axis] > 1) {
-        let (extent, strides) = (step.shape[axis], Vec::from_iter(views(step).map(|view| view.strides[axis])));
-        match axes.last_mut() {
-            Some(inner) if inner.strides.iter().map(|stride| stride * inner.extent).eq(strides.iter().copied()) => {
-                inner.extent *= extent;
-            }
-            _ => axes.push(Axis { extent, strides }),
-        }
-    }
-    axes
-}
-
-impl Layout {
-    fn of(step: &Step) -> Option<Self> {
-        let (row, mut axes, is_reduced) = match &step.core {
-            Core::Map => {
-                let mut axes = merged(step, &step.output.axis_order());
-                ((!axes.is_empty()).then(|| axes.remove(0))?, axes, false)
-            }
-            Core::Rows { axes, reduced } => {
-                let (within, between): (Vec<_>, Vec<_>) = step.walk_order().into_iter().partition(|a| axes.contains(a));
-                let [row] = <[Axis; 1]>::try_from(merged(step, &within)).ok().filter(|[row]| row.extent <= LONGEST)?;
-                (row, merged(step, &between), *reduced)
-            }
-            Core::Conv(_) | Core::Pool(_) => (merged(step, &[1]).pop()?, merged(step, &[0, 2, 3]), false),
-            _ => return None,
-        };
-        let lies_along = row.strides.iter().all(|&stride| stride <= 1) && (is_reduced || row.strides[0] == 1);
-        if !lies_along || row.extent < SHORTEST {
-            return None;
-        }
-        let (mut row, mut rest) = (row, 0);
-        if axes.is_empty() && matches!(step.core, Core::Map) && row.extent >= MAX_LANES {
-            let strides = row.strides.iter().map(|stride| stride * MAX_LANES).collect();
-            axes.push(Axis { extent: row.extent.div_ceil(MAX_LANES), strides });
-            (rest, row.extent) = (row.extent % MAX_LANES, MAX_LANES);
-        } else if axes.is_empty() {
-            axes.push(Axis { extent: 1, strides: vec![0; row.strides.len()] });
-        }
-        Some(Self { axes, row, rest, is_reduced })
-    }
-
-    fn rows(&self) -> usize {
-        self.axes.iter().map(|axis| axis.extent).product()
-    }
-
-    fn compile(&self, step: &Step) -> Option<Code> {
-        let changes = |view| Changes { by_row: self.axes[0].strides[view] > 0, along: self.row.strides[view] > 0 };
-        let fits = step.expression.terms.len() + 2 + step.operands.len() <= MAX_PORTS;
-        Code::new(&step.expression.terms, &Vec::from_iter((1..=step.operands.len()).map(changes))).filter(|_| fits)
-    }
 }
 
 /// Whether [`Lines::new`] gives one.
@@ -150,10 +68,7 @@ impl<V: Vector> Lines<V> {
             for (view, start) in
                 std::iter::once(memory.output.cast_const()).chain(memory.operands.iter().copied()).enumerate()
             {
-                let (mut start, mut left) = (start.cast_mut(), outer);
-                for axis in &axes[1..] {
-                    (start, left) = (start.add(left % axis.extent * axis.strides[view]), left / axis.extent);
-                }
+                let start = start.cast_mut().add(Axis::offset(&axes[1..], outer, view));
                 let (step, along) = (axes[0].strides[view], row.strides[view].wrapping_neg());
                 ports.add(own_port(view)).write(Port { start, step, advance: step, along });
             }

@@ -5,10 +5,10 @@
 use std::mem::MaybeUninit;
 use std::ops::Range;
 
-use sextant_graph::primitive::Reduction;
+use sextant_graph::primitive::{Function, Reduction};
 
 use super::code::{Instruction, Operation};
-use super::functions;
+use super::{exponentials, functions};
 use crate::vector::{MAX_LANES, Vector};
 
 /// The most rows at once.
@@ -141,6 +141,8 @@ unsafe fn vectors<V: Vector, const U: usize>(
                         if reduction == Reduction::Sum { x.add(total) } else { x.greater_or(total) }.store(at(index));
                     }
                 }
+                Operation::Call(Function::Exp) => each!(|x| exponentials::exp(x)),
+                Operation::Call(Function::Erf) => each!(|x| exponentials::erf(x)),
                 Operation::Call(function) => {
                     let mut blocks = MaybeUninit::<Blocks>::uninit();
                     let [x, a, y] = [0, 1, 2].map(|block| blocks.as_mut_ptr().cast::<f32>().add(block * BLOCK));

@@ -5,13 +5,6 @@ use std::f32::consts::{LN_2, LOG2_E};
 
 use crate::vector::Vector;
 
-/// A vector of one number. The first argument proves the instruction set.
-#[inline(always)]
-fn constant<V: Vector>(_proof: V, value: f32) -> V {
-    // SAFETY: a vector exists only where the processor has its instruction set.
-    unsafe { V::splat(value) }
-}
-
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Squash {
     Sigmoid,
@@ -34,7 +27,7 @@ pub fn squash<V: Vector, const N: usize>(functions: [Squash; N], x: [V; N]) -> [
     }
     macro_rules! number {
         ($value:expr) => {
-            constant(x[0], $value)
+            x[0].like($value)
         };
     }
     let exponent = each!(|i| if functions[i] == Squash::Tanh { x[i].add(x[i]) } else { number!(0.0).sub(x[i]) });
@@ -67,7 +60,7 @@ pub fn tanh<V: Vector>(x: V) -> V {
 /// `1 - y`.
 #[inline(always)]
 pub fn complement<V: Vector>(y: V) -> V {
-    constant(y, 1.0).sub(y)
+    y.like(1.0).sub(y)
 }
 
 /// The sigmoid's derivative where its value is `y`.

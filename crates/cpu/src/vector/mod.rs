@@ -96,6 +96,13 @@ pub trait Vector: Copy + Send + Sync + 'static {
     #[inline(always)]
     fn prefetch(_address: *const f32) {}
 
+    /// A vector of one number.
+    #[inline(always)]
+    fn like(self, value: f32) -> Self {
+        // SAFETY: `self` proves the instruction set.
+        unsafe { Self::splat(value) }
+    }
+
     fn add(self, other: Self) -> Self;
     fn sub(self, other: Self) -> Self;
     fn mul(self, other: Self) -> Self;

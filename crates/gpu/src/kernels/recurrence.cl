@@ -144,7 +144,7 @@ INLINE void fetch(PARAMETERS, Track track, int tick, Fetched* fetched) {
 
 #if !IS_GRADIENT
 // The planes are the tape's, then the output in the last.
-INLINE void advance(Track* track, const Fetched* in, float4 sums, int tick, Produced* out) {
+INLINE void advance(PARAMETERS, Track* track, const Fetched* in, float4 sums, int tick, Produced* out) {
   const float h = track->h;
   float next;
   out->planes[0] = h;
@@ -183,7 +183,7 @@ INLINE void record(PARAMETERS, Track track, Produced out, int tick) {
 }
 #else
 // The planes are the gates' gradients, then that of a GRU's product.
-INLINE void advance(Track* track, const Fetched* in, float4 sums, int tick, Produced* out) {
+INLINE void advance(PARAMETERS, Track* track, const Fetched* in, float4 sums, int tick, Produced* out) {
   const int is_real = IS_REAL(*track, STEP_OF(tick));
   if (!IS_HALFWAY(tick)) {
     if (IS_REAL(*track, STEP_OF(tick) - 1)) track->h += sums.x;

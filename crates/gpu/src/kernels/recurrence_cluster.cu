@@ -89,7 +89,7 @@ INLINE void finish(PARAMETERS, Memory& memory, int direction, int first_sample) 
     float4 sums = FLOAT4(0.0f, 0.0f, 0.0f, 0.0f);
     if (tick > 0) sums = gathered((const float*)memory.partial[row], min(place, UNITS - 1));
     Produced out;
-    advance(&tracks[i], &fetched[i], sums, tick, &out);
+    advance(ARGUMENTS, &tracks[i], &fetched[i], sums, tick, &out);
     if (tick < TICKS && place < UNITS) post(memory, tick, row, unit, out.message);
     fetch(ARGUMENTS, tracks[i], tick + 1, &fetched[i]);
     record(ARGUMENTS, tracks[i], out, tick);

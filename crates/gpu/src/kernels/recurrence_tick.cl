@@ -69,7 +69,7 @@ KERNEL(GROUP_SIZE, 1) run(KERNEL_PARAMETERS, int tick) {
       const float4 total = FLOAT4(lane_of(sums[i / 4], i % 4), 0.0f, 0.0f, 0.0f);
 #endif
       Produced out;
-      advance(&tracks[i], &fetched[i], total, tick, &out);
+      advance(ARGUMENTS, &tracks[i], &fetched[i], total, tick, &out);
       GLOBAL float* to = MAILBOX(tick) + tracks[i].sample * (CHUNKS * 4) + unit * MESSAGE;
       if (MESSAGE == 4) *(GLOBAL float4*)to = out.message;
       else *to = out.message.x;

@@ -37,7 +37,7 @@ KERNEL(GROUP_SIZE, 1) run(KERNEL_PARAMETERS) {
       const int row = PLACE(i) / UNITS, unit = PLACE(i) % UNITS;
       if (PLACE(i) < ROWS * UNITS) {
         Produced out;
-        advance(&tracks[i], &now[i], gathered(partial + row * GROUP_SIZE * 4, unit), tick, &out);
+        advance(ARGUMENTS, &tracks[i], &now[i], gathered(partial + row * GROUP_SIZE * 4, unit), tick, &out);
         if (unit < HIDDEN && MESSAGE == 4) LOCAL4(messages + row * ROW_FLOATS + unit * 4) = out.message;
         if (unit < HIDDEN && MESSAGE == 1) messages[row * ROW_FLOATS + unit] = out.message.x;
         record(ARGUMENTS, tracks[i], out, tick);

@@ -55,7 +55,8 @@ pub(crate) fn deconvolve<'g>(
     axes: &[(Window, usize)],
     groups: usize,
 ) -> Result<Value<'g>> {
-    let (extents, outputs) = (x.shape(), filter.shape()[1] * groups);
+    let (extents, each) = (x.shape(), filter.shape()[1]);
+    let outputs = each * groups;
     let strides: Vec<usize> = axes.iter().map(|(window, _)| window.stride).collect();
     let phases = shape::checked_len(&strides)?;
     let axes = axes.iter().zip(&extents[2..]).map(|(&(window, extra), &extent)| Phases::new(window, extent, extra));
@@ -64,19 +65,20 @@ pub(crate) fn deconvolve<'g>(
     let mut y = correlate(x, rearranged(filter, &axes, groups)?, &windows, groups)?;
     if let Some(bias) = bias {
         let channels = along(1, extents.len(), outputs * phases);
-        y = y.add(bias.reshape(&[outputs, 1])?.broadcast(&[outputs, phases])?.reshape(&channels)?)?;
+        y = y.add(bias.reshape(&[groups, 1, each])?.broadcast(&[groups, phases, each])?.reshape(&channels)?)?;
     }
 
     let (leading, steps) = ([extents[0], outputs], y.shape().split_off(2));
-    let interleaved = (0..axes.len()).flat_map(|axis| [2 + axes.len() + axis, 2 + axis]);
-    y = y.reshape(&[&leading[..], &strides, &steps].concat())?;
-    y = y.permute(&[0, 1].into_iter().chain(interleaved).collect::<Vec<_>>())?;
+    let interleaved = (0..axes.len()).flat_map(|axis| [3 + axes.len() + axis, 2 + axis]);
+    y = y.reshape(&[&[extents[0], groups], &strides[..], &[each], &steps].concat())?;
+    y = y.permute(&[0, 1, 2 + axes.len()].into_iter().chain(interleaved).collect::<Vec<_>>())?;
     let merged = steps.iter().zip(&strides).map(|(step, stride)| step * stride);
     y = y.reshape(&leading.into_iter().chain(merged).collect::<Vec<_>>())?;
     axes.iter().enumerate().try_fold(y, |y, (index, axis)| y.narrow(2 + index, axis.start, axis.len))
 }
 
-/// From `[channels, outputs / groups, kernel…]` to `[outputs * phases, channels / groups, taps…]`.
+/// From `[channels, outputs / groups, kernel…]` to `[outputs * phases, channels / groups, taps…]`. Within a
+/// group, each phase has its outputs together, so that images with their channels last are interleaved in runs.
 fn rearranged<'g>(mut filter: Value<'g>, axes: &[Phases], groups: usize) -> Result<Value<'g>> {
     let stored = filter.shape();
     for (index, axis) in axes.iter().enumerate() {
@@ -88,7 +90,7 @@ fn rearranged<'g>(mut filter: Value<'g>, axes: &[Phases], groups: usize) -> Resu
     let split = axes.iter().flat_map(|axis| [axis.window.stride, axis.convolution.kernel]);
     filter = filter.reshape(&[groups, depth, stored[1]].into_iter().chain(split).collect::<Vec<_>>())?;
     let every_other = |first: usize| (first..).step_by(2).take(axes.len());
-    let order: Vec<usize> = [0, 2].into_iter().chain(every_other(3)).chain([1]).chain(every_other(4)).collect();
+    let order: Vec<usize> = [0].into_iter().chain(every_other(3)).chain([2, 1]).chain(every_other(4)).collect();
     filter = filter.permute(&order)?;
     let extents = filter.shape();
     let (outputs, each) = extents.split_at(2 + axes.len());

@@ -33,6 +33,7 @@ pub struct Emitter<'a> {
     /// Copies in the device's layout, by what they were made from and its shape.
     conformed: HashMap<(View, Vec<usize>), View>,
     homes: Vec<Option<View>>,
+    orders: Vec<Option<Vec<usize>>>,
     views: HashMap<NodeId, View>,
     /// Constant nodes whose layers a step has already been credited with.
     credited: BTreeSet<NodeId>,
@@ -41,11 +42,11 @@ pub struct Emitter<'a> {
 
 pub fn emit(constants: &Constants, groups: &Groups, placement: Placement, layout: Layout) -> Result<Draft> {
     let program = &*constants.program;
-    let Placement { mut slots, homes } = placement;
+    let Placement { mut slots, homes, orders } = placement;
     let inputs = program.inputs.iter().map(|shape| slots.fresh(shape, None)).collect();
     let draft = Draft { tasks: Vec::new(), stores: Vec::new(), slots, inputs, outputs: Vec::new() };
     let (views, conformed, credited) = Default::default();
-    let mut emitter = Emitter { program, constants, layout, conformed, homes, views, credited, draft };
+    let mut emitter = Emitter { program, constants, layout, conformed, homes, orders, views, credited, draft };
     for (id, node) in program.iter().filter(|&(id, _)| !constants.contains(id)) {
         if let Some(view) = emitter.node(id, node, groups.get(&id))? {
             emitter.views.insert(id, view);
@@ -183,8 +184,10 @@ impl Emitter<'_> {
         }
         let wished = wish.and_then(|wish| Some((wish.reshaped(&node.shape, from)?, wish)));
         let (to, result) = wished.unwrap_or_else(|| {
-            let result = self.draft.slots.fresh(&node.shape, None);
-            (View::row_major(result.slot, from), result)
+            let result = self.draft.slots.fresh(&node.shape, self.orders[id.0].as_deref());
+            let row_major = |shape| View::row_major(result.slot, shape);
+            let to = result.reshaped(&node.shape, from);
+            to.map_or_else(|| (row_major(from), row_major(&node.shape)), |to| (to, result.clone()))
         });
         self.copy_operand(id, 0, to)?;
         Ok(result)

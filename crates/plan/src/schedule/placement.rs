@@ -39,6 +39,8 @@ pub struct Placement {
     pub slots: Slots,
     /// For the root of a group and for a concatenation, where it is written. For others, where a user would like it.
     pub homes: Vec<Option<View>>,
+    /// The order of axes, outermost first, that each node inherits from a convolution or a pooling, if any.
+    pub orders: Vec<Option<Vec<usize>>>,
 }
 
 /// The order of axes that a layout means for images, or for the `[rows, columns]` of a matrix product, whose columns
@@ -102,10 +104,9 @@ pub fn place(constants: &Constants, groups: &Groups, layout: Layout) -> Placemen
             homes[operand.0].get_or_insert(wish);
         }
     }
-    Placement { slots, homes }
+    Placement { slots, homes, orders }
 }
 
-/// The order of axes that each node inherits from a convolution or a pooling, if any.
 fn orders(constants: &Constants, layout: Layout) -> Vec<Option<Vec<usize>>> {
     let mut orders: Vec<Option<Vec<usize>>> = Vec::with_capacity(constants.program.nodes.len());
     for (id, node) in constants.program.iter() {
@@ -116,6 +117,8 @@ fn orders(constants: &Constants, layout: Layout) -> Vec<Option<Vec<usize>>> {
             Primitive::Permute(order) => {
                 inherited.map(|axes| axes.iter().map(|&axis| shape::inverse(order)[axis]).collect())
             }
+            Primitive::Reshape => inherited
+                .and_then(|axes| reshaped_order(&constants.program[node.operands[0]].shape, &axes, &node.shape)),
             Primitive::Map(_)
             | Primitive::Reduce(_)
             | Primitive::Concat(_)
@@ -125,4 +128,21 @@ fn orders(constants: &Constants, layout: Layout) -> Vec<Option<Vec<usize>>> {
         });
     }
     orders
+}
+
+/// The order of the new axes that is nearest to `order` of the old. A reshape only splits and merges axes within groups
+/// of neighbours, so each group stays together, and goes where its innermost member was.
+fn reshaped_order(from: &[usize], order: &[usize], to: &[usize]) -> Option<Vec<usize>> {
+    if shape::len(from) <= 1 {
+        return None;
+    }
+    // An axis belongs to the group that ends at the first boundary which the two shapes share, from its own end on.
+    let ends = |shape: &[usize]| Vec::from_iter((1..=shape.len()).map(|count| shape::len(&shape[..count])));
+    let (old, new) = (ends(from), ends(to));
+    let group = |end: usize| old.iter().copied().find(|shared| *shared >= end && new.contains(shared));
+    let place =
+        |axis: &usize| order.iter().rposition(|&other| from[other] > 1 && group(old[other]) == group(new[*axis]));
+    let mut axes = Vec::from_iter(0..to.len());
+    axes.sort_by_cached_key(place);
+    Some(axes)
 }

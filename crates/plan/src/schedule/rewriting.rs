@@ -18,7 +18,8 @@ pub fn finish(earlier: &Program, graph: &Graph, values: &[Value<'_>], reshaped: 
             origins[value.id().0].get_or_insert(NodeId(index));
         }
     }
-    let origins = whole.needed(&outputs).iter().map(|id| origins[id.0]).collect();
+    let (program, kept) = whole.into_pruned(outputs);
+    let origins = kept.iter().map(|id| origins[id.0]).collect();
     let (states, trusts_indices) = (earlier.states.clone(), earlier.trusts_indices);
-    Rewritten { program: Program { states, trusts_indices, ..whole.pruned(outputs) }, origins }
+    Rewritten { program: Program { states, trusts_indices, ..program }, origins }
 }

@@ -38,6 +38,7 @@ const LAYOUTS: &[Formula] = &[
     ("map over six axes", &[2, 3, 4, 5, 6, 7], |x| x.add(x.graph().input(&[2, 1, 4, 1, 6, 1])?)),
     ("map of many inputs", &[3, 26], |x| (0..12).try_fold(x, |sum, _| sum.add(another(x)?))),
     ("transpose of a matrix", &[67, 45], |x| x.permute(&[1, 0])),
+    ("transpose of colours", &[2, 3, 53], |x| x.permute(&[0, 2, 1])),
     ("transpose of four axes", &[3, 5, 7, 11], |x| x.permute(&[2, 0, 3, 1])),
     ("channel shuffle", &[2, 15, 4, 7], |x| x.reshape(&[2, 3, 5, 28])?.permute(&[0, 2, 1, 3])),
     ("slice with a step", &[3, 20, 7], |x| x.slice(1, Range { start: 2, len: 6, step: 3 })),

@@ -16,6 +16,8 @@ const DEPTHWISE: &[Convolution] = &[
     ("depthwise 3x3 residual", [2, 19, 9, 13], 19, SAME, 19, NormResidual),
     ("depthwise 3x3 stride 2", [3, 32, 10, 15], 32, [window(3, 2, 1); 2], 32, Clamp),
     ("depthwise dilated", [1, 70, 12, 11], 70, [window(5, 2, 2), UNEVEN], 70, Leaky),
+    ("depthwise 5x5 stride 2", [1, 21, 6, 43], 21, [window(5, 2, 2); 2], 21, Swish),
+    ("depthwise 2x7", [2, 35, 4, 29], 35, [window(2, 1, 1), window(7, 1, 3)], 35, NormResidual),
     ("depthwise with a multiplier", [2, 5, 8, 7], 15, [window(2, 1, 1); 2], 5, BiasRelu),
     ("depthwise 12x12", [1, 3, 14, 17], 3, [window(12, 3, 5); 2], 3, Bare),
     ("depthwise on one column", [2, 9, 23, 1], 9, [window(7, 1, 3), Window::POINT], 9, Swish),

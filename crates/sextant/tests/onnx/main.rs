@@ -3,5 +3,6 @@
 mod cases;
 mod manual;
 mod nodes;
+mod sizes;
 mod tuning;
 mod writing;
