@@ -31,6 +31,11 @@ impl Key {
         let hash = Sha256::new().chain_update((context.len() as u64).to_le_bytes()).chain_update(context);
         Self(hash.chain_update(subject).finalize().into())
     }
+
+    /// The key of `subject` in the context of this one.
+    pub fn and(&self, subject: &[u8]) -> Self {
+        Self::new(&self.0, subject)
+    }
 }
 
 /// Records by key, the least recently used of which go once the folder is too large.

@@ -158,11 +158,13 @@ impl Generator<'_> {
         let totals = expression.reductions().enumerate().filter(|(_, (term, ..))| *term <= result);
         let mut text: String =
             totals.map(|(pass, (term, ..))| format!("    const float t{term} = known[{pass}];\n")).collect();
+        let rounds = expression.terms.iter().any(|term| matches!(term, Term::Apply(Function::Round, _)));
         for term in expression.needed_for(result) {
             let value = match &expression.terms[term] {
                 Term::Core | Term::Reduce(..) => format!("known[{lane}]"),
                 Term::Number(number) => (self.sizes.argument(format_args!("number{term}"), number.to_bits() as i32))
                     .map_or_else(|| literal(*number), |name| format!("FLOAT_OF_BITS((uint){name})")),
+                Term::Apply(Function::Div, pair) if rounds => format!("exact_quotient(t{}, t{})", pair[0], pair[1]),
                 Term::Apply(function, arguments) => apply(*function, arguments),
                 Term::Operand(index) => {
                     let (view, name) = (&self.step.operands[*index], format!("operand{index}"));

@@ -197,7 +197,8 @@ fn convolutions(step: &Step, conv: &Conv, device: &Properties, has_local: bool) 
     }
     let mut tilings: Vec<Tiling> =
         tiles::TILES.iter().filter_map(|&tile| Tiling::fit(tile, step, conv, device)).collect();
-    tilings.sort_by(|a, b| cost::nanoseconds(a, device).total_cmp(&cost::nanoseconds(b, device)));
+    // Positive floats are in the order of their bits.
+    tilings.sort_by_cached_key(|tiling| cost::nanoseconds(tiling, device).to_bits());
     let matvec = (has_local && shapes::is_matvec(step, conv)).then_some(Kind::Matvec);
     let local = matvec.into_iter().chain(tilings.into_iter().map(Kind::Tiled));
 

@@ -49,31 +49,35 @@ pub struct Subject {
     pub is_compiled: bool,
 }
 
+/// Equal for steps that do the same work on one device, at sizes of one class.
+#[derive(Clone, Copy)]
+pub struct Work(Key);
+
+impl Work {
+    pub fn of(device: &dyn Device, step: &Step) -> Self {
+        Self(key(device, &encoding::encode(&step.class()).unwrap_or_default()))
+    }
+}
+
 impl Subject {
     pub fn new(device: &dyn Device, step: &Step, variant: &str) -> Self {
+        Self::for_work(Work::of(device, step), device, step, variant)
+    }
+
+    /// As [`Self::new`], where the step's work is at hand.
+    pub fn for_work(Work(work): Work, device: &dyn Device, step: &Step, variant: &str) -> Self {
         match device.source(step, variant) {
-            Some(source) => {
-                // A flexible kernel is checked again in each class that it serves.
-                let class = if step.is_flexible { class_of(step) } else { Vec::new() };
-                Self { key: key(device, "", &[source.as_bytes(), &class].concat()), is_compiled: true }
-            }
-            None => Self { key: step_key(device, step, variant), is_compiled: false },
+            // A flexible kernel is checked again in each class that it serves.
+            Some(source) if step.is_flexible => Self { key: work.and(source.as_bytes()), is_compiled: true },
+            Some(source) => Self { key: key(device, source.as_bytes()), is_compiled: true },
+            None => Self { key: work.and(variant.as_bytes()), is_compiled: false },
         }
     }
 }
 
-fn key(device: &dyn Device, detail: &str, subject: &[u8]) -> Key {
+fn key(device: &dyn Device, subject: &[u8]) -> Key {
     let (version, fingerprint) = (env!("CARGO_PKG_VERSION"), &device.describe().fingerprint);
-    Key::new(format!("{version} {}; {fingerprint}; {detail}", check::REVISION).as_bytes(), subject)
-}
-
-/// Equal for steps that do the same work on this device, at sizes of one class.
-fn step_key(device: &dyn Device, step: &Step, detail: &str) -> Key {
-    key(device, detail, &class_of(step))
-}
-
-fn class_of(step: &Step) -> Vec<u8> {
-    encoding::encode(&step.class()).unwrap_or_default()
+    Key::new(format!("{version} {}; {fingerprint}", check::REVISION).as_bytes(), subject)
 }
 
 /// What this process found of one kernel. Whoever holds its lock builds and checks that kernel.
@@ -111,12 +115,12 @@ impl Ledger {
     }
 
     /// The variant that `tune` chose.
-    pub fn choice(&self, device: &dyn Device, step: &Step) -> Option<String> {
-        String::from_utf8(self.store.get(&step_key(device, step, CHOICE), CHOICE)?).ok()
+    pub fn choice(&self, work: Work) -> Option<String> {
+        String::from_utf8(self.store.get(&work.0, CHOICE)?).ok()
     }
 
-    pub fn choose(&self, device: &dyn Device, step: &Step, variant: &str) {
-        self.store.put(&step_key(device, step, CHOICE), CHOICE, variant.as_bytes());
+    pub fn choose(&self, work: Work, variant: &str) {
+        self.store.put(&work.0, CHOICE, variant.as_bytes());
     }
 
     /// Leaves word that the kernel is being tried. None where the cache cannot be written.

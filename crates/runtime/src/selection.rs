@@ -6,7 +6,7 @@ use std::sync::{Mutex, OnceLock};
 use sextant_graph::{Error, ErrorKind, Result};
 use sextant_plan::{Device, Handle, Kernel, Step};
 
-use crate::ledger::{Subject, Verdict};
+use crate::ledger::{Subject, Verdict, Work};
 use crate::trial::Proving;
 use crate::worker::{Lab, Test};
 use crate::{Settings, check, lock};
@@ -53,12 +53,13 @@ impl<'a> Selector<'a> {
     }
 
     pub fn select(&self, step: &Step) -> Result<Built> {
-        let mut queue: Vec<_> = self.proving.variants(step).into_iter().map(|variant| (variant, false)).collect();
+        let work = Work::of(&*self.proving.device, step);
+        let mut queue: Vec<_> = self.proving.variants(step, work).into_iter().map(|variant| (variant, false)).collect();
         let mut strikes: Vec<Strike> = Vec::new();
         let mut next = 0;
         while let Some((variant, is_last_resort)) = queue.get(next).cloned() {
             next += 1;
-            let attempt = self.attempt(step, &variant, is_last_resort)?;
+            let attempt = self.attempt(step, work, &variant, is_last_resort)?;
             let is_unfit = matches!(attempt, Attempt::Struck(Verdict::Unfit(_), _));
             let (reason, is_news, is_final) = match attempt {
                 Attempt::Built(built) => {
@@ -83,9 +84,9 @@ impl<'a> Selector<'a> {
         Err(self.none_left(step, &strikes))
     }
 
-    fn attempt(&self, step: &Step, variant: &str, is_last_resort: bool) -> Result<Attempt> {
+    fn attempt(&self, step: &Step, work: Work, variant: &str, is_last_resort: bool) -> Result<Attempt> {
         let Proving { device, ledger, .. } = self.proving;
-        let subject = Subject::new(&**device, step, variant);
+        let subject = Subject::for_work(work, &**device, step, variant);
         let finding = ledger.finding(subject);
         let mut finding = lock(&finding);
         let is_retried = |verdict: &Verdict| is_last_resort && matches!(verdict, Verdict::Refused(_));

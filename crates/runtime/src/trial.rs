@@ -6,7 +6,7 @@ use sextant_graph::{Error, ErrorKind, Result};
 use sextant_plan::{Address, Device, Kernel, Step};
 
 use crate::check::{self, Fault};
-use crate::ledger::{Ledger, Subject, Verdict};
+use crate::ledger::{Ledger, Subject, Verdict, Work};
 use crate::{Settings, lock};
 
 /// A device with what is known of its kernels.
@@ -80,8 +80,8 @@ impl Proving {
     }
 
     /// The variants of a step, in the order to try them.
-    pub fn variants(&self, step: &Step) -> Vec<String> {
-        let (mut variants, tuned) = (self.device.variants(step), self.ledger.choice(&*self.device, step));
+    pub fn variants(&self, step: &Step, work: Work) -> Vec<String> {
+        let (mut variants, tuned) = (self.device.variants(step), self.ledger.choice(work));
         variants.sort_by_key(|variant| Some(variant) != tuned.as_ref());
         variants
     }

@@ -6,7 +6,7 @@ use sextant_graph::{Error, ErrorKind, Result};
 
 use super::binding::*;
 use super::environment::keeping_lists;
-use super::program::{EXACT_OPTIONS, OPTIONS};
+use super::program::OPTIONS;
 use super::status::PLATFORM_NOT_FOUND;
 use crate::discovery::{check_index, memory_detail};
 use crate::library::{Raw, text_from};
@@ -20,8 +20,6 @@ pub struct Device {
     pub raw: Raw,
     pub properties: Properties,
     pub quirks: Quirks,
-    /// For its compiler.
-    pub options: &'static std::ffi::CStr,
     /// The driver's version and the library's path, for errors.
     pub origin: String,
     details: Vec<(String, String)>,
@@ -132,21 +130,18 @@ impl Device {
         let max_group_size = size(DEVICE_MAX_WORK_GROUP_SIZE)?.min(first_dimension);
         let local_bytes = size(DEVICE_LOCAL_MEM_SIZE)?;
         let limits = format!("{max_group_size} work-items, {local_bytes} bytes");
-        // A simulator claims to be every kind of device.
-        let is_gpu = kind & (DEVICE_TYPE_GPU | DEVICE_TYPE_CPU) == DEVICE_TYPE_GPU;
-        let divides = number(DEVICE_SINGLE_FP_CONFIG).is_ok_and(|bits| bits & FP_CORRECTLY_ROUNDED_DIVIDE_SQRT != 0);
-        let options = if is_gpu && divides { EXACT_OPTIONS } else { OPTIONS };
         let properties = Properties {
             id: format!("opencl:{index}"),
             fingerprint: format!(
                 "{name}, {version}, {limits}; {platform_title}; {driver}; {}",
-                options.to_string_lossy()
+                OPTIONS.to_string_lossy()
             ),
             // llvmpipe leaves its loops at this count, and reports nothing.
             max_iterations: if name.starts_with("llvmpipe") { 65_535 } else { usize::MAX },
             name,
             dialect: Dialect::OpenCl,
-            is_gpu,
+            // A simulator claims to be every kind of device.
+            is_gpu: kind & (DEVICE_TYPE_GPU | DEVICE_TYPE_CPU) == DEVICE_TYPE_GPU,
             compute_units: size(DEVICE_MAX_COMPUTE_UNITS)?.max(1),
             max_group_size,
             local_bytes,
@@ -172,6 +167,6 @@ impl Device {
             ("driver".into(), driver),
             ("library".into(), library),
         ];
-        Ok(Self { binding: binding.clone(), platform, raw, properties, quirks, options, origin, details, problem })
+        Ok(Self { binding: binding.clone(), platform, raw, properties, quirks, origin, details, problem })
     }
 }

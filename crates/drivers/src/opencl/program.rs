@@ -18,10 +18,6 @@ use crate::library::{Raw, text_from};
 /// No fast math, and no doubles from a literal. Warnings are off because some compilers print them.
 pub const OPTIONS: &CStr = c"-cl-std=CL1.1 -cl-single-precision-constant -w";
 
-/// For a GPU that can. Its usual quotients may be off by two steps, which moves a quantised value that lies halfway.
-pub const EXACT_OPTIONS: &CStr =
-    c"-cl-std=CL1.1 -cl-single-precision-constant -w -cl-fp32-correctly-rounded-divide-sqrt";
-
 const MAX_WAITING: usize = 256;
 const MAX_BINARY_BYTES: u64 = 256 << 20;
 
@@ -129,7 +125,7 @@ impl Compiler {
         let (context, device) = (&self.context, self.context.device.raw);
         // SAFETY: the program is live, there is one device, and the options end in NUL.
         let built = context.status(|cl| unsafe {
-            (cl.clBuildProgram)(program.raw, 1, &device, context.device.options.as_ptr(), Raw::NULL, Raw::NULL)
+            (cl.clBuildProgram)(program.raw, 1, &device, OPTIONS.as_ptr(), Raw::NULL, Raw::NULL)
         });
         if let Err(status) = built {
             // SAFETY: the program is live, and `query` passes a buffer of the size that it states.

@@ -16,3 +16,9 @@
 #define LOCAL_ARRAY(name, len) \
   __local float4 name##_vectors[((len) + 3) / 4]; \
   __local float* const name = (__local float*)name##_vectors
+
+// A division may be off by two steps, which would move a quantised value that lies halfway. This one is corrected.
+INLINE float exact_quotient(float a, float b) {
+  const float rough = a / b, corrected = rough + fma(-rough, b, a) / b;
+  return isfinite(corrected) ? corrected : rough;
+}

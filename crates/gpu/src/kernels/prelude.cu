@@ -15,6 +15,7 @@ typedef unsigned int uint;
 #define FLOAT4(x, y, z, w) make_float4(x, y, z, w)
 #define FLOAT_OF_BITS(bits) __uint_as_float(bits)
 #define BITS_OF_FLOAT(value) __float_as_uint(value)
+#define exact_quotient(a, b) ((a) / (b))
 #define LOCAL_ARRAY(name, len) \
   extern __shared__ float4 name##_vectors[]; \
   float* const name = (float*)name##_vectors

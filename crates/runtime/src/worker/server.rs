@@ -10,7 +10,7 @@ use sextant_plan::{Kernel, Step};
 
 use super::wire::{self, Failure, Job, Reply, Test};
 use crate::check::{self, Probe};
-use crate::ledger::{Subject, Verdict};
+use crate::ledger::{Subject, Verdict, Work};
 use crate::trial::Proving;
 use crate::{Listing, Settings, Specimen, Target, encoding};
 
@@ -74,7 +74,7 @@ pub(super) fn answer(target: Option<&Target>, job: Job) -> Result<Value> {
     let (device, ledger) = (&*proving.device, &proving.ledger);
     match job {
         Job::Devices { .. } | Job::Open { .. } => Err(Error::invalid("the device is open already")),
-        Job::Variants(step) => value(proving.variants(&step)),
+        Job::Variants(step) => value(proving.variants(&step, Work::of(device, &step))),
         Job::Source(step, variant) => value(device.source(&step, &variant)),
         Job::Try(step, variant, test) => value(try_kernel(proving, &step, &variant, test)?),
         Job::Replay(bytes, variant) => {
@@ -93,8 +93,9 @@ pub(super) fn answer(target: Option<&Target>, job: Job) -> Result<Value> {
         }
         Job::Time(sequence) => value(sequence.time(device, target.and_then(|target| target.settings.threads))?),
         Job::Choose(step, variant) => {
-            ledger.choose(device, &step, &variant);
-            value(ledger.choice(device, &step) == Some(variant))
+            let work = Work::of(device, &step);
+            ledger.choose(work, &variant);
+            value(ledger.choice(work) == Some(variant))
         }
     }
 }
