@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use sextant_graph::{Error, ErrorKind, Result};
-use sextant_plan::{Address, Call, Description, Device, Handle, Kernel, Layout, Step};
+use sextant_plan::{Address, Call, Description, Device, Handle, Kernel, Layout, Precision, Step};
 
 use crate::buffer::Buffer;
 use crate::crew::{Crew, Team};
@@ -85,6 +85,7 @@ impl Cpu {
             fingerprint: format!("{name}, {}, {threads} threads", best.name()),
             name,
             layout: Layout::ChannelsLast,
+            precision: Precision::F32,
             max_buffer_len: isize::MAX as usize / 4,
             memory_bytes: host::memory_bytes(),
         };
@@ -171,7 +172,7 @@ impl Device for Cpu {
         let (reads, spans) = (step.core.reads(&step.shape).len(), step.spans().collect());
         let error_growth = routines[0].error_growth();
         let code = Arc::new(Code { routines, threads, reads, spans, filter_len, scratch });
-        Ok(Kernel { code, packing, scratch, error_growth, compiled: false })
+        Ok(Kernel { code, packing, scratch, error_growth, precision: Precision::F32, compiled: false })
     }
 
     fn record(&self, calls: &[Call]) -> Result<Handle> {

@@ -18,6 +18,30 @@ pub enum Dialect {
     OpenCl,
 }
 
+/// NVIDIA's instructions for matrix products that a kernel may use.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum TensorCores {
+    /// None that take TF32, f16 and bf16.
+    None,
+    /// Those of one warp, from compute capability 8.0 on. NVIDIA's OpenCL has them too.
+    Warp,
+    /// The same on a chip for data centres, where TF32 is several times as fast as `f32`.
+    FastWarp,
+    /// Also `wgmma`, which only compute capability 9.0 has.
+    WarpGroup,
+}
+
+impl TensorCores {
+    /// Those of a compute capability times ten, without `wgmma`.
+    pub(crate) fn of_warps(architecture: u32) -> Self {
+        match architecture {
+            80 | 90 | 100 => Self::FastWarp,
+            80.. => Self::Warp,
+            _ => Self::None,
+        }
+    }
+}
+
 /// What a device is and what it allows.
 #[derive(Clone, Debug)]
 pub struct Properties {
@@ -39,6 +63,8 @@ pub struct Properties {
     pub local_bytes: usize,
     /// False where local memory is ordinary memory, as on Mali and on CPUs.
     pub fast_local_memory: bool,
+    /// What its compiler and the device both have.
+    pub tensor_cores: TensorCores,
     /// The most iterations that all the loops of a work-item may make together.
     pub max_iterations: usize,
     /// All its memory, in bytes.
@@ -74,6 +100,8 @@ pub struct Launch {
     pub kernel: Handle,
     /// Its work-groups. They need not be as many as it was loaded with.
     pub groups: usize,
+    /// Whether the kernel itself waits for the one before, so that it may be launched while that still runs.
+    pub waits: bool,
     /// In the order of the kernel's parameters.
     pub arguments: Vec<Argument>,
 }

@@ -17,5 +17,5 @@ mod store;
 pub use cache::KernelCache;
 pub use cuda::Nvrtc;
 pub use discovery::{Api, Found, list, open};
-pub use driver::{Argument, Dialect, Driver, Geometry, Handle, Launch, Properties};
+pub use driver::{Argument, Dialect, Driver, Geometry, Handle, Launch, Properties, TensorCores};
 pub use store::{Key, Store};

@@ -5,10 +5,10 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 use std::time::{Duration, Instant};
 
-use sextant_drivers::{Argument, Driver, Geometry, KernelCache, Launch};
+use sextant_drivers::{Argument, Dialect, Driver, Geometry, KernelCache, Launch, TensorCores};
 use sextant_graph::limits::MAX_ELEMENTS;
 use sextant_graph::{Error, ErrorKind, Result};
-use sextant_plan::{Address, Call, Description, Device, Handle, Kernel, Layout, Step};
+use sextant_plan::{Address, Call, Description, Device, Handle, Kernel, Layout, Precision, Step};
 
 use crate::{Prepared, Variant};
 
@@ -41,11 +41,21 @@ impl Gpu {
             name: properties.name.clone(),
             fingerprint: properties.fingerprint.clone(),
             layout: Layout::ChannelsFirst,
+            precision: Precision::F32,
             // Kernels index a buffer with 32-bit integers.
             max_buffer_len: (properties.max_buffer_bytes / 4).min(MAX_ELEMENTS as u64) as usize,
             memory_bytes: properties.memory_bytes,
         };
         Self { driver, cache, description, loaded: Mutex::default() }
+    }
+
+    /// Lets products round their factors, if the device has tensor cores to gain by it.
+    #[must_use]
+    pub fn with_precision(mut self, precision: Precision) -> Self {
+        if self.driver.properties().tensor_cores > TensorCores::None {
+            self.description.precision = precision;
+        }
+        self
     }
 
     fn named(&self, step: &Step, variant: &str) -> Option<Variant> {
@@ -114,13 +124,14 @@ impl Device for Gpu {
         let loaded = prepared.launches().map(|(source, geometry)| self.load(source, geometry));
         let (kernels, compiled): (Vec<Handle>, Vec<bool>) = loaded.collect::<Result<_>>()?;
         let kernels = kernels.into_iter().zip(prepared.launches().map(|(_, geometry)| geometry.groups)).collect();
-        let Prepared { packing, repeats, scratch, sizes, .. } = prepared;
+        let Prepared { packing, repeats, scratch, sizes, precision, .. } = prepared;
         let code = Arc::new(Code { kernels, sizes, repeats, has_scratch: scratch > 0 });
-        Ok(Kernel { code, packing, scratch, error_growth: 1.0, compiled: compiled.contains(&true) })
+        Ok(Kernel { code, packing, scratch, error_growth: 1.0, precision, compiled: compiled.contains(&true) })
     }
 
     fn record(&self, calls: &[Call]) -> Result<Handle> {
-        let mut launches: Vec<Launch> = Vec::new();
+        let (mut launches, waits) =
+            (Vec::<Launch>::new(), matches!(self.driver.properties().dialect, Dialect::Cuda(90..)));
         for call in calls {
             let foreign = || Error::new(ErrorKind::Device, "a GPU was handed a kernel that another device made");
             let Code { kernels, sizes, repeats, has_scratch } = call.code.downcast_ref().ok_or_else(foreign)?;
@@ -137,12 +148,13 @@ impl Device for Gpu {
             launches.extend(kernels.iter().map(|(kernel, groups)| Launch {
                 kernel: kernel.clone(),
                 groups: *groups,
+                waits,
                 arguments: arguments.clone(),
             }));
             if let Some((times, last)) = repeats.and_then(|times| Some((times, launches.pop()?))) {
                 launches.extend((0..times).map(|number| {
                     let arguments = [&arguments[..], &[Argument::Int(number as i32)]].concat();
-                    Launch { kernel: last.kernel.clone(), groups: last.groups, arguments }
+                    Launch { kernel: last.kernel.clone(), groups: last.groups, waits, arguments }
                 }));
             }
         }

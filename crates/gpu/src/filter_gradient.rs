@@ -133,20 +133,22 @@ fn direct(core: &FilterGradient, outputs: usize, terms: usize, device: &Properti
     Method::Direct { outputs, terms, parts: wanted.max(core.pixels().div_ceil(MAX_DIRECT_PIXELS)) }
 }
 
-/// The best guess first, the plainest last.
-pub fn methods(core: &FilterGradient, device: &Properties) -> Vec<Method> {
-    let mut timed: Vec<_> = TILES.iter().filter_map(|&tile| tiled(core, tile, device)).collect();
-    timed.sort_by(|a, b| a.1.total_cmp(&b.1));
-    let mut methods: Vec<Method> = timed.into_iter().map(|(method, _)| method).collect();
+/// The best guess first, the plainest last. The tiled ones come with their times.
+pub fn methods(core: &FilterGradient, device: &Properties) -> Vec<(Method, f64)> {
+    let mut methods: Vec<_> = TILES.iter().filter_map(|&tile| tiled(core, tile, device)).collect();
+    methods.sort_by(|a, b| a.1.total_cmp(&b.1));
     // Every tile would be mostly padding for a narrow group.
     let is_first = !device.fast_local_memory || (core.groups > 1 && core.group_outputs() <= 4);
     let (wide, plainest) = (direct(core, 4, 9, device), direct(core, 1, 1, device));
-    methods.splice(if is_first { 0..0 } else { methods.len()..methods.len() }, (wide != plainest).then_some(wide));
-    methods.push(plainest);
+    methods.splice(
+        if is_first { 0..0 } else { methods.len()..methods.len() },
+        (wide != plainest).then_some((wide, if is_first { 0.0 } else { f64::MAX })),
+    );
+    methods.push((plainest, f64::MAX));
     methods
 }
 
-fn coordinates() -> Vec<Coordinate> {
+pub fn coordinates() -> Vec<Coordinate> {
     vec![("channel", vec![0]), ("term", vec![1, 2, 3])]
 }
 
@@ -210,7 +212,7 @@ impl Method {
     }
 }
 
-fn adding(core: &FilterGradient, parts: usize, group_size: usize, device: &Properties) -> Recipe {
+pub fn adding(core: &FilterGradient, parts: usize, group_size: usize, device: &Properties) -> Recipe {
     let is_shared = device.fast_local_memory && device.local_bytes >= 4 * group_size.max(4);
     let wanted = (full_load(device) / weights(core)).min(parts / 4).min(group_size / 8);
     let lanes = if is_shared { 1 << wanted.max(1).ilog2() } else { 1 };

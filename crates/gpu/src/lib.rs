@@ -16,6 +16,7 @@ mod rows;
 mod shapes;
 mod sizes;
 mod source;
+mod tensor;
 mod tiled;
 mod tiles;
 mod variant;

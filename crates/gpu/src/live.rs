@@ -9,6 +9,12 @@ use crate::source::Recipe;
 /// The terms that a work-item moves: a sector of memory.
 const RUN: usize = 8;
 
+/// The macros for the filter's strides.
+pub fn steps(live: &LiveFilter) -> [(&'static str, usize); 5] {
+    let names = ["LIVE_GROUP_STEP", "LIVE_OUTPUT_STEP", "LIVE_CHANNEL_STEP", "LIVE_ROW_STEP", "LIVE_COLUMN_STEP"];
+    std::array::from_fn(|axis| (names[axis], live.view.strides[axis]))
+}
+
 /// The recipe, reading the filter where it lies if it wants it so, and else after a launch that packs it.
 pub fn adapt(mut recipe: Recipe, step: &Step, conv: &Conv, live: &LiveFilter, group_size: usize) -> Recipe {
     let is_row_major = live.view.strides == View::row_major(live.view.slot, &conv.grouped_shape()).strides;
@@ -17,21 +23,14 @@ pub fn adapt(mut recipe: Recipe, step: &Step, conv: &Conv, live: &LiveFilter, gr
         return recipe;
     }
     let panels = recipe.panels.take().unwrap_or_else(|| Panels::new(conv, 1, TermOrder::ByChannel));
-    let (terms, steps) = (panels.panel_len() / panels.width, &live.view.strides);
+    let terms = panels.panel_len() / panels.width;
     let macros = [
         ("PANEL_WIDTH", panels.width),
         ("RUN", RUN),
         ("BY_TAP", (panels.order == TermOrder::ByTap).into()),
         ("FLIPPED", live.flipped.into()),
     ];
-    let sizes = [
-        ("PANEL_TERMS", terms),
-        ("LIVE_GROUP_STEP", steps[0]),
-        ("LIVE_OUTPUT_STEP", steps[1]),
-        ("LIVE_CHANNEL_STEP", steps[2]),
-        ("LIVE_ROW_STEP", steps[3]),
-        ("LIVE_COLUMN_STEP", steps[4]),
-    ];
+    let sizes = [&[("PANEL_TERMS", terms)], &steps(live)[..]].concat();
     let items = panels.panels() * panels.width * terms.div_ceil(RUN);
     let pack = Recipe::new(include_str!("kernels/pack.cl"), geometry(items, group_size, 0), &macros, Vec::new());
     Recipe { earlier: vec![pack.sized(&sizes)], scratch: panels.panels().saturating_mul(panels.panel_len()), ..recipe }

@@ -4,7 +4,7 @@ use std::fmt::Write;
 use std::sync::Arc;
 
 use sextant_drivers::{Dialect, Geometry};
-use sextant_plan::{Conv, Core, FilterGradient, Gradient, Nchw, Packing, Panels, Pool, PoolGradient, Step};
+use sextant_plan::{Conv, Core, FilterGradient, Gradient, Nchw, Packing, Panels, Pool, PoolGradient, Precision, Step};
 
 use crate::codegen::{Coordinate, Generator};
 use crate::sizes::Sizes;
@@ -28,6 +28,8 @@ pub struct Prepared {
     pub sizes: Vec<i32>,
     /// How it wants a fixed filter. None means row-major.
     pub packing: Option<Arc<dyn Packing>>,
+    /// What it rounds its factors to.
+    pub precision: Precision,
 }
 
 impl Prepared {
@@ -45,6 +47,8 @@ impl Prepared {
 pub struct Recipe {
     /// A file of `kernels/`.
     pub body: &'static str,
+    /// What goes before it.
+    pub header: String,
     pub macros: Vec<(&'static str, usize)>,
     /// The macros that are arguments if the step is flexible.
     pub sizes: Vec<(&'static str, usize)>,
@@ -54,6 +58,9 @@ pub struct Recipe {
     pub width: usize,
     pub geometry: Geometry,
     pub panels: Option<Panels>,
+    /// For a fixed filter that is not in panels.
+    pub packing: Option<Arc<dyn Packing>>,
+    pub precision: Precision,
     pub earlier: Vec<Recipe>,
     /// See [`Prepared::repeats`].
     pub repeats: Option<usize>,
@@ -76,7 +83,10 @@ impl Recipe {
             coordinates,
             width: 1,
             geometry,
+            header: String::new(),
             panels: None,
+            packing: None,
+            precision: Precision::F32,
             earlier: Vec::new(),
             repeats: None,
             scratch: 0,
@@ -85,7 +95,11 @@ impl Recipe {
 
     /// As [`Self::new`], for a step that gives images.
     pub fn windowed(body: &'static str, geometry: Geometry, macros: &[(&'static str, usize)]) -> Self {
-        Self::new(body, geometry, macros, vec![("image", vec![0]), ("channel", vec![1]), ("pixel", vec![2, 3])])
+        Self::new(body, geometry, macros, Self::image_coordinates())
+    }
+
+    pub fn image_coordinates() -> Vec<Coordinate> {
+        vec![("image", vec![0]), ("channel", vec![1]), ("pixel", vec![2, 3])]
     }
 
     /// With these [`Self::sizes`].
@@ -110,14 +124,31 @@ impl Recipe {
             Dialect::OpenCl => include_str!("kernels/prelude.cl"),
         };
         let launch = |(recipe, [macros, functions]): (&Self, [String; 2])| {
-            let text = [prelude, include_str!("kernels/shared.cl"), &macros, &parameters, &functions, recipe.body];
+            let text = [
+                prelude,
+                include_str!("kernels/shared.cl"),
+                &macros,
+                &parameters,
+                &functions,
+                &recipe.header,
+                recipe.body,
+            ];
             (text.join("\n"), recipe.geometry)
         };
         let mut earlier: Vec<(String, Geometry)> = parts.into_iter().map(launch).collect();
         let (source, geometry) = earlier.remove(self.earlier.len());
-        let packing = self.panels.map(|panels| Arc::new(panels) as Arc<dyn Packing>);
+        let packing = self.panels.map(|panels| Arc::new(panels) as Arc<dyn Packing>).or(self.packing);
         let sizes = sizes.into_iter().map(|(_, value)| value).collect();
-        Prepared { source, geometry, earlier, repeats: self.repeats, scratch: self.scratch, sizes, packing }
+        Prepared {
+            source,
+            geometry,
+            earlier,
+            repeats: self.repeats,
+            scratch: self.scratch,
+            sizes,
+            packing,
+            precision: self.precision,
+        }
     }
 
     /// The text of the macros, and that of the generated functions.

@@ -9,6 +9,7 @@ use sextant_plan::{Conv, Core, Filter, Source, Step};
 
 use crate::rows::Sharing;
 use crate::source::Prepared;
+use crate::tensor::Product;
 use crate::tiled::Tiling;
 use crate::{cost, ctc, filter_gradient, live, recurrence, rows, shapes, tiles};
 
@@ -31,6 +32,7 @@ enum Kind {
     Matvec,
     Direct { channels: usize, pixels: usize },
     Tiled(Tiling),
+    Tensor(Product),
     LongRows(Sharing),
     FilterGradient(filter_gradient::Method),
     PoolGradient { by_stride: bool },
@@ -103,7 +105,8 @@ impl Variant {
             Core::Pool(pool) => sliding(step, &pool.source, device),
             Core::Conv(conv) => convolutions(step, conv, device, has_local),
             Core::FilterGradient(core) => {
-                filter_gradient::methods(core, device).into_iter().map(Kind::FilterGradient).collect()
+                let plain = filter_gradient::methods(core, device).into_iter();
+                with_tensor_cores(plain.map(|(method, time)| (Kind::FilterGradient(method), time)), step, device)
             }
             Core::PoolGradient(core) => {
                 let has_cells = core.windows.iter().any(|window| (2..=4).contains(&window.stride));
@@ -148,6 +151,10 @@ impl Variant {
                 shapes::direct(step, conv, (channels, pixels), size)
             }
             (Kind::Tiled(tiling), Core::Conv(conv)) => tiling.recipe(step, conv),
+            (Kind::Tensor(product), Core::Conv(conv)) => {
+                return Some(product.convolution(step, conv).prepare(step, device.dialect));
+            }
+            (Kind::Tensor(product), Core::FilterGradient(core)) => product.gradient(core, size, device),
             (Kind::LongRows(sharing), Core::Rows { axes, reduced }) => sharing.recipe(step, axes, *reduced),
             (Kind::FilterGradient(method), Core::FilterGradient(core)) => method.recipe(core, size, device),
             (Kind::PoolGradient { by_stride }, Core::PoolGradient(core)) => {
@@ -189,18 +196,28 @@ fn sliding(step: &Step, source: &Source, device: &Properties) -> Vec<Kind> {
     stacks.into_iter().map(|stack| Kind::Sliding { stack }).collect()
 }
 
+/// These ways and those on tensor cores, in the order of their times.
+fn with_tensor_cores(plain: impl Iterator<Item = (Kind, f64)>, step: &Step, device: &Properties) -> Vec<Kind> {
+    let products = Product::all(step, device).into_iter().map(|(product, time)| (Kind::Tensor(product), time));
+    let mut all: Vec<(Kind, f64)> = plain.chain(products).collect();
+    all.sort_by(|a, b| a.1.total_cmp(&b.1));
+    all.into_iter().map(|(kind, _)| kind).collect()
+}
+
 fn convolutions(step: &Step, conv: &Conv, device: &Properties, has_local: bool) -> Vec<Kind> {
     let plainest = Kind::Direct { channels: 4, pixels: 1 };
     let group_outputs = shapes::typical_of_filter(step, conv, conv.group_outputs());
     if conv.group_channels() == 1 && group_outputs < 8 {
         return sliding(step, &conv.source, device).into_iter().chain([plainest]).collect();
     }
-    let mut tilings: Vec<Tiling> =
-        tiles::TILES.iter().filter_map(|&tile| Tiling::fit(tile, step, conv, device)).collect();
-    // Positive floats are in the order of their bits.
-    tilings.sort_by_cached_key(|tiling| cost::nanoseconds(tiling, device).to_bits());
+    let tilings = tiles::TILES.iter().filter_map(|&tile| Tiling::fit(tile, step, conv, device));
+    let timed = tilings.map(|tiling| (Kind::Tiled(tiling), cost::nanoseconds(&tiling, device)));
     let matvec = (has_local && shapes::is_matvec(step, conv)).then_some(Kind::Matvec);
-    let local = matvec.into_iter().chain(tilings.into_iter().map(Kind::Tiled));
+    let mut local = with_tensor_cores(timed, step, device);
+    // Tensor cores get one vector only where they have half the weights to read.
+    let first = local.iter().position(|kind| matches!(kind, Kind::Tensor(_))).filter(|_| matvec.is_some());
+    let halves = first.map(|index| local.remove(index));
+    let local = halves.into_iter().chain(matvec).chain(local);
 
     let pixels = if step.typical_extent(&[0, 2, 3]) >= 4 { 4 } else { 1 };
     let is_narrow = group_outputs <= 4;
@@ -218,6 +235,7 @@ impl fmt::Display for Variant {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.kind {
             Kind::Tiled(tiling) => return write!(f, "tiled/{}", tiling.tile),
+            Kind::Tensor(product) => return product.fmt(f),
             Kind::FilterGradient(method @ filter_gradient::Method::Tiled { .. }) => return method.fmt(f),
             Kind::FilterGradient(method) => write!(f, "{method}-")?,
             Kind::LongRows(sharing) => write!(f, "long-rows/{}-", if sharing.parts > 1 { "parts" } else { "whole" })?,

@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use sextant_graph::Result;
 
-use crate::{Packing, Step};
+use crate::{Packing, Precision, Step};
 
 /// A buffer, a kernel's code or a recording. It belongs to the device that made it, and is freed with its last clone.
 pub type Handle = Arc<dyn Any + Send + Sync>;
@@ -32,6 +32,8 @@ pub struct Description {
     pub fingerprint: String,
     /// For convolution and pooling.
     pub layout: Layout,
+    /// What was asked for, if it can make use of that.
+    pub precision: Precision,
     /// The most floats in one buffer.
     pub max_buffer_len: usize,
     /// All its memory.
@@ -49,6 +51,8 @@ pub struct Kernel {
     pub scratch: usize,
     /// How many times the rounding error of a plain sum its core may have. With 1, sums of small integers are exact.
     pub error_growth: f64,
+    /// What it rounds the factors of its products to.
+    pub precision: Precision,
     /// Whether a compiler ran, because no cache had it.
     pub compiled: bool,
 }

@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use sextant_graph::{LayerId, Weight, shape};
 
-use crate::{ALIGNMENT, Conv, Core, Expression, Pool, SlotId, Source, Term, View};
+use crate::{ALIGNMENT, Conv, Core, Expression, Pool, Precision, SlotId, Source, Term, View};
 
 /// For each element of `shape`: compute the core, apply the expression, store. The output overlaps nothing that is
 /// read, but that a step with [`Core::Map`] may have it as an operand, element for element.
@@ -24,6 +24,9 @@ pub struct Step {
     /// Whether its kernel should serve every step of its [`Self::class`].
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_flexible: bool,
+    /// The least that its products may be computed in.
+    #[serde(default, skip_serializing_if = "Precision::is_full")]
+    pub precision: Precision,
     /// The layers whose work it does.
     #[serde(skip)]
     pub layers: Vec<LayerId>,
@@ -33,7 +36,16 @@ impl Step {
     /// One with no core, which is not flexible and belongs to no layer.
     pub(crate) fn map(shape: Vec<usize>, terms: Vec<Term>, operands: Vec<View>, output: View) -> Self {
         let expression = Expression { terms };
-        Self { shape, core: Core::Map, expression, operands, output, is_flexible: false, layers: Vec::new() }
+        Self {
+            shape,
+            core: Core::Map,
+            expression,
+            operands,
+            output,
+            is_flexible: false,
+            precision: Precision::F32,
+            layers: Vec::new(),
+        }
     }
 
     /// What a convolution or a pooling slides over.

@@ -2,25 +2,28 @@
 //!
 //! `sweep DEVICE BATCH[,BATCH…] NET…` prints a tab-separated row for each distinct step and variant: the
 //! step, how often it occurs, the variant's rank and name, and its microseconds. The steps run on random data.
-//! `SWEEP_VARIANTS=N` keeps to each step's first N variants, and `SWEEP_TRAIN=1` takes the steps of training. A net is a
+//! `SWEEP_VARIANTS=N` keeps to each step's first N variants, and `SWEEP_TRAIN=1` takes the steps of training. `SWEEP_ONLY`
+//! keeps to the steps that contain one of its texts, between bars, and `SWEEP_PRECISION` is as `--precision`. A net is a
 //! `.prototxt` or a `.sextant` file, and a batch of `-` keeps the shapes that it states.
 
 use std::collections::BTreeMap;
 use std::error::Error;
-use std::sync::Mutex;
 
 use sextant_graph::primitive::Primitive;
 use sextant_graph::sequence::{Part, Sequence};
 use sextant_graph::{Graph, NodeId, Program, Stage, Weight, lower, lower_for_training};
-use sextant_plan::{Address, Call, Core, Device, Handle, Kernel, Step, schedule};
-use sextant_runtime::{Settings, Target};
+use sextant_plan::{Address, Call, Core, Device, Handle, Kernel, Precision, Step, schedule};
+use sextant_runtime::{Settings, Target, parallel};
 
 fn main() -> Result<(), Box<dyn Error>> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
     let [device, batches, nets @ ..] = arguments.as_slice() else {
         return Err("usage: sweep DEVICE BATCHES NET…".into());
     };
-    let target = Target::open(device.parse()?, &Settings::default())?;
+    let wanted = std::env::var("SWEEP_PRECISION").unwrap_or_default();
+    let lower_ones = [Precision::Tf32, Precision::F16, Precision::Bf16];
+    let precision = lower_ones.into_iter().find(|one| one.to_string() == wanted).unwrap_or_default();
+    let target = Target::open(device.parse()?, &Settings { precision, ..Settings::default() })?;
     let device = &**target.device().ok_or("the reference has no variants")?;
 
     let mut steps: BTreeMap<String, (Step, usize)> = BTreeMap::new();
@@ -47,6 +50,8 @@ fn main() -> Result<(), Box<dyn Error>> {
         }
     }
 
+    let only = std::env::var("SWEEP_ONLY").unwrap_or_default();
+    steps.retain(|name, _| only.split('|').any(|text| name.contains(text)));
     let longest = steps.values().flat_map(|(step, _)| step.spans().chain([filter_len(step)])).max().unwrap_or(0);
     let values = Weight::uniform(&[2 * longest + (1 << 22)], 0, 0.0, 1.0)?.load()?;
     let buffer = || -> sextant_graph::Result<Handle> {
@@ -54,9 +59,11 @@ fn main() -> Result<(), Box<dyn Error>> {
         device.write(&Address { buffer: buffer.clone(), offset: 0 }, values.values()?).map(|()| buffer)
     };
     let (input, filter, output) = (buffer()?, buffer()?, buffer()?);
-    for (name, (step, count)) in &steps {
+    let most = std::env::var("SWEEP_VARIANTS").ok().and_then(|most| most.parse().ok()).unwrap_or(usize::MAX);
+    let mut built = build_all(device, steps.values().map(|(step, _)| step), most)?;
+    for (index, (name, (step, count))) in steps.iter().enumerate() {
         let own = own_operands(device, step)?;
-        for (rank, variant, kernel) in build_all(device, step) {
+        for (_, rank, variant, kernel) in built.extract_if(.., |one| one.0 == index) {
             let operands = own.iter().map(|own| own.as_ref().unwrap_or(&input));
             let buffers = std::iter::once(&output).chain(operands).chain(std::iter::repeat(&input));
             let views = step
@@ -113,26 +120,27 @@ fn with_gradients(mut program: Program) -> sextant_graph::Result<Program> {
 /// More than any packing of the step's filter needs.
 fn filter_len(step: &Step) -> usize {
     let Core::Conv(conv) = &step.core else { return 0 };
-    conv.outputs() * conv.depth() * if conv.source.taps() == 9 { 4 } else { 1 }
+    conv.outputs() * conv.depth() * if conv.source.taps() == 9 { 4 } else { 2 }
 }
 
-/// The best-ranked variants that build, compiled side by side. The fallbacks with tiny work-groups are left out.
-fn build_all(device: &dyn Device, step: &Step) -> Vec<(usize, String, Kernel)> {
-    let most = std::env::var("SWEEP_VARIANTS").ok().and_then(|most| most.parse().ok()).unwrap_or(usize::MAX);
-    let built = Mutex::new(Vec::new());
-    std::thread::scope(|scope| {
+/// Of the step at an index: a variant's rank, its name and its kernel.
+type Built = (usize, usize, String, Kernel);
+
+/// The first variants of each step that build, compiled side by side. The fallbacks with tiny work-groups are left out.
+fn build_all<'s>(
+    device: &dyn Device,
+    steps: impl Iterator<Item = &'s Step>,
+    most: usize,
+) -> sextant_graph::Result<Vec<Built>> {
+    let mut wanted = Vec::new();
+    for (index, step) in steps.enumerate() {
         let usable = |(_, name): &(usize, String)| !name.ends_with("group16") && !name.ends_with("group1");
-        for (rank, name) in device.variants(step).into_iter().enumerate().filter(usable).take(most) {
-            let built = &built;
-            scope.spawn(move || match device.build(step, &name) {
-                Ok(kernel) => {
-                    built.lock().iter_mut().for_each(|built| built.push((rank, name.clone(), kernel.clone())))
-                }
-                Err(error) => eprintln!("{step}: {name}: {error}"),
-            });
-        }
-    });
-    let mut built = built.into_inner().unwrap_or_default();
-    built.sort_by_key(|(rank, ..)| *rank);
-    built
+        let variants = device.variants(step).into_iter().enumerate().filter(usable).take(most);
+        wanted.extend(variants.map(|(rank, name)| (index, step, rank, name)));
+    }
+    let built = parallel::map(None, &wanted, |(index, step, rank, name)| {
+        let kernel = device.build(step, name).inspect_err(|error| eprintln!("{step}: {name}: {error}"));
+        Ok(kernel.ok().map(|kernel| (*index, *rank, name.clone(), kernel)))
+    })?;
+    Ok(built.into_iter().flatten().collect())
 }

@@ -8,7 +8,7 @@ use sextant_cpu::Cpu;
 use sextant_drivers::{Api, Found, KernelCache};
 use sextant_gpu::Gpu;
 use sextant_graph::{Error, ErrorKind, Result};
-use sextant_plan::Device;
+use sextant_plan::{Device, Precision};
 
 use crate::Choice;
 use crate::trial::Proving;
@@ -22,6 +22,8 @@ pub struct Settings {
     pub threads: Option<usize>,
     /// Where compiled kernels are kept, in a folder `kernels`, and verdicts and tuned choices, in `checks`.
     pub cache_dir: Option<PathBuf>,
+    /// The least that products may be computed in.
+    pub precision: Precision,
     /// Whether each step of each run is held against the reference.
     pub verify: bool,
     /// Whether kernels are used without a check. It is for tests that do their own.
@@ -118,6 +120,11 @@ impl Target {
         &self.current().passed_over
     }
 
+    /// Whether `f16` was asked for, with its small range.
+    pub fn may_use_f16(&self) -> bool {
+        self.settings.precision == Precision::F16
+    }
+
     /// None for the reference.
     pub fn device(&self) -> Option<&Arc<dyn Device>> {
         self.proving().map(|proving| &proving.device)
@@ -161,7 +168,10 @@ impl Target {
 
 fn open_gpu(api: Api, index: usize, settings: &Settings) -> Result<Target> {
     let cache = KernelCache::new(settings.cache_dir.as_ref().map(|folder| folder.join("kernels")));
-    Ok(Target::new(Arc::new(Gpu::new(sextant_drivers::open(api, index)?, cache)), settings))
+    Ok(Target::new(
+        Arc::new(Gpu::new(sextant_drivers::open(api, index)?, cache).with_precision(settings.precision)),
+        settings,
+    ))
 }
 
 /// The first GPU that opens, of those that come `after` one if that is given, else the CPU.

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use sextant_runtime::{Choice, Lab, Listing, Settings, Target};
 
-use crate::{Error, Result, environment};
+use crate::{Error, Precision, Result, environment};
 
 /// An open CPU or GPU. Clones share it, and so may any number of models.
 #[derive(Clone)]
@@ -39,6 +39,11 @@ impl Device {
         self.0.name()
     }
 
+    /// What [`DeviceOptions::precision`] asked for, or `F32` on a device that has no use for less.
+    pub fn precision(&self) -> Precision {
+        self.0.device().map_or(Precision::F32, |device| Precision::of(device.describe().precision))
+    }
+
     /// Why `auto` took none of the devices that it would have preferred, one reason for each.
     pub fn passed_over(&self) -> &[String] {
         self.0.passed_over()
@@ -55,6 +60,7 @@ impl fmt::Debug for Device {
 #[derive(Clone, Debug, Default)]
 pub struct DeviceOptions {
     threads: Option<usize>,
+    precision: Precision,
     verify: bool,
     worker: Option<PathBuf>,
     timeout: Option<Duration>,
@@ -70,6 +76,13 @@ impl DeviceOptions {
     #[must_use]
     pub fn threads(mut self, threads: usize) -> Self {
         self.threads = Some(threads);
+        self
+    }
+
+    /// Lets convolutions and matrix products round their factors, where the device gains by that.
+    #[must_use]
+    pub fn precision(mut self, precision: Precision) -> Self {
+        self.precision = precision;
         self
     }
 
@@ -132,7 +145,15 @@ impl DeviceOptions {
             None => environment::threads()?,
         };
         let (cache_dir, worker, patience) = (environment::cache_dir(), self.worker.clone(), self.timeout);
-        Ok(Settings { threads, cache_dir, verify: self.verify, unchecked: false, worker, patience })
+        Ok(Settings {
+            threads,
+            cache_dir,
+            precision: self.precision.inner(),
+            verify: self.verify,
+            unchecked: false,
+            worker,
+            patience,
+        })
     }
 }
 

@@ -47,6 +47,7 @@ mod lines;
 mod model;
 mod networks;
 #[cfg(feature = "images")]
+mod precision;
 mod preprocessing;
 #[cfg(feature = "series")]
 pub mod series;
@@ -71,6 +72,7 @@ pub use instance::Instance;
 pub use learning::Learning;
 pub use model::{Download, Model};
 #[cfg(feature = "images")]
+pub use precision::Precision;
 pub use preprocessing::Preprocessing;
 pub use sextant_graph::{DType, Element, ErrorKind, Fan, Tensor};
 pub use sextant_runtime::compare::{ComparedTensor, Comparison, Verdict, WorstElement};

@@ -122,7 +122,7 @@ fn require_weights(model: &Model, program: &Program) -> Result<()> {
     missing.map_or(Ok(()), |(layer, parameter)| Err(model.missing_weight(layer, &parameter.name)))
 }
 
-fn layout(model: &Model, forward: &TrainingProgram) -> Result<Layout> {
+fn layout(model: &Model, forward: &TrainingProgram, target: &Target) -> Result<Layout> {
     require_weights(model, &forward.program)?;
     let mut learned = BTreeMap::new();
     for (node, parameter) in forward.program.parameters() {
@@ -137,6 +137,7 @@ fn layout(model: &Model, forward: &TrainingProgram) -> Result<Layout> {
         Ok((name.clone(), weight.shape().to_vec()))
     };
     Ok(Layout {
+        scales_loss: target.may_use_f16(),
         buckets: buckets::pack(learned.into_iter().map(|(name, (shape, learning))| (name, shape, learning)).collect()),
         statistics: forward.statistics.iter().map(shape).collect::<Result<_>>()?,
     })
@@ -158,7 +159,7 @@ impl Learner {
         };
         let stage = model.stage_for(&wanted);
         let forward = lower_for_training(&model, &stage, &shapes(&model, &stage, &setup))?;
-        let layout = layout(&model, &forward)?;
+        let layout = layout(&model, &forward, &target)?;
         let pass = layout.pass(&forward, &objective, &setup.solver)?;
         let update = (setup.solver.batches > 1).then(|| layout.update(&setup.solver)).transpose()?;
 

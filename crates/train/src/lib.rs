@@ -10,6 +10,7 @@ mod feed;
 pub mod jobs;
 mod keeping;
 mod learner;
+mod loss_scale;
 mod measures;
 mod product;
 mod programs;

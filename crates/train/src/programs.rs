@@ -8,6 +8,7 @@ use sextant_graph::primitive::Primitive;
 use sextant_graph::{Error, Graph, Program, Result, State, TrainingProgram, Value, shape};
 
 use crate::buckets::{Bucket, Part};
+use crate::loss_scale::{self, HALVINGS, Unscaled};
 use crate::{Clock, Learned, Solver};
 
 /// The state that is 0 until a loss is not finite, and from then on that batch's [`Dial::Mark`].
@@ -44,6 +45,8 @@ pub struct Layout {
     pub buckets: Vec<Bucket>,
     /// Each with its shape.
     pub statistics: BTreeMap<String, Vec<usize>>,
+    /// Whether gradients are those of a scaled loss until they are applied.
+    pub scales_loss: bool,
 }
 
 /// What a pass over one batch does with the outputs of its forward program.
@@ -135,6 +138,15 @@ impl<'g> Assembly<'g> {
     }
 
     fn apply(&self, solver: &Solver, gradients: &[Value<'g>], halted: Value<'g>) -> Result<()> {
+        if !self.layout.scales_loss {
+            return self.descend(solver, gradients, halted);
+        }
+        let Unscaled { gradients, overflows, halvings } = loss_scale::unscaled(gradients, self.state(HALVINGS, &[])?)?;
+        self.update(HALVINGS, halvings);
+        self.descend(solver, &gradients, halted.maximum(overflows)?)
+    }
+
+    fn descend(&self, solver: &Solver, gradients: &[Value<'g>], halted: Value<'g>) -> Result<()> {
         let learned = |(bucket, &gradient): (&Bucket, &Value<'g>)| {
             let slots = (0..solver.method.slots()).map(|slot| self.part(bucket, Part::Slot(slot)));
             Ok(Learned {
@@ -165,12 +177,12 @@ impl<'g> Assembly<'g> {
     }
 }
 
-fn grand_total(x: Value<'_>) -> Result<Value<'_>> {
+pub fn grand_total(x: Value<'_>) -> Result<Value<'_>> {
     x.sum(&(0..x.shape().len()).collect::<Vec<_>>())?.reshape(&[])
 }
 
 /// 0 where a value is finite, else NaN.
-fn flaw(x: Value<'_>) -> Result<Value<'_>> {
+pub fn flaw(x: Value<'_>) -> Result<Value<'_>> {
     x.sub(x)
 }
 
@@ -200,7 +212,8 @@ impl Layout {
 
         let members = self.buckets.iter().flat_map(|bucket| &bucket.members);
         let variables: Vec<Value<'_>> = members.map(|member| weights[member.name.as_str()]).collect();
-        let found = loss.gradients(&variables)?;
+        let scaled = if self.scales_loss { loss.mul(loss_scale::scale(step.state(HALVINGS, &[])?)?)? } else { loss };
+        let found = scaled.gradients(&variables)?;
         if found.iter().all(Option::is_none) {
             let error = Error::invalid("there is nothing to learn: the loss varies with no weight that may change");
             return Err(error.with_help("check for frozen layers, `lr_mult: 0` and `propagate_down: false`"));

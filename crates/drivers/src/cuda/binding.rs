@@ -109,9 +109,24 @@ functions! {
     }
 }
 
+/// `CUgraphEdgeData`.
+#[repr(C)]
+pub struct Edge([u8; 8]);
+
+/// From a kernel's signal, or its end, to the launch of one that waits for it by itself.
+pub const PROGRAMMATIC: Edge = Edge([1, 0, 1, 0, 0, 0, 0, 0]);
+
+functions! {
+    /// From CUDA 12.3 on.
+    Edges {
+        fn cuGraphAddDependencies_v2(graph: Raw, from: *const Raw, to: *const Raw, edges: *const Edge, count: usize) -> Status;
+    }
+}
+
 /// The driver's library, initialised.
 pub struct Binding {
     functions: Functions,
+    pub edges: Option<Edges>,
     pub library: Library,
     /// The newest CUDA that the driver supports.
     pub version: Version,
@@ -145,7 +160,8 @@ impl Binding {
             };
             return Err(Error::new(ErrorKind::Device, format!("{} {fault}", library.path.display())));
         }
-        let binding = Self { functions: Functions::bind(&library)?, library, version };
+        let binding =
+            Self { functions: Functions::bind(&library)?, edges: Edges::bind(&library).ok(), library, version };
         // SAFETY: 0 is the only valid flag.
         unsafe { call!(binding, cuInit(0)) }?;
         Ok(binding)

@@ -88,6 +88,7 @@ impl Device {
             max_group_size: self.attribute(DEVICE_MAX_THREADS_PER_BLOCK)?,
             local_bytes: self.attribute(DEVICE_MAX_SHARED_MEMORY_PER_BLOCK)?.max(opt_in),
             fast_local_memory: true,
+            tensor_cores: nvrtc.tensor_cores(*architecture, target),
             max_iterations: usize::MAX,
             memory_bytes: self.memory_bytes,
             max_buffer_bytes: self.memory_bytes,

@@ -136,10 +136,17 @@ impl Cuda {
                 parameters: if parameters.is_empty() { null_mut() } else { parameters.as_mut_ptr() },
                 extra: null_mut(),
             };
-            let (after, count) = last.as_ref().map_or((null(), 0), |node| (ptr::from_ref(node), 1));
+            let early = context.device.binding.edges.as_ref().filter(|_| launch.waits).zip(last);
+            let (after, count) =
+                last.as_ref().filter(|_| early.is_none()).map_or((null(), 0), |node| (ptr::from_ref(node), 1));
             let mut node = Raw::NULL;
             // SAFETY: every pointer is live during the call, which copies the parameters' values.
             unsafe { call!(context, cuGraphAddKernelNode(&mut node, graph.raw, after, count, &description)) }?;
+            if let Some((edges, before)) = early {
+                // SAFETY: both nodes are in the graph, and each list has one entry.
+                let status = unsafe { (edges.cuGraphAddDependencies_v2)(graph.raw, &before, &node, &PROGRAMMATIC, 1) };
+                context.check("cuGraphAddDependencies_v2", status)?;
+            }
             last = Some(node);
         }
         Ok(graph)

@@ -7,6 +7,7 @@ use std::ptr::null;
 use sextant_graph::{Error, ErrorKind, Result};
 
 use super::target::{self, Abilities, Target, Version};
+use crate::TensorCores;
 use crate::checks::c_string;
 use crate::library::{Library, Raw, Search, call, functions, text_from};
 
@@ -123,22 +124,32 @@ impl Nvrtc {
         format!("NVRTC {}, {}, {}", self.abilities.version, self.library.build(), LANGUAGE.to_string_lossy())
     }
 
+    pub(super) fn tensor_cores(&self, architecture: u32, target: Target) -> TensorCores {
+        match target {
+            Target::Cubin(90) if self.abilities.version.major >= 12 => TensorCores::WarpGroup,
+            _ if target.architecture() >= 80 => TensorCores::of_warps(architecture),
+            _ => TensorCores::None,
+        }
+    }
+
     pub(super) fn compile_to(&self, source: &str, target: Target) -> Result<Vec<u8>> {
+        // These instructions need a target of their own, which no later GPU runs.
+        let suffix = if source.contains("wgmma.") { "a" } else { "" };
         let source = c_string(source)?;
         let mut program = Raw::NULL;
         // SAFETY: both strings end in NUL, and there are no headers.
         unsafe {
             call!(self, nvrtcCreateProgram(&mut program, source.as_ptr(), c"kernel.cu".as_ptr(), 0, null(), null()))
         }?;
-        let binary = self.build(program, target);
+        let binary = self.build(program, target, suffix);
         // SAFETY: the program is live, and is not used again.
         unsafe { (self.functions.nvrtcDestroyProgram)(&mut program) };
         binary
     }
 
-    fn build(&self, program: Raw, target: Target) -> Result<Vec<u8>> {
+    fn build(&self, program: Raw, target: Target, suffix: &str) -> Result<Vec<u8>> {
         let functions = &self.functions;
-        let architecture = c_string(&format!("--gpu-architecture={target}"))?;
+        let architecture = c_string(&format!("--gpu-architecture={target}{suffix}"))?;
         let options = [architecture.as_ptr(), LANGUAGE.as_ptr()];
         // SAFETY: the program is live, and the options are that many C strings.
         let status = unsafe { (functions.nvrtcCompileProgram)(program, options.len() as c_int, options.as_ptr()) };

@@ -10,7 +10,7 @@ use super::program::OPTIONS;
 use super::status::PLATFORM_NOT_FOUND;
 use crate::discovery::{check_index, memory_detail};
 use crate::library::{Raw, text_from};
-use crate::{Dialect, Found, Properties};
+use crate::{Dialect, Found, Properties, TensorCores};
 
 const NVIDIA: u64 = 0x10DE;
 
@@ -130,6 +130,13 @@ impl Device {
         let max_group_size = size(DEVICE_MAX_WORK_GROUP_SIZE)?.min(first_dimension);
         let local_bytes = size(DEVICE_LOCAL_MEM_SIZE)?;
         let limits = format!("{max_group_size} work-items, {local_bytes} bytes");
+        let capability = || {
+            Some(
+                10 * number(DEVICE_COMPUTE_CAPABILITY_MAJOR_NV).ok()?
+                    + number(DEVICE_COMPUTE_CAPABILITY_MINOR_NV).ok()?,
+            )
+        };
+        let architecture = if number(DEVICE_VENDOR_ID)? == NVIDIA { capability().unwrap_or(0) as u32 } else { 0 };
         let properties = Properties {
             id: format!("opencl:{index}"),
             fingerprint: format!(
@@ -146,6 +153,7 @@ impl Device {
             max_group_size,
             local_bytes,
             fast_local_memory: kind & DEVICE_TYPE_GPU != 0 && number(DEVICE_LOCAL_MEM_TYPE)? == LOCAL_MEM_TYPE_LOCAL,
+            tensor_cores: if architecture == 90 { TensorCores::WarpGroup } else { TensorCores::of_warps(architecture) },
             memory_bytes: number(DEVICE_GLOBAL_MEM_SIZE)?,
             max_buffer_bytes: number(DEVICE_MAX_MEM_ALLOC_SIZE)?,
         };

@@ -8,7 +8,7 @@ use std::ffi::{CStr, CString};
 use std::ptr::{null, null_mut};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use sextant_graph::{Error, Result};
+use sextant_graph::{Error, ErrorKind, Result};
 
 use super::binding::*;
 use super::context::{Context, Owned};
@@ -17,6 +17,9 @@ use crate::library::{Raw, text_from};
 
 /// No fast math, and no doubles from a literal. Warnings are off because some compilers print them.
 pub const OPTIONS: &CStr = c"-cl-std=CL1.1 -cl-single-precision-constant -w";
+
+/// In the text of a kernel that needs compute capability 9.0's own instructions.
+const WARP_GROUPS: &str = "wgmma.";
 
 const MAX_WAITING: usize = 256;
 const MAX_BINARY_BYTES: u64 = 256 << 20;
@@ -33,6 +36,13 @@ pub struct Built {
     pub program: Owned,
 }
 
+/// NVIDIA's binaries are PTX. Its compiler cannot be given the target that `wgmma` needs, but takes a binary that names
+/// it. So a kernel has those instructions in comments, which are opened here. Its source is not kept, being no use.
+fn retargeted(binary: &[u8]) -> String {
+    let text = String::from_utf8_lossy(binary).replace("/*sm_90a", "").replace("sm_90a*/", "");
+    text.replacen(".target sm_90", ".target sm_90a", 1)
+}
+
 impl Compiler {
     pub fn new(context: Arc<Context>) -> Self {
         Self { context, waiting: Mutex::default() }
@@ -41,6 +51,11 @@ impl Compiler {
     pub fn compile(&self, source: &str) -> Result<Vec<u8>> {
         let source = c_string(source)?;
         let program = self.build_source(&source)?;
+        if source.to_string_lossy().contains(WARP_GROUPS) {
+            let binary =
+                self.binary_of(&program).ok_or_else(|| Error::new(ErrorKind::Device, "the driver gives no binary"))?;
+            return Ok([&[0], retargeted(&binary).as_bytes()].concat());
+        }
         let stored = [source.as_bytes_with_nul(), &self.binary_of(&program).unwrap_or_default()].concat();
         let mut waiting = self.waiting();
         waiting.truncate(MAX_WAITING - 1);
@@ -60,6 +75,7 @@ impl Compiler {
         if !binary.is_empty() {
             match self.build_binary(binary).and_then(with_kernel) {
                 Ok(built) => return Ok(built),
+                Err(error) if source.is_empty() => return Err(error),
                 Err(error) => tracing::debug!("building a kernel from its source again: {error}"),
             }
         }

@@ -28,6 +28,7 @@ fn driver(fingerprint: &str) -> Echo {
         max_group_size: 64,
         local_bytes: 0,
         fast_local_memory: false,
+        tensor_cores: sextant_drivers::TensorCores::None,
         max_iterations: usize::MAX,
         memory_bytes: 0,
         max_buffer_bytes: 0,

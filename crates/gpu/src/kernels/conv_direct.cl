@@ -8,6 +8,7 @@
 #define GROUP_PANELS DIVIDE_UP(GROUP_OUTPUTS, ITEM_CHANNELS)
 
 KERNEL(GROUP_SIZE, 1) run(KERNEL_PARAMETERS) {
+  BEGIN
   const uint item = GROUP_ID * GROUP_SIZE + ITEM, panel = item / STRETCHES, first = item % STRETCHES * ITEM_PIXELS;
   if (panel >= GROUPS * GROUP_PANELS) return;
   const uint group = panel / GROUP_PANELS, first_output = panel % GROUP_PANELS * ITEM_CHANNELS;

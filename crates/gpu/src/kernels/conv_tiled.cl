@@ -45,6 +45,7 @@
 #define PIXEL(j) ((j) * ACROSS)
 
 KERNEL(GROUP_SIZE, GROUPS_AT_ONCE) run(KERNEL_PARAMETERS) {
+  BEGIN
   LOCAL_ARRAY(staged, LOCAL_FLOATS);
   const uint panel = GROUP_ID % (GROUPS * GROUP_PANELS), first_pixel = GROUP_ID / (GROUPS * GROUP_PANELS) * TILE_PIXELS;
   const uint group = panel / GROUP_PANELS, team = ITEM / TEAM;
@@ -125,6 +126,7 @@ KERNEL(GROUP_SIZE, GROUPS_AT_ONCE) run(KERNEL_PARAMETERS) {
 
   // The sums go out through local memory, [team][channel][pixel]. That adds up the teams, and lets neighbouring
   // work-items store neighbouring pixels, WIDTH each.
+  LET_NEXT_START
   BARRIER;
   LOCAL float* own_sums = staged + (team * TILE_CHANNELS + own_channel) * TILE_PIXELS + own_pixel;
   UNROLL for (int i = 0; i < ITEM_CHANNELS; i++) UNROLL for (int j = 0; j < ITEM_PIXELS; j += 4)

@@ -9,6 +9,7 @@
 #define CELL(pair) CELLS(sample)[(first + frame) * PAIRS + (pair)]
 
 KERNEL(GROUP_SIZE, 1) run(KERNEL_PARAMETERS) {
+  BEGIN
   const uint index = GROUP_ID * GROUP_SIZE + ITEM, pair = index % LANES;
   const uint first = index / LANES % SPANS * SPAN, sample = index / LANES / SPANS;
   if (sample >= BATCH) return;

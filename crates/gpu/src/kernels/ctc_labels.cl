@@ -8,6 +8,7 @@ INLINE bool is_index(float value, uint count) {
 INLINE bool is_entry(float value) { return is_index(value, CLASSES) && (uint)value != BLANK; }
 
 KERNEL(GROUP_SIZE, 1) run(KERNEL_PARAMETERS) {
+  BEGIN LET_NEXT_START
   const uint index = GROUP_ID * GROUP_SIZE + ITEM, sample = index / PAIRS, pair = index % PAIRS;
   if (sample >= BATCH) return;
   GLOBAL const float* const label = labels + labels_at + sample * (PAIRS - 1);

@@ -38,6 +38,7 @@ INLINE float from_after(float value, float edge, LOCAL float* post) {
 #endif
 
 KERNEL(GROUP_SIZE, 1) run(KERNEL_PARAMETERS) {
+  BEGIN LET_NEXT_START
 #if !IS_WARP
   LOCAL_ARRAY(posts, 4 * GROUP_SIZE);
 #endif

@@ -4,6 +4,7 @@
 #define REPEATS(pair) ((pair) > 0 && classes[pair] == classes[(pair) - 1] ? 1.0f : 0.0f)
 
 KERNEL(GROUP_SIZE, 1) run(KERNEL_PARAMETERS) {
+  BEGIN
   const uint sample = GROUP_ID;
   const int frames = FRAMES_OF(sample), last = ENTRIES_OF(sample);
   GLOBAL const uint* const classes = CLASSES_OF(sample);

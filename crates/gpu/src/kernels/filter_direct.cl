@@ -9,6 +9,7 @@
 #define TERM_TILES DIVIDE_UP(TERMS, ITEM_TERMS)
 
 KERNEL(GROUP_SIZE, 1) run(KERNEL_PARAMETERS) {
+  BEGIN
   const uint item = GROUP_ID * GROUP_SIZE + ITEM, part = item % PARTS, tile = item / PARTS;
   const uint group = tile / (OUTPUT_TILES * TERM_TILES);
   if (group >= GROUPS) return;

@@ -4,6 +4,7 @@
 #define ABREAST (GROUP_SIZE / LANES)
 
 KERNEL(GROUP_SIZE, 1) run(KERNEL_PARAMETERS) {
+  BEGIN EARLY
   const uint lane = ITEM / ABREAST, wanted = GROUP_ID * ABREAST + ITEM % ABREAST;
   // Spare work-items repeat the last weight, so that they reach every barrier.
   GLOBAL const float* from = scratch + min(wanted, (uint)WEIGHTS - 1);

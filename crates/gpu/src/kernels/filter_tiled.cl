@@ -55,6 +55,7 @@
 #endif
 
 KERNEL(GROUP_SIZE, GROUPS_AT_ONCE) run(KERNEL_PARAMETERS) {
+  BEGIN
   LOCAL_ARRAY(staged, STAGES * STAGE);
   const uint tile = GROUP_ID % TILES, part = GROUP_ID / TILES, group = tile / (OUTPUT_TILES * TERM_TILES);
   const int first_output = tile / TERM_TILES % OUTPUT_TILES * TILE_OUTPUTS, first_term = tile % TERM_TILES * TILE_TERMS;
@@ -137,6 +138,7 @@ KERNEL(GROUP_SIZE, GROUPS_AT_ONCE) run(KERNEL_PARAMETERS) {
     }
   }
 
+  LET_NEXT_START
   UNROLL for (int i = 0; i < ITEM_OUTPUTS; i++) UNROLL for (int j = 0; j < ITEM_TERMS; j++) {
     const int channel = first_output + (int)(ITEM / ACROSS) + i * DOWN, term = first_term + (int)(ITEM % ACROSS) + j * ACROSS;
     if (channel < GROUP_OUTPUTS && term < TERMS) {

@@ -5,6 +5,7 @@
 #define STRIPS DIVIDE_UP(INNER, EACH)
 
 KERNEL(GROUP_SIZE, 1) run(KERNEL_PARAMETERS) {
+  BEGIN EARLY
   const uint item = GROUP_ID * GROUP_SIZE + ITEM, outer = item / (ALONG * STRIPS);
   if (outer >= OUTER) return;
   const uint along = item / STRIPS % ALONG, first = item % STRIPS;

@@ -16,6 +16,7 @@
 #define LEADERS (GROUP_SIZE < 16 ? GROUP_SIZE : 16)
 
 KERNEL(GROUP_SIZE, 1) run(KERNEL_PARAMETERS) {
+  BEGIN
   LOCAL_ARRAY(meeting, GROUP_SIZE + LEADERS);
   const uint row = GROUP_ID / LAUNCHED, part = GROUP_ID % LAUNCHED, first = part * ROUNDS * STRIDE + ITEM * WIDTH;
   float totals[PASSES];

@@ -2,6 +2,7 @@
 // LANES-th piece of its row of the filter, which is row-major, and they meet in local memory.
 
 KERNEL(GROUP_SIZE, 1) run(KERNEL_PARAMETERS) {
+  BEGIN EARLY
   LOCAL_ARRAY(meeting, GROUP_SIZE);
   const uint lane = ITEM % LANES, wanted = GROUP_ID * (GROUP_SIZE / LANES) + ITEM / LANES;
   GLOBAL const float* weights = filter + min(wanted, (uint)OUTPUTS - 1) * GROUP_CHANNELS;

@@ -6,6 +6,7 @@
 #define RUNS DIVIDE_UP(PANEL_TERMS, RUN)
 
 KERNEL(GROUP_SIZE, 1) run(KERNEL_PARAMETERS) {
+  BEGIN LET_NEXT_START
   const uint item = GROUP_ID * GROUP_SIZE + ITEM, panel = item / (RUNS * PANEL_WIDTH);
   if (panel >= GROUPS * GROUP_PANELS) return;
   const uint lane = item % PANEL_WIDTH, first = item / PANEL_WIDTH % RUNS * RUN;

@@ -14,6 +14,7 @@
 #endif
 
 KERNEL(GROUP_SIZE, 1) run(KERNEL_PARAMETERS) {
+  BEGIN EARLY
   const uint item = GROUP_ID * GROUP_SIZE + ITEM, plane = item / (CELLS_DOWN * CELLS_ACROSS);
   if (plane >= BATCH * OUTPUTS) return;
   const uint image = plane / OUTPUTS, channel = plane % OUTPUTS;

@@ -8,8 +8,14 @@
 #define UNROLL _Pragma("unroll")
 #define ROLLED _Pragma("unroll 1")
 #define GROUP_ID ((uint)get_group_id(0))
+#define GROUP_COUNT ((uint)get_num_groups(0))
 #define LOCAL_ID ((uint)get_local_id(0))
 #define BARRIER barrier(CLK_LOCAL_MEM_FENCE)
+// The driver's wrapper opens these comments.
+#define SM_90A(instruction) "/*sm_90a " instruction " sm_90a*/"
+#define BEGIN
+#define LET_NEXT_START
+#define LOCAL_ADDRESS(pointer) ((uint)(size_t)(pointer))
 #define FLOAT4(x, y, z, w) ((float4)(x, y, z, w))
 #define FLOAT_OF_BITS(bits) as_float(bits)
 #define BITS_OF_FLOAT(value) as_uint(value)

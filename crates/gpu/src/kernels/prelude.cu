@@ -1,6 +1,7 @@
 // What the kernels' words mean in CUDA.
 
 typedef unsigned int uint;
+typedef unsigned long long ulong;
 
 #define KERNEL(group_size, groups_at_once) extern "C" __global__ void __launch_bounds__(group_size, groups_at_once)
 #define INLINE __device__ __forceinline__
@@ -10,15 +11,28 @@ typedef unsigned int uint;
 #define UNROLL _Pragma("unroll")
 #define ROLLED _Pragma("unroll 1")
 #define GROUP_ID blockIdx.x
+#define GROUP_COUNT gridDim.x
 #define LOCAL_ID threadIdx.x
 #define BARRIER __syncthreads()
 #define FLOAT4(x, y, z, w) make_float4(x, y, z, w)
 #define FLOAT_OF_BITS(bits) __uint_as_float(bits)
 #define BITS_OF_FLOAT(value) __float_as_uint(value)
+#define LOCAL_ADDRESS(pointer) ((uint)__cvta_generic_to_shared(pointer))
+#define SM_90A(instruction) instruction
 #define exact_quotient(a, b) ((a) / (b))
 #define LOCAL_ARRAY(name, len) \
   extern __shared__ float4 name##_vectors[]; \
   float* const name = (float*)name##_vectors
+
+// A kernel may be launched once all work-groups of the one before have said LET_NEXT_START. So each starts with BEGIN,
+// which waits until that one has ended.
+#if __CUDA_ARCH__ >= 900
+#define BEGIN asm volatile("griddepcontrol.wait;" ::: "memory");
+#define LET_NEXT_START asm volatile("griddepcontrol.launch_dependents;");
+#else
+#define BEGIN
+#define LET_NEXT_START
+#endif
 
 // A copy of `from[offset]` to `to[at]` in local memory has two halves: FETCH starts it, and PLACE ends it. It gives
 // zero where `sign` is negative. The copies before a COMMIT form a batch, and AWAIT(n) waits until n batches at most are

@@ -98,6 +98,7 @@ INLINE void finish(PARAMETERS, Memory& memory, int direction, int first_sample) 
 }
 
 KERNEL(GROUP_SIZE, 1) __cluster_dims__(SLICES, 1, 1) run(KERNEL_PARAMETERS) {
+  BEGIN
   LOCAL_ARRAY(floats, 0);
   Memory& memory = *(Memory*)floats;
   for (int at = ITEM; at < sizeof(memory.slots) / 4; at += GROUP_SIZE) floats[at] = 0.0f;

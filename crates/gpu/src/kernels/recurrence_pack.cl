@@ -2,6 +2,7 @@
 // which is the order in which a work-group reads them. A work-item moves one.
 
 KERNEL(GROUP_SIZE, 1) run(KERNEL_PARAMETERS) {
+  BEGIN
   const uint item = GROUP_ID * GROUP_SIZE + ITEM, line = item / (TEAMS * COLUMNS), panel = line / (DEPTH * USED_INPUTS);
   if (panel >= DIRECTIONS * SLICES) return;
   const int chunk = line / USED_INPUTS % DEPTH * TEAMS + item / COLUMNS % TEAMS;

@@ -15,6 +15,7 @@
 #endif
 
 KERNEL(GROUP_SIZE, 1) run(KERNEL_PARAMETERS, int tick) {
+  BEGIN
 #if TEAMS > 1
   LOCAL_ARRAY(partial, ROWS * GROUP_SIZE * 4);
 #endif

@@ -7,6 +7,7 @@
 #define PLACE(i) (ITEM + (i) * GROUP_SIZE)
 
 KERNEL(GROUP_SIZE, 1) run(KERNEL_PARAMETERS) {
+  BEGIN
   LOCAL_ARRAY(messages, ROWS * (ROW_FLOATS + GROUP_SIZE * 4));
   LOCAL float* const partial = messages + ROWS * ROW_FLOATS;
   const int direction = GROUP_ID / ROW_GROUPS, first_sample = GROUP_ID % ROW_GROUPS * ROWS, team = ITEM / COLUMNS;

@@ -8,6 +8,7 @@
 #define COMBINE(pass, a, b) (IS_MAX(pass) ? fmax(a, b) : (a) + (b))
 
 KERNEL(GROUP_SIZE, 1) run(KERNEL_PARAMETERS) {
+  BEGIN EARLY
 #if LANES > 1
   LOCAL_ARRAY(meeting, GROUP_SIZE);
 #endif

@@ -9,6 +9,9 @@
 // The remainder changes nothing, but tells the compiler the range.
 #define ITEM (LOCAL_ID % GROUP_SIZE)
 
+// A launch of few work-items leaves room for the next to wait beside it.
+#define EARLY if (GROUP_COUNT * GROUP_SIZE <= 1 << 16) { LET_NEXT_START }
+
 // Without asynchronous copies, a value waits in the register `held` between its FETCH and its PLACE.
 #ifndef FETCH1
 #define FETCH1(held, to, at, from, offset, sign) held = (sign) >= 0 ? (from)[offset] : 0.0f

@@ -10,6 +10,7 @@
 #endif
 
 KERNEL(GROUP_SIZE, 1) run(KERNEL_PARAMETERS) {
+  BEGIN EARLY
   const uint item = GROUP_ID * GROUP_SIZE + ITEM, plane = item / (STACKS * OUT_WIDTH);
   if (plane >= BATCH * OUTPUTS) return;
   const uint x = item % OUT_WIDTH, y = item / OUT_WIDTH % STACKS * STACK;

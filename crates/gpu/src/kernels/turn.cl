@@ -8,6 +8,7 @@
 #define TILES_ACROSS DIVIDE_UP(POSITIONS, ACROSS * WIDTH)
 
 KERNEL(GROUP_SIZE, 1) run(KERNEL_PARAMETERS) {
+  BEGIN EARLY
   const uint line = GROUP_ID / TILES_ACROSS * TILE_LINES + ITEM / (8 * ACROSS) * 8 + ITEM % 8;
   const uint position = (GROUP_ID % TILES_ACROSS * ACROSS + ITEM / 8 % ACROSS) * WIDTH;
   if (line < LINES && position < POSITIONS) store(ARGUMENTS, line, position, 0);

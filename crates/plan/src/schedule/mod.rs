@@ -15,7 +15,7 @@ mod states;
 use sextant_graph::{NodeId, Program, Result};
 
 use self::rewriting::Rewritten;
-use crate::{Description, Plan, Store, Task};
+use crate::{Core, Description, Plan, Store, Task};
 
 /// The plan that runs `program` on such a device. No weight is read: constants are folded when they are first loaded.
 pub fn schedule(program: &Program, device: &Description) -> Result<Plan> {
@@ -42,9 +42,13 @@ pub fn schedule(program: &Program, device: &Description) -> Result<Plan> {
         });
     }
     states::update_in_place(&mut draft, program);
-    for task in draft.tasks.iter_mut().filter(|_| program.is_flexible) {
-        if let Task::Device(step) = task {
+    for task in &mut draft.tasks {
+        let Task::Device(step) = task else { continue };
+        if program.is_flexible {
             step.loosen();
+        }
+        if matches!(step.core, Core::Conv(_) | Core::FilterGradient(_)) {
+            step.precision = device.precision;
         }
     }
     arena::pack(draft, device)

@@ -26,6 +26,12 @@ impl Filter {
         Ok(Self { basis: filter, mix: Tensor::new(&[outputs, 1], limits::filled(outputs, 1f32)?)? })
     }
 
+    /// With each share rounded down to a power of two, so that a weight is rounded as its basis is.
+    pub fn with_exact_shares(self) -> Result<Self> {
+        let shares = self.mix.values::<f32>()?.iter().map(|share| f32::from_bits(share.to_bits() & 0xff80_0000));
+        Ok(Self { mix: Tensor::new(self.mix.shape(), shares.collect())?, ..self })
+    }
+
     /// The first of the rows of the basis that an output is mixed from.
     fn first_row(&self, output: usize) -> usize {
         let (outputs, rank) = (self.mix.shape()[0], self.mix.shape()[1]);

@@ -49,6 +49,9 @@ pub fn probe(device: &dyn Device, step: &Step, kernel: &Kernel, probes: &[Probe]
         }
         if !probes[..=index].ends_with(&[Probe::Integers, Probe::Opposites]) {
             filter = probe.filter(step)?;
+            if probe == Probe::Fractions && !kernel.precision.is_full() {
+                filter = filter.map(Filter::with_exact_shares).transpose()?;
+            }
             rig.set_filter(filter.as_ref())?;
         }
         if let Some(fault) = try_on(&rig, step, kernel, &probe.inputs(step, filter.clone())?, &mut variety)? {
@@ -88,7 +91,7 @@ pub fn judge(step: &Step, kernel: &Kernel, inputs: &Inputs, output: &[f32]) -> R
 fn each_output(step: &Step, kernel: &Kernel, inputs: &Inputs, mut visit: impl sequence::Visit) -> Result<()> {
     match step.core {
         Core::Sequence(walk, _) => sequence::outputs(walk, inputs, kernel.error_growth, visit),
-        _ => Oracle::new(step, inputs, kernel.error_growth).map(|all| all.outputs(|at, bound| _ = visit(at, bound))),
+        _ => Oracle::new(step, inputs, kernel).map(|all| all.outputs(|at, bound| _ = visit(at, bound))),
     }
 }
 

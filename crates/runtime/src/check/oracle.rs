@@ -1,8 +1,8 @@
 //! What each output of a step may be, given its inputs.
 
 use sextant_graph::primitive::Function;
-use sextant_graph::{Result, limits, shape};
-use sextant_plan::{Core, Positions, Run, Step, Term, positions, runs};
+use sextant_graph::{Error, Result, Tensor, limits, shape};
+use sextant_plan::{Core, Kernel, Positions, Precision, Run, Step, Term, positions, runs};
 
 use super::bounds::{Bound, Total};
 use super::filter::Filter;
@@ -21,6 +21,21 @@ pub struct Inputs {
     pub filter: Option<Filter>,
 }
 
+impl Inputs {
+    /// The factors as a kernel of this precision sees them. So its sums are held as tightly as any other's.
+    fn rounded(&self, step: &Step, precision: Precision) -> Result<Self> {
+        let rounded = |values: &[f32]| limits::collected(values.iter().map(|&value| precision.round(value)));
+        let filter = self.filter.as_ref().map(|Filter { basis, mix }| {
+            Ok::<_, Error>(Filter { basis: Tensor::new(basis.shape(), rounded(basis.values()?)?)?, mix: mix.clone() })
+        });
+        let factors = &self.memory[..self.memory.len() - step.operands.len()];
+        Ok(Self {
+            memory: factors.iter().map(|values| rounded(values)).collect::<Result<_>>()?,
+            filter: filter.transpose()?,
+        })
+    }
+}
+
 pub struct Oracle<'a> {
     step: &'a Step,
     operands: &'a [Vec<f32>],
@@ -37,9 +52,11 @@ fn broadcast_strides(shape: &[usize]) -> Vec<usize> {
 }
 
 impl<'a> Oracle<'a> {
-    /// For a kernel with this [`sextant_plan::Kernel::error_growth`].
-    pub fn new(step: &'a Step, inputs: &'a Inputs, growth: f64) -> Result<Self> {
-        let core = Results::of(step, inputs, growth)?;
+    pub fn new(step: &'a Step, inputs: &'a Inputs, kernel: &Kernel) -> Result<Self> {
+        let core = match kernel.precision {
+            Precision::F32 => Results::of(step, inputs, kernel.error_growth)?,
+            precision => Results::of(step, &inputs.rounded(step, precision)?, kernel.error_growth)?,
+        };
         let operands = &inputs.memory[inputs.memory.len() - step.operands.len()..];
         let mut row_shape = step.shape.clone();
         if let Core::Rows { axes, .. } = &step.core {

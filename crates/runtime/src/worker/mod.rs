@@ -67,7 +67,12 @@ fn blamed(what: &str) -> impl Fn(Trouble) -> Error {
 fn start(program: &std::path::Path, choice: Choice, settings: &Settings) -> Result<(Process, Value)> {
     let patience = patience(settings);
     let mut process = Process::start(program, patience)?;
-    let job = Job::Open { choice, threads: settings.threads, cache_dir: settings.cache_dir.clone() };
+    let job = Job::Open {
+        choice,
+        threads: settings.threads,
+        cache_dir: settings.cache_dir.clone(),
+        precision: settings.precision,
+    };
     let opened = process.ask(&job, patience).map_err(blamed("opening the device"))?;
     Ok((process, opened))
 }

@@ -36,9 +36,9 @@ pub fn serve(
     let mut target: Option<Target> = None;
     for frame in jobs {
         let answer = encoding::decode(&frame).and_then(|job| match job {
-            Job::Open { choice, threads, cache_dir } => {
-                let opened =
-                    target.insert(Target::open(choice, &Settings { threads, cache_dir, ..Settings::default() })?);
+            Job::Open { choice, threads, cache_dir, precision } => {
+                let opened = target
+                    .insert(Target::open(choice, &Settings { threads, cache_dir, precision, ..Settings::default() })?);
                 value((proving(Some(opened))?.device.describe(), opened.passed_over()))
             }
             job => answer(target.as_ref(), job),

@@ -36,7 +36,7 @@ pub enum Job {
     /// `Vec<Listing>`.
     Devices { threads: Option<usize> },
     /// `(Description, Vec<String>)`: the device, and why others were passed over. The jobs below need it.
-    Open { choice: Choice, threads: Option<usize>, cache_dir: Option<PathBuf> },
+    Open { choice: Choice, threads: Option<usize>, cache_dir: Option<PathBuf>, precision: sextant_plan::Precision },
     /// `Vec<String>`, in the order to try them.
     Variants(Step),
     /// `Option<String>`.

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use sextant_drivers::{Dialect, Properties};
+use sextant_drivers::{Dialect, Properties, TensorCores};
 use sextant_gpu::Variant;
 use sextant_graph::primitive::Primitive;
 use sextant_plan::{Description, Layout, Step, schedule};
@@ -37,6 +37,11 @@ pub fn cuda_properties(architecture: u32, compute_units: usize, local_kibibytes:
         max_group_size: 1024,
         local_bytes: local_kibibytes << 10,
         fast_local_memory: true,
+        tensor_cores: match architecture {
+            90 => TensorCores::WarpGroup,
+            80.. => TensorCores::FastWarp,
+            _ => TensorCores::None,
+        },
         max_iterations: usize::MAX,
         memory_bytes: 1 << 30,
         max_buffer_bytes: 1 << 30,
@@ -46,7 +51,7 @@ pub fn cuda_properties(architecture: u32, compute_units: usize, local_kibibytes:
 /// What the scheduler knows of a device that need not be here.
 pub fn description(layout: Layout, max_buffer_len: usize) -> Description {
     let (id, name, fingerprint) = ("test".into(), String::new(), String::new());
-    Description { id, name, fingerprint, layout, max_buffer_len, memory_bytes: 1 << 30 }
+    Description { id, name, fingerprint, layout, precision: Default::default(), max_buffer_len, memory_bytes: 1 << 30 }
 }
 
 pub fn gpu_steps(case: &Case) -> Vec<Step> {

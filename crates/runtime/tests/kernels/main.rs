@@ -7,6 +7,7 @@ mod compilers;
 mod devices;
 mod flexible;
 mod fusion;
+mod precisions;
 mod random_graphs;
 mod states;
 mod variants;

@@ -209,6 +209,7 @@ impl Device for Liar {
         let direct = index.and_then(plain);
         let kernel = self.device.build(step, direct.as_deref().unwrap_or(variant))?;
         Ok(Kernel {
+            precision: Default::default(),
             code: Arc::new(Code { inner: kernel.code.clone(), variant: index, spans: step.spans().collect() }),
             ..kernel
         })

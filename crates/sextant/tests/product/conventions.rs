@@ -36,7 +36,6 @@ fn an_error_exits_with_1_and_is_json_when_asked() {
         ("inspect resnet19", "resnet18, resnet50"),
         ("bench lenet", "--random-weights"),
         ("bench lenet --weights absent.safetensors", "absent.safetensors"),
-        ("bench lenet --random-weights --precision f16", "f16"),
         ("bench lenet --random-weights --device cuda:99", "CUDA"),
         ("inspect lenet --shape data=1x1x28x28", "it takes `image`"),
         ("inspect lenet --shape image=99999x99999x99999", "too large"),

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use sextant::layers::{Add, BatchNorm, Conv, CrossEntropyLoss, Linear, Pool, Relu, SquaredErrorLoss, Tanh};
-use sextant::{Builder, Filler, Learning, Schedule, Solver, Tensor, Trainer};
+use sextant::{Builder, DeviceOptions, Filler, Learning, Precision, Schedule, Solver, Tensor, Trainer};
 use sextant_testing::assert_close;
 
 use crate::fixtures::{calm, cpu, dataset, devices, network, pictures, stored, tensors, weights};
@@ -133,4 +133,34 @@ fn a_shared_weight_gets_the_gradients_of_both_uses_under_both_schedules() {
         (0..4).for_each(|_| run.step(&[("x", number(1.0)), ("y", number(0.0))]).unwrap());
         assert_close("the weight", &weights(&run.model().unwrap())["first.weight"], &[weight], 1e-5);
     }
+}
+
+/// The weights of a line that is fitted to one point, after each step.
+fn fitted(precision: Precision, x: f32, rate: f64) -> Vec<Vec<f32>> {
+    let mut net = Builder::new("line");
+    let (input, target) = (net.input("x", &[1, 1]), net.input("y", &[1, 1]));
+    let output = net.add("line", Linear::new(1).bias(false), input);
+    let loss = net.add("loss", SquaredErrorLoss::new(), [output, target]);
+    net.output("output", output);
+    net.loss(loss, 1.0);
+    let device = DeviceOptions::new().precision(precision).open("cpu").unwrap();
+    let mut run = Trainer::new(&net.build().unwrap()).solver(Solver::sgd(rate).momentum(0.0)).start(&device).unwrap();
+    let point = |value: f32| Tensor::new(&[1, 1], vec![value]).unwrap();
+    let step = |_| {
+        run.step(&[("x", point(x)), ("y", point(3.0 * x))]).unwrap();
+        weights(&run.model().unwrap()).into_values().next().unwrap()
+    };
+    (0..20).map(step).collect()
+}
+
+#[test]
+fn a_scaled_loss_gives_the_same_steps_and_skips_those_that_overflow() {
+    let [plain, scaled] = [Precision::F32, Precision::F16].map(|precision| fitted(precision, 1.0, 0.1));
+    assert_close("weights", &scaled.concat(), &plain.concat(), 1e-5);
+
+    // The gradient is near 1e36, so it is finite only once the scale has been halved several times.
+    let [plain, scaled] = [Precision::F32, Precision::F16].map(|precision| fitted(precision, 1e18, 1e-37));
+    let skipped = scaled.iter().take_while(|weights| **weights == scaled[0]).count();
+    assert!((2..12).contains(&skipped), "{scaled:?}");
+    assert_close("weights", &scaled[skipped..].concat(), &plain[..20 - skipped].concat(), 1e-5);
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 use serde_json::{Value, json};
-use sextant::{CompareOptions, ComparedTensor, Comparison, Model, Verdict, WorstElement, internal};
+use sextant::{CompareOptions, ComparedTensor, Comparison, Model, Precision, Verdict, WorstElement, internal};
 use sextant_formats::{npy, write_whole};
 use sextant_graph::{Error, Result, Tensor, shape};
 use sextant_runtime::Choice;
@@ -28,9 +28,9 @@ pub struct Compare {
     /// The other side: a device, or a .npz file with any of the model's tensors
     #[arg(long, value_name = "DEVICE|FILE", default_value = "reference")]
     against: PathBuf,
-    /// The tolerance, as a share of each tensor's largest magnitude
-    #[arg(long, value_name = "R", default_value = "1e-4", value_parser = tolerance, allow_hyphen_values = true)]
-    rtol: f64,
+    /// The tolerance, as a share of each tensor's largest magnitude [default: 1e-4; 1e-2 at tf32 and f16; 5e-2 at bf16]
+    #[arg(long, value_name = "R", value_parser = tolerance, allow_hyphen_values = true)]
+    rtol: Option<f64>,
     /// Added to the tolerance, in each tensor's own units
     #[arg(long, value_name = "A", default_value = "0", value_parser = tolerance, allow_hyphen_values = true)]
     atol: f64,
@@ -59,18 +59,24 @@ impl Compare {
         let inputs: Vec<_> = inputs.iter().map(|(name, tensor)| (name.as_str(), tensor.clone())).collect();
         let (model, device) = (sources.with_weights(&model, &inputs, globals)?, globals.open_device()?);
 
-        let options = CompareOptions::new().rtol(self.rtol).atol(self.atol);
+        let rtol = self.rtol.unwrap_or(match device.precision() {
+            Precision::F32 => 1e-4,
+            Precision::Bf16 => 5e-2,
+            _ => 1e-2,
+        });
+        let options = CompareOptions::new().rtol(rtol).atol(self.atol);
         let options = options.profile(self.html.is_some()).save_step(self.save_step.is_some());
-        let (options, against) = match other_device.map(|name| globals.device_options().open(name)).transpose()? {
-            Some(other) => (options.against_device(&other), other.id().to_owned()),
-            None => (options.against_tensors(dump.unwrap_or_default()), self.against.display().to_string()),
-        };
+        let (options, against) =
+            match other_device.map(|name| globals.device_options().precision(Precision::F32).open(name)).transpose()? {
+                Some(other) => (options.against_device(&other), other.id().to_owned()),
+                None => (options.against_tensors(dump.unwrap_or_default()), self.against.display().to_string()),
+            };
         let mut progress = Progress::new(Unit::Percent, Some(100));
         let advance = move |share: f64| progress.advance_to((100.0 * share) as u64);
         let instance = model.on(&device);
         let comparison = instance.compare_with_progress(&inputs, &options, advance)?;
 
-        let (rtol, atol, is_dump) = (self.rtol, self.atol, other_device.is_none());
+        let (atol, is_dump) = (self.atol, other_device.is_none());
         let parties =
             Parties { model: model.name(), device: instance.device(), against: &against, is_dump, rtol, atol };
         if !comparison.ignored.is_empty() {
@@ -176,6 +182,7 @@ fn report(comparison: &Comparison, parties: &Parties<'_>) -> Value {
     json!({
         "model": parties.model,
         "device": parties.device.id(),
+        "precision": parties.device.precision().to_string(),
         "against": parties.against,
         "first_difference": first.map(|tensor| &tensor.name),
         "layers": first.map_or(&[][..], |tensor| &tensor.layers),

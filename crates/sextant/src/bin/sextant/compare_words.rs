@@ -1,6 +1,6 @@
 //! A comparison in words, the same on the terminal and on the page.
 
-use sextant::{ComparedTensor, Comparison, Device, Verdict, WorstElement};
+use sextant::{ComparedTensor, Comparison, Device, Precision, Verdict, WorstElement};
 
 /// A longer list of names loses its middle.
 const MAX_NAMES: usize = 8;
@@ -40,7 +40,13 @@ impl Parties<'_> {
             ties => format!("; near ties decide {ties} more"),
         };
         let plural = if count == 1 { "" } else { "s" };
-        format!("{device} and {against} agree on {count} tensor{plural}, to within {}{ties}", error(largest))
+        let cost = match (self.device.precision(), comparison.tensors.last()) {
+            (Precision::F32, _) | (_, None) => String::new(),
+            (precision, Some(last)) => {
+                format!("; {precision} moves `{}` by {} of its largest value", last.name, error(last.error))
+            }
+        };
+        format!("{device} and {against} agree on {count} tensor{plural}, to within {}{ties}{cost}", error(largest))
     }
 
     /// What is known of the first difference, by label.
@@ -61,7 +67,12 @@ impl Parties<'_> {
 
     fn cause(&self, first: &ComparedTensor) -> String {
         let (device, against) = (self.device.id(), self.against);
+        let overflows = first.worst.as_ref().is_some_and(|worst| worst.expected.is_finite() && !worst.got.is_finite());
         match first.verdict {
+            Verdict::DeviceDeparts if overflows && self.device.precision() == Precision::F16 => {
+                "it overflows: an input or a weight is beyond 65,504, the most that f16 holds; use bf16 or tf32"
+                    .to_owned()
+            }
             Verdict::DeviceDeparts => format!("from the same inputs, {device} gives other values than the reference"),
             Verdict::OtherDeparts if !self.is_dump => {
                 format!("from the same inputs, {against} gives other values than the reference; {device} does not")

@@ -38,7 +38,7 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser, Subcommand};
 use sextant_graph::{Error, ErrorKind, Result};
 
-use options::{Globals, Precision};
+use options::Globals;
 
 const WRONG_USAGE: u8 = 2;
 
@@ -119,11 +119,6 @@ fn main() -> ExitCode {
 }
 
 fn execute(command: &Command, globals: &Globals) -> Result<()> {
-    if globals.precision != Precision::F32 {
-        let name = format!("{:?}", globals.precision).to_lowercase();
-        return Err(Error::new(ErrorKind::Unsupported, format!("no device computes in {name} in this version"))
-            .with_help("use --precision f32, which is the default"));
-    }
     match command {
         Command::Devices => devices::execute(globals),
         Command::Classify(classify) => classify.execute(globals),

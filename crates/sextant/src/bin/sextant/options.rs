@@ -2,9 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
+use clap::Args;
 use clap::builder::{OsStringValueParser, TypedValueParser};
-use clap::{Args, ValueEnum};
-use sextant::{Device, DeviceOptions, Download, Model};
+use sextant::{Device, DeviceOptions, Download, Model, Precision};
 use sextant_graph::preprocessing::Resize;
 use sextant_graph::{Error, Input, Result};
 
@@ -21,8 +21,8 @@ pub struct Globals {
     /// The CPU's threads [default: SEXTANT_THREADS, else all that the process may use]
     #[arg(long, global = true, value_name = "N", value_parser = values::positive)]
     threads: Option<usize>,
-    /// The arithmetic; this version has only f32
-    #[arg(long, global = true, default_value = "f32", hide_possible_values = true)]
+    /// f32, tf32, f16 or bf16: what products may round their factors to, on a GPU with tensor cores
+    #[arg(long, global = true, default_value = "f32")]
     pub precision: Precision,
     /// Chooses random weights and inputs, and the order of training [default: a solver's random_seed, else 0]
     #[arg(long, global = true, value_name = "N")]
@@ -39,14 +39,6 @@ pub struct Globals {
     /// Print only results and errors
     #[arg(short, long, global = true)]
     pub quiet: bool,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
-pub enum Precision {
-    F32,
-    Tf32,
-    F16,
-    Bf16,
 }
 
 impl Globals {
@@ -68,7 +60,7 @@ impl Globals {
     }
 
     pub fn device_options(&self) -> DeviceOptions {
-        let options = DeviceOptions::new().verify(self.verify);
+        let options = DeviceOptions::new().verify(self.verify).precision(self.precision);
         self.threads.into_iter().fold(options, DeviceOptions::threads)
     }
 
@@ -82,6 +74,9 @@ impl Globals {
         let options = self.worker_options();
         let device = self.device.as_ref().map_or_else(|| options.open_default(), |name| options.open(name))?;
         self.announce(device.id(), device.name(), device.passed_over());
+        if device.precision() != self.precision {
+            terminal::note(format!("{} gains nothing by {}, so it computes in f32", device.id(), self.precision));
+        }
         Ok(device)
     }
 
