@@ -1,6 +1,6 @@
 //! The values of nodes that depend on no input, for the layers whose shapes follow from them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::primitive::{Primitive, Reduction};
 use crate::types::{numbers_of, tensor_of};
@@ -28,6 +28,11 @@ pub fn repeating_strides(extents: &[usize]) -> Vec<usize> {
         .collect()
 }
 
+/// Rounds each to the nearest `f32`.
+pub fn round_to_single(numbers: &mut [f64]) {
+    numbers.iter_mut().for_each(|number| *number = f64::from(*number as f32));
+}
+
 fn is_foldable(primitive: &Primitive) -> bool {
     use Primitive::*;
     match primitive {
@@ -47,21 +52,30 @@ impl Graph {
 
 impl Value<'_> {
     /// Its elements in `f64`, unless it depends on an input or on a product.
+    ///
+    /// What one layer hands to another is rounded to `f32`, or a `Floor` could land on the other side of a whole number.
+    /// That spares the wider types, because their layers have left constants.
     pub fn folded(self) -> Result<Option<Vec<f64>>> {
-        let (mut nodes, mut pending) = (BTreeMap::new(), vec![self.id()]);
-        while let Some(id) = pending.pop() {
+        let (mut nodes, mut pending) = (BTreeMap::new(), vec![(self.id(), self.graph().layer())]);
+        let mut handed_on = BTreeSet::new();
+        while let Some((id, reader)) = pending.pop() {
             if let std::collections::btree_map::Entry::Vacant(entry) = nodes.entry(id) {
                 let node = entry.insert(self.graph().value(id).node());
                 if !is_foldable(&node.primitive) {
                     return Ok(None);
                 }
-                pending.extend(&node.operands);
+                pending.extend(node.operands.iter().map(|&operand| (operand, node.layer)));
             }
+            handed_on.extend(nodes[&id].is_rounded_for(reader).then_some(id));
         }
         let mut values: BTreeMap<NodeId, Vec<f64>> = BTreeMap::new();
         for (&id, node) in &nodes {
             let operands: Vec<_> = node.operands.iter().map(|id| (&values[id][..], &nodes[id].shape[..])).collect();
-            values.insert(id, compute(node, &operands)?);
+            let mut numbers = compute(node, &operands)?;
+            if handed_on.contains(&id) {
+                round_to_single(&mut numbers);
+            }
+            values.insert(id, numbers);
         }
         Ok(values.remove(&self.id()))
     }

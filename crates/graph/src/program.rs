@@ -22,6 +22,13 @@ pub struct Node {
     pub layer: Option<LayerId>,
 }
 
+impl Node {
+    /// Whether it is a computed result of another layer than `reader`, which must then see it as an `f32`.
+    pub fn is_rounded_for(&self, reader: Option<LayerId>) -> bool {
+        self.layer != reader && !self.operands.is_empty()
+    }
+}
+
 /// How much of an output is in use, where that depends on values.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Extent {
@@ -92,6 +99,26 @@ impl Program {
             Primitive::Parameter(parameter) => Some((node, parameter)),
             _ => None,
         })
+    }
+
+    /// For each node, whether it depends on an input.
+    pub fn varying(&self) -> Vec<bool> {
+        let mut varies: Vec<bool> = Vec::with_capacity(self.nodes.len());
+        for node in &self.nodes {
+            varies.push(matches!(node.primitive, Primitive::Input(_)) || node.operands.iter().any(|id| varies[id.0]));
+        }
+        varies
+    }
+
+    /// The nodes that a device leaves to the host in each run.
+    pub fn host_nodes(&self) -> impl Iterator<Item = &Node> {
+        let needs_host = |node: &&Node| match node.primitive {
+            Primitive::TopK(_) | Primitive::Suppress(_) => true,
+            Primitive::Gather(_) if matches!(self[node.operands[1]].primitive, Primitive::Constant(_)) => false,
+            Primitive::Gather(_) | Primitive::ScatterAdd(_) => !self.trusts_indices,
+            _ => false,
+        };
+        self.nodes.iter().zip(self.varying()).filter_map(|(node, varies)| varies.then_some(node)).filter(needs_host)
     }
 
     /// The arithmetic in a node: two operations for a multiply-add, one for any other.

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::layers::Op;
 use crate::operators::Use;
-use crate::{Layer, LayerId, Model, TensorId};
+use crate::{Layer, LayerId, Model, Program, TensorId};
 
 /// What runs a stage. Stages take these in turn.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -72,12 +72,21 @@ impl Model {
         Stage { inputs, layers: Vec::from_iter(layers), outputs: wanted.into(), ..Stage::default() }
     }
 
-    /// The layers, those of bodies too, that the host computes or drives in each run.
-    pub fn host_layers(&self) -> Vec<LayerId> {
+    /// The layers, those of bodies too, that the host computes or drives in each run, wholly or in part. Without the
+    /// model's `program`, the parts are judged by the operators.
+    pub fn host_layers(&self, program: Option<&Program>) -> Vec<LayerId> {
         let mut cutter = Cutter::new(self);
+        let in_part: Option<BTreeSet<LayerId>> =
+            program.map(|program| program.host_nodes().filter_map(|node| node.layer).collect());
+        let is_on_host = |&id: &LayerId| {
+            cutter.add(id).is_some_and(|place| {
+                let is_in_part = || cutter.picks_on_host(&self.layers[id.0]);
+                place != Place::Device || in_part.as_ref().map_or_else(is_in_part, |layers| layers.contains(&id))
+            })
+        };
         // A body is given its arguments, as the model is its inputs.
         let computed = (0..self.layers.len()).filter(|&index| !self.layers[index].op.is_one_of(&["Argument"]));
-        computed.map(LayerId).filter(|&id| cutter.add(id).is_some_and(|place| place != Place::Device)).collect()
+        computed.map(LayerId).filter(is_on_host).collect()
     }
 
     /// As [`Self::stages`], where the tensors `given` are inputs too.
@@ -185,6 +194,14 @@ impl<'m> Cutter<'m> {
         let ready = turn + usize::from(place == Place::Control || layer.op.as_lower().decides_shape());
         layer.outputs.iter().for_each(|tensor| self.writers[tensor.0] = Some(Writer { layer: id, cause, slot, ready }));
         (cause == Cause::Values).then_some(place)
+    }
+
+    /// Whether a layer that was added ranks, scatters, or gathers by indices that lowering does not settle.
+    fn picks_on_host(&self, layer: &Layer) -> bool {
+        let varies = |tensor: &TensorId| self.writers[tensor.0].is_none_or(|writer| writer.cause == Cause::Values);
+        layer.op.is_one_of(&["Scatter", "ScatterElements", "ScatterND", "TensorScatter"])
+            || layer.op.is_one_of(&["TopK", "GridSample", "ReverseSequence"])
+            || layer.op.is_one_of(&["Gather", "GatherElements", "GatherND"]) && layer.inputs.get(1).is_some_and(varies)
     }
 
     /// Puts a layer in a stage, with what it reads.

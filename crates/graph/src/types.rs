@@ -139,6 +139,11 @@ pub fn converted(tensor: &Tensor, dtype: DType) -> Result<Tensor> {
         DType::F32 => tensor.to_f32(),
         _ => {
             let mut numbers = numbers_of(tensor)?;
+            if tensor.dtype() == DType::F32 && is_wide(dtype) {
+                // A device does no arithmetic on whole numbers, but it rounds the end of a wide type up.
+                let most = range(dtype)[1];
+                numbers.iter_mut().filter(|number| **number == most + 1.0).for_each(|number| *number = most);
+            }
             wrap(&mut numbers, dtype)?;
             tensor_of(tensor.shape(), &numbers, dtype)
         }

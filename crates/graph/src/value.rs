@@ -21,6 +21,10 @@ impl Graph {
         self.layer.set(layer);
     }
 
+    pub(crate) fn layer(&self) -> Option<LayerId> {
+        self.layer.get()
+    }
+
     /// Adds a node whose shape the caller has worked out.
     pub fn push(&self, primitive: Primitive, operands: &[Value<'_>], shape: &[usize]) -> Result<Value<'_>> {
         shape::checked_len(shape)?;

@@ -58,23 +58,23 @@ pub fn gather(x: &Array, indices: &Array, axis: usize, shape: &[usize]) -> Resul
 
 pub fn top_k(x: &Array, axis: usize, shape: &[usize]) -> Result<Array> {
     let mut result = Array::filled(shape, 0.0)?;
-    let mut lines = shape.to_vec();
-    lines[axis] = 1;
-    let mut ranked: Vec<(f64, usize)> = limits::reserved(x.shape[axis])?;
-    for_each_index(&lines, |line| {
-        let mut at = line.to_vec();
-        ranked.clear();
-        for index in 0..x.shape[axis] {
-            at[axis] = index;
+    let (extent, count, step) = (x.shape[axis], shape[axis], shape::len(&shape[axis + 1..]));
+    if result.values.is_empty() {
+        return Ok(result);
+    }
+    let better = |a: &(f64, usize), b: &(f64, usize)| b.0.total_cmp(&a.0).then(a.1.cmp(&b.1));
+    let mut ranked: Vec<(f64, usize)> = limits::reserved(extent)?;
+    for (block, places) in x.values.chunks(extent * step).zip(result.values.chunks_mut(count * step)) {
+        for line in 0..step {
+            ranked.clear();
             // Adding zero makes -0 and +0 equal.
-            ranked.push((x.get(&at) + 0.0, index));
+            ranked.extend((0..extent).map(|index| (block[index * step + line] + 0.0, index)));
+            ranked.select_nth_unstable_by(count - 1, better);
+            ranked[..count].sort_unstable_by(better);
+            for (place, &(_, index)) in ranked[..count].iter().enumerate() {
+                places[place * step + line] = index as f64;
+            }
         }
-        ranked.sort_unstable_by(|a, b| b.0.total_cmp(&a.0).then(a.1.cmp(&b.1)));
-        for (place, &(_, index)) in ranked.iter().take(shape[axis]).enumerate() {
-            at[axis] = place;
-            let position = result.position(&at);
-            result.values[position] = index as f64;
-        }
-    });
+    }
     Ok(result)
 }

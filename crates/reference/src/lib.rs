@@ -11,33 +11,36 @@ mod products;
 mod recurrence;
 mod suppression;
 
+use sextant_graph::folding::round_to_single;
 use sextant_graph::primitive::{Primitive, Reduction};
 use sextant_graph::sequence::Sequence;
-use sextant_graph::{Error, LayerId, Node, NodeId, Program, Result, Tensor, limits};
+use sextant_graph::{Error, LayerId, Node, NodeId, Program, Result, Tensor, TensorId, limits};
 
 use array::Array;
 
-/// The program's outputs, rounded to `f32` only at the end. `blame` adds the layer's name to an error.
+/// The program's outputs, rounded to `f32` only at the end, and where a layer hands on a constant that it has computed.
+/// `blame` adds the layer's name to an error.
 pub fn evaluate(program: &Program, inputs: &[Tensor], blame: &dyn Fn(LayerId, Error) -> Error) -> Result<Vec<Tensor>> {
-    let evaluation = evaluated(program, inputs, blame)?;
+    let evaluation = evaluated(Evaluation::new(program, inputs), blame)?;
     program.outputs.iter().map(|output| evaluation.value(output.node)).collect()
 }
 
-/// As [`evaluate`], with the outputs left in `f64`.
-pub fn evaluate_wide(program: &Program, blame: &dyn Fn(LayerId, Error) -> Error) -> Result<Vec<Tensor>> {
-    let evaluation = evaluated(program, &[], blame)?;
+/// As [`evaluate`], with the outputs left in `f64`, and so the tensors whose type `is_wide`.
+pub fn evaluate_wide(
+    program: &Program,
+    is_wide: &dyn Fn(TensorId) -> bool,
+    blame: &dyn Fn(LayerId, Error) -> Error,
+) -> Result<Vec<Tensor>> {
+    let mut evaluation = Evaluation::new(program, &[]);
+    program.tensors.iter().filter(|(tensor, _)| is_wide(*tensor)).for_each(|(_, id)| evaluation.rounded[id.0] = false);
+    let evaluation = evaluated(evaluation, blame)?;
     let wide =
         |id: NodeId| Tensor::new(&program[id].shape, limits::collected(evaluation.unrounded(id).iter().copied())?);
     program.outputs.iter().map(|output| wide(output.node)).collect()
 }
 
-fn evaluated<'a>(
-    program: &'a Program,
-    inputs: &'a [Tensor],
-    blame: &dyn Fn(LayerId, Error) -> Error,
-) -> Result<Evaluation<'a>> {
-    let mut evaluation = Evaluation::new(program, inputs);
-    for node in &program.nodes {
+fn evaluated<'a>(mut evaluation: Evaluation<'a>, blame: &dyn Fn(LayerId, Error) -> Error) -> Result<Evaluation<'a>> {
+    for node in &evaluation.program.nodes {
         evaluation.advance(&[]).map_err(|error| node.layer.iter().fold(error, |error, &layer| blame(layer, error)))?;
     }
     Ok(evaluation)
@@ -51,6 +54,8 @@ pub struct Evaluation<'a> {
     inputs: &'a [Tensor],
     arrays: Vec<Array>,
     readers: Vec<usize>,
+    /// By node. Constants are folded here for every device, so each layer's must be the `f32` that a run would give.
+    rounded: Vec<bool>,
 }
 
 impl<'a> Evaluation<'a> {
@@ -59,7 +64,13 @@ impl<'a> Evaluation<'a> {
         let mut readers = vec![0usize; program.nodes.len()];
         let operands = program.nodes.iter().flat_map(|node| node.operands.iter().copied());
         operands.chain(program.outputs.iter().map(|output| output.node)).for_each(|id| readers[id.0] += 1);
-        Self { program, inputs, arrays: Vec::with_capacity(program.nodes.len()), readers }
+        let (mut rounded, varies) = (vec![false; program.nodes.len()], program.varying());
+        for node in &program.nodes {
+            for &id in &node.operands {
+                rounded[id.0] |= !varies[id.0] && program[id].is_rounded_for(node.layer);
+            }
+        }
+        Self { program, inputs, arrays: Vec::with_capacity(program.nodes.len()), readers, rounded }
     }
 
     /// Computes the next node. Each of `substitutes` stands in for its operand at that position, for it alone.
@@ -71,7 +82,7 @@ impl<'a> Evaluation<'a> {
                 self.arrays[id.0] = Array::default();
             }
         }
-        let array = match to_do[0].primitive {
+        let mut array = match to_do[0].primitive {
             Primitive::Input(index) => Array::from_tensor(&self.inputs[index])?,
             _ => {
                 let others = substitutes.iter().map(|(_, tensor)| Array::from_tensor(tensor));
@@ -80,6 +91,9 @@ impl<'a> Evaluation<'a> {
                 compute(&to_do[0], &operands)?
             }
         };
+        if self.rounded[self.arrays.len()] {
+            round_to_single(&mut array.values);
+        }
         self.arrays.push(array);
         Ok(())
     }

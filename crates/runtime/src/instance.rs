@@ -123,8 +123,10 @@ impl Instance {
             }
             let (prepared, inputs, results) = if stage.place == Place::Host {
                 let prepared = self.lowered(stage, &inputs)?;
-                let results =
-                    sextant_reference::evaluate_wide(&prepared.program, &|id, error| blame(&self.model, &[id], error))?;
+                let is_wide = |tensor| types::is_wide(self.model.dtype(tensor));
+                let results = sextant_reference::evaluate_wide(&prepared.program, &is_wide, &|id, error| {
+                    blame(&self.model, &[id], error)
+                })?;
                 (Arc::new(prepared), inputs, results)
             } else {
                 let floats = inputs.iter().map(Tensor::to_f32).collect::<Result<Vec<_>>>()?;

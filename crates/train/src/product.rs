@@ -101,7 +101,7 @@ fn before_softmax(model: &Model, output: TensorId) -> Option<TensorId> {
         match layer.op {
             Op::Softmax(_) | Op::LogSoftmax(_) => return Some(tensor),
             ref op if op.is_one_of(&["Softmax", "LogSoftmax"]) => return Some(tensor),
-            ref op if op.is_one_of(&["Identity", "Flatten", "Reshape", "Squeeze"]) => {}
+            ref op if op.is_one_of(&["Identity", "Cast", "Flatten", "Reshape", "Squeeze"]) => {}
             Op::ArgMax(_) => return before_softmax(model, tensor).or(Some(tensor)),
             Op::Dropout(_) | Op::Flatten(_) | Op::Reshape(_) | Op::Split(_) => {}
             _ => return None,

@@ -9,6 +9,12 @@ use sextant_graph::{DType, Model, types};
 
 const AFFINE: &[&str] = &["weight", "bias"];
 
+/// Whether an operator whose first input has this type may become a layer of our own. The statistics of a batch norm
+/// may have another type than a narrow input, which that layer could not write back.
+pub fn suits_own_layer(operator: &Operator, dtype: DType) -> bool {
+    dtype == DType::F32 || matches!(dtype, DType::F16 | DType::BF16) && operator.name != "BatchNormalization"
+}
+
 /// The layer and the roles of its weights, for an operator whose inputs after the first are stored, with these shapes.
 pub fn own_layer(operator: &Operator, stored: &[Vec<usize>]) -> Option<(Op, &'static [&'static str])> {
     let is_usual = |name: &str, usual: f32| operator.float(name).is_none_or(|value| value == usual);
@@ -17,7 +23,7 @@ pub fn own_layer(operator: &Operator, stored: &[Vec<usize>]) -> Option<(Op, &'st
         ("Gemm", [matrix, bias @ ..]) if is_usual("alpha", 1.0) && is_usual("beta", 1.0) && is_usual("transA", 0.0) => {
             let (&[rows, columns], transposed) = (&matrix[..], is_usual("transB", 0.0)) else { return None };
             let outputs = if transposed { columns } else { rows };
-            if rows * columns == 0 || !bias.is_empty() && bias != [vec![outputs]] {
+            if rows * columns == 0 || !bias.is_empty() && bias != [vec![outputs]] && bias != [vec![1, outputs]] {
                 return None;
             }
             (
@@ -95,7 +101,7 @@ pub fn purpose(operator: &str, position: usize, follows_product: bool) -> Purpos
         | ("LSTM" | "GRU" | "RNN", 1..=3) => Purpose::Parameter,
         ("BatchNormalization" | "QuantizeLinear" | "DequantizeLinear" | "Resize" | "STFT" | "RotaryEmbedding", 1..)
         | ("QLinearConv" | "QLinearMatMul" | "Equal" | "Less" | "LessOrEqual" | "Greater" | "GreaterOrEqual", _)
-        | ("Pow", 1)
+        | ("Pow" | "Div", 1)
         | ("Attention", 3) => Purpose::Setting,
         _ => Purpose::Unknown,
     }

@@ -15,6 +15,10 @@ const VALUES: [&str; 5] = ["value", "value_float", "value_floats", "value_int", 
 /// Before the oldest known set, these meant something else with the same attributes.
 const CHANGED: [&str; 5] = ["PRelu", "Tile", "Concat", "Dropout", "BatchNormalization"];
 
+/// How the names start of the operators that ONNX Runtime's quantiser adds to the standard's.
+const QUANTIZED: [&str; 4] =
+    ["com.microsoft.QLinear", "com.microsoft.QGemm", "com.microsoft.QAttention", "com.microsoft.DynamicQuantize"];
+
 impl Node {
     pub fn bodies(&self) -> impl Iterator<Item = &Graph> {
         self.attributes
@@ -94,13 +98,19 @@ impl File {
         let named = |(what, count): (&String, &usize)| {
             if *count > 1 { format!("{what} ({count} nodes)") } else { what.clone() }
         };
-        match refused.iter().map(named).collect::<Vec<_>>().join(", ") {
-            list if list.is_empty() => Ok(()),
-            list => Err(Error::new(
-                ErrorKind::Unsupported,
-                format!("the model uses operators that are not supported: {list}"),
-            )),
+        if refused.is_empty() {
+            return Ok(());
         }
+        let list = refused.iter().map(named).collect::<Vec<_>>().join(", ");
+        let error =
+            Error::new(ErrorKind::Unsupported, format!("the model uses operators that are not supported: {list}"));
+        if refused.keys().any(|what| QUANTIZED.iter().any(|start| what.starts_with(start))) {
+            return Err(error.with_help(
+                "quantise the original model in QDQ form, with ONNX Runtime's \
+                 `quantize_static(..., quant_format=QuantFormat.QDQ)`",
+            ));
+        }
+        Err(error)
     }
 }
 

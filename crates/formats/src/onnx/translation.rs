@@ -326,14 +326,16 @@ impl<'f> Translator<'f> {
             weights.iter().flatten().map(|&index| extents(self.constants[index].stored)).collect::<Result<Vec<_>>>()?;
         let kind = match (given.first(), weights) {
             (Some(&Some(Binding::Tensor(x))), Some(weights))
-                if outputs.len() == 1 && self.model.dtype(x) == DType::F32 =>
+                if outputs.len() == 1 && kinds::suits_own_layer(&operator, self.model.dtype(x)) =>
             {
                 kinds::own_layer(&operator, &shapes).map(|kind| (x, kind, weights))
             }
             _ => None,
         };
         let (op, inputs, types, weights) = match kind {
-            Some((x, (op, roles), weights)) => (op, vec![x], vec![DType::F32], roles.iter().zip(weights).collect()),
+            Some((x, (op, roles), weights)) => {
+                (op, vec![x], vec![self.model.dtype(x)], roles.iter().zip(weights).collect())
+            }
             None => {
                 let (inputs, types) = self.wire(&mut operator, &given, &bodies, outputs.len(), scope)?;
                 (operator.into(), inputs, types, Vec::new())

@@ -92,6 +92,7 @@ fn bitwise<'g>(s: &Site<'_, 'g>, function: impl Fn(i128, i128) -> i128) -> Resul
     if is_exact.get() { Ok(y) } else { Err(unsupported("a whole number beyond 2^53")) }
 }
 
+/// A float beyond the range of a type of whole numbers becomes its nearest end, and NaN becomes 0.
 fn cast<'g>(s: &Site<'_, 'g>) -> Result<Value<'g>> {
     let (x, from) = (s.x()?, s.dtype(0));
     match s.layer.output_type(0) {
@@ -99,7 +100,10 @@ fn cast<'g>(s: &Site<'_, 'g>) -> Result<Value<'g>> {
         DType::Bool => x.select(1.0, 0.0),
         DType::F16 => x.map(Function::Half, &[]),
         DType::BF16 => x.map(Function::Brain, &[]),
-        to if is_integer(to) && is_float(from) => x.trunc(),
+        to if is_integer(to) && is_float(from) => {
+            let [least, most] = range(to).map(|end| s.graph.numbers(&[], &[end]));
+            x.equal(x)?.select(x.trunc()?.maximum(least?)?.minimum(most?)?, 0.0)
+        }
         _ => Ok(x),
     }
 }

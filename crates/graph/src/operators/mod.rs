@@ -26,6 +26,7 @@ use std::sync::LazyLock;
 
 use serde::{Deserialize, Serialize};
 
+use crate::folding::round_to_single;
 use crate::types::{self, is_integer, is_wide};
 use crate::{DType, Error, ErrorKind, Layer, Lower, Lowering, Model, Place, Result, Value};
 use site::Site;
@@ -340,11 +341,19 @@ impl Lower for Operator {
         // What an `f32` cannot hold, or what may have left its type's range, is worked out now if it can be.
         let settle = |(index, value): (usize, Value<'g>)| {
             let dtype = layer.output_type(index);
-            let is_due = is_wide(dtype)
-                || is_integer(dtype) && matches!(self.work(definition), Work::Computes | Work::Casts | Work::Eager);
+            let is_due = match self.work(definition) {
+                _ if is_wide(dtype) => true,
+                Work::Eager => true,
+                Work::Casts => is_integer(dtype) || is_wide(site.dtype(0)),
+                Work::Computes => is_integer(dtype),
+                Work::Moves | Work::Quantizes | Work::Controls => false,
+            };
             let Some(mut numbers) = is_due.then(|| value.folded()).transpose()?.flatten() else { return Ok(value) };
             if definition.work != Work::Moves {
                 types::wrap(&mut numbers, dtype)?;
+            }
+            if !is_wide(dtype) {
+                round_to_single(&mut numbers);
             }
             layer.graph.numbers(&value.shape(), &numbers)
         };

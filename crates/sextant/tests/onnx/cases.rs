@@ -1,15 +1,17 @@
 //! Small models, from `make_cases.py`, that other frameworks get wrong or that must be refused.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::process::Command;
 
-use sextant::{Device, Model, Result, Tensor};
+use sextant::{Dataset, Device, Evaluator, Model, Result, Tensor, Trainer};
 use sextant_testing::assert_close;
 
 fn path(name: &str) -> PathBuf {
     PathBuf::from(env!("CARGO_MANIFEST_DIR")).join(format!("tests/onnx/cases/{name}.onnx"))
 }
 
-fn run(model: &Model, name: &str, input: Tensor) -> Result<std::collections::BTreeMap<String, Tensor>> {
+fn run(model: &Model, name: &str, input: Tensor) -> Result<BTreeMap<String, Tensor>> {
     model.on(&Device::open("cpu")?).run(&[(name, input)])
 }
 
@@ -61,6 +63,84 @@ fn whole_numbers_stay_exact() {
     assert_eq!(outputs["y"].values::<f32>().unwrap(), [7.0, 5.0]);
 }
 
+/// ONNX Runtime's outputs, by name.
+fn expected(name: &str) -> BTreeMap<String, Vec<f32>> {
+    let mut all: BTreeMap<String, _> = serde_json::from_str(include_str!("cases/expected.json")).unwrap();
+    all.remove(name).unwrap()
+}
+
+fn samples() -> Tensor {
+    Tensor::new(&[16, 3], (0..16 * 3).map(|at| f64::from(at * at).sin() as f32).collect()).unwrap()
+}
+
+fn labelled(labels: impl Iterator<Item = i32>) -> Dataset {
+    Dataset::from_tensors(&[("x", samples()), ("label", Tensor::new(&[16], labels.collect()).unwrap())]).unwrap()
+}
+
+#[test]
+fn arithmetic_on_shapes_is_rounded_as_its_types_are() {
+    let (model, x) = (Model::load(path("buckets")).unwrap(), Vec::from_iter((0..130u8).map(f32::from)));
+    for device in ["reference", "cpu"] {
+        let outputs = model.on(&Device::open(device).unwrap()).run(&[("x", floats(&[130], &x))]).unwrap();
+        for (name, values) in expected("buckets") {
+            assert_eq!(outputs[&name].values::<f32>().unwrap(), values, "{name} on {device}");
+        }
+    }
+}
+
+/// ONNX leaves these open, so they are the manual's.
+#[test]
+fn a_cast_saturates() {
+    let x = floats(&[5], &[f32::NEG_INFINITY, 2.9, 3e9, f32::INFINITY, f32::NAN]);
+    let outputs = run(&Model::load(path("saturating")).unwrap(), "x", x).unwrap();
+    assert_eq!(outputs["wide"].values::<i32>().unwrap(), [i32::MIN, 2, i32::MAX, i32::MAX, 0]);
+    assert_eq!(outputs["small"].values::<u8>().unwrap(), [0, 2, 255, 255, 0]);
+}
+
+#[test]
+fn a_model_that_would_mix_samples_is_tested_at_its_own_batch() {
+    let cpu = Device::open("cpu").unwrap();
+    for name in ["mixing_mean", "mixing_softmax", "mixing_sum", "mixing_product", "mixing_size"] {
+        let best = |scores: &[f32]| (0..3).max_by(|&a, &b| scores[a].total_cmp(&scores[b])).unwrap() as i32;
+        let (model, data) = (Model::load(path(name)).unwrap(), labelled(expected(name)["y"].chunks(3).map(best)));
+        assert_eq!(Evaluator::new(&model).data(&data).run(&cpu).expect(name).accuracy, Some(1.0), "{name}");
+    }
+}
+
+#[test]
+fn a_model_in_half_precision_is_fine_tuned_and_written() {
+    let (cpu, folder) = (Device::open("cpu").unwrap(), tempfile::tempdir().unwrap());
+    let scores =
+        |model: &Model| run(model, "x", samples()).unwrap()["y"].to_f32().unwrap().values::<f32>().unwrap().to_vec();
+    let model = Model::load(path("half")).unwrap();
+    // An `f16` has 11 bits.
+    assert_close("as read", &scores(&model), &expected("half")["y"], 2e-3);
+    let data = labelled(samples().values::<f32>().unwrap().chunks(3).map(|sample| i32::from(sample[0] > 0.1)));
+    let tuned = Trainer::fine_tune(&model).data(&data).learning_rate(0.1).epochs(100).fit(&cpu).unwrap().model;
+    let file = folder.path().join("tuned.onnx");
+    tuned.save(&file).unwrap();
+    let copy = Model::load(file).unwrap();
+    assert_close("as written", &scores(&copy), &scores(&tuned), 2e-3);
+    assert_eq!(Evaluator::new(&copy).data(&data).run(&cpu).unwrap().accuracy, Some(1.0));
+}
+
+#[test]
+fn a_model_with_onnx_runtimes_quantised_operators_is_pointed_to_qdq() {
+    let help = |name: &str| Model::load(path(name)).map(drop).unwrap_err().help().map(str::to_owned);
+    assert!(help("quantized").unwrap().contains("QDQ"));
+    assert_eq!(help("unsupported"), None);
+}
+
+#[test]
+fn inspect_lists_what_picks_on_the_host_with_shapes_or_without() {
+    for flags in [&[][..], &["--shape", "x=1x1x4x4"]] {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_sextant"));
+        let output = command.args(["inspect", "--json"]).arg(path("picking")).args(flags).output().unwrap();
+        let summary: serde_json::Value = serde_json::from_slice(&output.stdout).unwrap();
+        assert_eq!(summary["host_layers"], serde_json::json!(["sampled", "y"]), "{flags:?}");
+    }
+}
+
 #[test]
 fn what_cannot_be_run_is_refused_with_its_cause() {
     let ids = |shape: &[usize], id: i64| Tensor::new(shape, vec![id]).unwrap();
@@ -77,6 +157,8 @@ fn what_cannot_be_run_is_refused_with_its_cause() {
         ("integers", "ids", ids(&[1, 1], 0), "must be N (rank 1), but is 1x1"),
         ("integers", "ids", ids(&[1], 3), "the index 3"),
         ("integers", "ids", ids(&[1], 1 << 60), "beyond 2^53"),
+        ("quotient", "ids", ids(&[1], 0), "division by 0"),
+        ("remainder", "ids", ids(&[1], 0), "division by 0"),
         ("softmax13", "x", floats(&[1, 1, 3], &[0.0; 3]), "must be 1 x 2 x 3"),
     ] {
         let error = Model::load(path(name)).and_then(|model| run(&model, input, given)).unwrap_err();

@@ -46,6 +46,19 @@ class Masked(nn.Module):
         return self.head(((x @ x.transpose(1, 2) + self.mask).softmax(-1) @ x).mean(1))
 
 
+class Standardized(nn.Module):
+    """A divisor and a mask of zeros and ones that must stay, and a bias that is a row."""
+
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("deviation", torch.linspace(1, 3, 24))
+        self.register_buffer("mask", (torch.arange(24) % 3 > 0).float())
+        self.weight, self.bias = nn.Parameter(torch.zeros(24, 3)), nn.Parameter(torch.zeros(1, 3))
+
+    def forward(self, x):
+        return (x.mean(3).flatten(1) / self.deviation * self.mask) @ self.weight + self.bias
+
+
 def export(net, path, dynamo, free):
     axes = {"dynamic_shapes": ({0: "batch"},)} if dynamo else {"dynamic_axes": {"x": {0: "batch"}, "y": {0: "batch"}}}
     options = {"input_names": ["x"], "output_names": ["y"], "external_data": False, **(axes if free else {})}
@@ -74,7 +87,8 @@ def main():
     HERE.mkdir(exist_ok=True)
     transformer = VisionTransformer(8, 4, num_layers=1, num_heads=2, hidden_dim=10, mlp_dim=8, num_classes=3)
     expected = {}
-    for name, net in {"convolutional": Convolutional(), "masked": Masked(), "transformer": transformer}.items():
+    nets = {"convolutional": Convolutional(), "masked": Masked(), "transformer": transformer}
+    for name, net in (nets | {"standardized": Standardized()}).items():
         for weight in net.parameters():
             weight.data += 0.1 * torch.randn_like(weight)
         for exporter in ["script", "dynamo"]:

@@ -60,7 +60,7 @@ impl Survey {
             let labels = tensors[tensors.len() - 1].clone();
             let run = |tensors: &[Tensor], wanted| {
                 let inputs: Vec<_> = model.inputs.iter().map(|input| input.tensor).zip(tensors.to_vec()).collect();
-                instance.run(&inputs, wanted)
+                instance.run(&inputs, wanted)?.iter().map(Tensor::to_f32).collect::<Result<Vec<_>>>()
             };
             for ((features, head), read) in survey.features.iter_mut().zip(heads).zip(run(&tensors, &wanted)?) {
                 features.extend(&model.layers[head.layer].op, &read, &labels)?;

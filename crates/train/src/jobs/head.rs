@@ -35,6 +35,11 @@ impl Head {
                 (op, &[input]) if keeps_classes(op) => tensor = input,
                 // The second input of these is a shape or a list of axes.
                 (op, &[input, _]) if op.is_one_of(&["Reshape", "Squeeze", "ReduceMean"]) => tensor = input,
+                (op, _) if op.is_one_of(&["Gemm", "MatMul", "Add", "Conv"]) => {
+                    let message = "the model's scores come from here, but a head must be an unscaled product or a \
+                                   convolution, with stored weights of f32, f16 or bf16 and at most one bias a class";
+                    return Err(layer.blame(Error::invalid(message)));
+                }
                 _ => {
                     let message = "the model is no classifier: its scores come from here, and not from a fully \
                                    connected layer or a convolution";
@@ -107,6 +112,7 @@ impl Head {
 
 fn keeps_classes(op: &Op) -> bool {
     op.is_one_of(&["Identity", "Dropout", "Flatten", "GlobalAveragePool", "AveragePool", "Squeeze", "ReduceMean"])
+        || op.is_one_of(&["Cast"])
         || matches!(
             op,
             Op::BatchNorm(_)

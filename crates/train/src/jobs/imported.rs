@@ -3,9 +3,11 @@
 use sextant_data::Dataset;
 use sextant_graph::layers::{Linear, Op};
 use sextant_graph::operators::Operator;
-use sextant_graph::types::Dimension;
-use sextant_graph::{DType, Layer, Model, Result, TensorId};
+use sextant_graph::types::{Dimension, is_float};
+use sextant_graph::{Layer, Model, Result, TensorId, lower};
 
+use super::separation::keeps_samples_apart;
+use crate::Source;
 use crate::product::writer;
 use crate::samples::{Drawing, feed};
 
@@ -17,11 +19,18 @@ pub fn is_imported(model: &Model) -> bool {
     model.inputs.first().is_some_and(|input| model.declared.contains_key(model.tensor_name(input.tensor)))
 }
 
-/// An exporter stores a mask as it does a weight. Decay would wear it down, and turn an infinity into NaN.
+/// All zeros or all ones are how a bias or a scale starts.
+fn is_mask(values: &[f32]) -> bool {
+    values.iter().any(|value| value.abs() >= MASKING)
+        || values.iter().all(|&value| value == 0.0 || value == 1.0) && values.contains(&0.0) && values.contains(&1.0)
+}
+
+/// An exporter stores a mask as it does a weight, be it added or a factor. Decay would wear it down, and turn an
+/// infinity into NaN.
 pub fn freeze_masks(model: &mut Model) -> Result<()> {
     for layer in model.layers.iter_mut().filter(|layer| layer.op.is_one_of(&["Weight"])) {
         if let Some(weight) = model.weights.get(&layer.weight_name("weight")) {
-            layer.training.frozen |= weight.load()?.values::<f32>()?.iter().any(|value| value.abs() >= MASKING);
+            layer.training.frozen |= is_mask(weight.load()?.values()?);
         }
     }
     Ok(())
@@ -34,7 +43,7 @@ fn written_by<'m>(model: &'m Model, tensor: TensorId, operator: &str) -> Option<
 
 /// The name and the shape of the weight that a tensor is.
 fn stored(model: &Model, tensor: TensorId) -> Option<(String, Vec<i64>)> {
-    let layer = written_by(model, tensor, "Weight").filter(|_| model.dtype(tensor) == DType::F32)?;
+    let layer = written_by(model, tensor, "Weight").filter(|_| is_float(model.dtype(tensor)))?;
     let Op::Operator(operator) = &layer.op else { return None };
     Some((layer.weight_name("weight"), operator.ints("shape")?.to_vec()))
 }
@@ -51,7 +60,7 @@ fn as_linear(model: &Model, scores: TensorId) -> Option<Layer> {
     let &[x, matrix] = &written_by(model, product, "MatMul")?.inputs[..] else { return None };
     let (weight, shape) = stored(model, matrix)?;
     let &[_, outputs] = &shape[..] else { return None };
-    if bias.as_ref().is_some_and(|(_, shape)| *shape != [outputs]) {
+    if bias.as_ref().is_some_and(|(_, shape)| *shape != [outputs] && *shape != [1, outputs]) {
         return None;
     }
     let linear = Linear { outputs: outputs.try_into().ok()?, bias: bias.is_some(), axis: -1, transposed: true };
@@ -62,7 +71,8 @@ fn as_linear(model: &Model, scores: TensorId) -> Option<Layer> {
 
 /// Makes one layer of a head that is written as a product and a sum, and tells whether there was one.
 pub fn join_head(model: &mut Model, mut scores: TensorId) -> bool {
-    while let Some(&input) = written_by(model, scores, "Identity").and_then(|layer| layer.inputs.first()) {
+    let before = |tensor| ["Identity", "Cast"].iter().find_map(|name| written_by(model, tensor, name)?.inputs.first());
+    while let Some(&input) = before(scores) {
         scores = input;
     }
     writer(model, scores).zip(as_linear(model, scores)).map(|(index, linear)| model.layers[index] = linear).is_some()
@@ -116,6 +126,11 @@ pub fn admit_batch(model: &mut Model, set: &Dataset, wanted: usize) -> Result<us
     }
     let other = feed(&free, set, Drawing::plain(wanted))?.tensor_shapes(&free);
     if wanted == fixed || !other.is_ok_and(|other| own.iter().zip(&other).all(grows)) {
+        return Ok(fixed);
+    }
+    let program = |size| lower(&free, &free.whole(), feed(&free, set, Drawing::plain(size))?.shapes());
+    let (few, many) = (wanted.min(fixed), wanted.max(fixed));
+    if !keeps_samples_apart(&free, &program(few)?, &program(many)?, many) {
         return Ok(fixed);
     }
     batch_axis(&mut free).into_iter().for_each(|axis| *axis = Dimension::Free(String::new()));

@@ -8,6 +8,7 @@ mod head;
 mod imported;
 mod own_loss;
 mod scoring;
+mod separation;
 mod sequences;
 mod solver_file;
 

@@ -47,11 +47,7 @@ fn own(site: &Site<'_>, draft: &mut Draft, operator: &Operator) -> Result<Option
     Ok(Some(match (operator.name.as_str(), operator.attributes.get("value")) {
         ("If" | "Loop" | "Scan", _) => return Ok(None),
         ("Constant", Some(Attribute::Array(extents, numbers))) => vec![draft.setting(extents, numbers, dtype)],
-        ("Weight", _) if dtype == DType::F32 => vec![site.weight(draft, "weight")?],
-        ("Weight", _) => {
-            let values = site.stored("weight")?.load()?;
-            vec![draft.setting(values.shape(), &types::numbers_of(&values)?, dtype)]
-        }
+        ("Weight", _) => vec![site.weight(draft, "weight")?],
         (name, _) => {
             let count = site.inputs.len();
             let inputs = (0..count + operator.absent.len())

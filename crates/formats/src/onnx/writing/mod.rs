@@ -47,8 +47,13 @@ impl Site<'_> {
         self.model.weights.get(&name).ok_or_else(|| Error::invalid(format!("`{name}` is missing")))
     }
 
+    /// In the type of the layer's result.
     fn weight(&self, draft: &mut Draft, role: &str) -> Result<String> {
-        Ok(draft.weight(&self.layer.weight_name(role), self.stored(role)?.clone()))
+        let stored = self.stored(role)?;
+        Ok(match self.layer.outputs.first().map_or(DType::F32, |&tensor| self.model.dtype(tensor)) {
+            DType::F32 => draft.weight(&self.layer.weight_name(role), stored.clone()),
+            dtype => draft.setting(stored.shape(), &types::numbers_of(&stored.load()?)?, dtype),
+        })
     }
 }
 

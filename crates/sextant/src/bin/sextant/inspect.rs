@@ -90,12 +90,14 @@ struct Summary<'a> {
     shapes: Vec<&'a [usize]>,
     /// By layer. A shared weight counts where it is first used.
     costs: Vec<Cost>,
+    on_host: Vec<LayerId>,
 }
 
 impl<'a> Summary<'a> {
     /// `program` has every tensor of the model as an output, in order.
     fn new(graph: &'a Model, program: Option<&'a Program>) -> Self {
         let (mut costs, mut counted) = (vec![Cost::default(); graph.layers.len()], HashSet::new());
+        let on_host = graph.host_layers(program);
         let Some(program) = program else {
             for (cost, layer) in costs.iter_mut().zip(&graph.layers) {
                 let weights = layer
@@ -105,7 +107,7 @@ impl<'a> Summary<'a> {
                     .filter_map(|name| graph.weights.get(name));
                 cost.parameters = weights.map(|weight| shape::len(weight.shape()) as u64).sum();
             }
-            return Self { graph, shapes: Vec::new(), costs };
+            return Self { graph, shapes: Vec::new(), costs, on_host };
         };
         for (node, layer) in program.nodes.iter().filter_map(|node| Some((node, node.layer?))) {
             costs[layer.0].flops += program.flops(node);
@@ -114,7 +116,7 @@ impl<'a> Summary<'a> {
             node.layer.iter().for_each(|layer| costs[layer.0].parameters += shape::len(&node.shape) as u64);
         }
         let outputs = program.outputs.iter().take(graph.tensors.len());
-        Self { graph, shapes: outputs.map(|output| program[output.node].shape.as_slice()).collect(), costs }
+        Self { graph, shapes: outputs.map(|output| program[output.node].shape.as_slice()).collect(), costs, on_host }
     }
 
     fn print(&self, json: bool) {
@@ -124,7 +126,6 @@ impl<'a> Summary<'a> {
         let flops: u64 = self.costs.iter().map(|cost| cost.flops).sum();
         let bytes = |elements: u64| elements * size_of::<f32>() as u64;
         let largest = bytes(self.shapes.iter().map(|extents| shape::len(extents) as u64).max().unwrap_or(0));
-        let on_host = self.graph.host_layers();
         if json {
             let entry = |(layer, cost): (&Layer, &Cost)| {
                 json!({
@@ -145,7 +146,7 @@ impl<'a> Summary<'a> {
                 "flops": flops,
                 "weight_bytes": bytes(parameters),
                 "largest_tensor_bytes": largest,
-                "host_layers": layer_names(self.graph, &on_host),
+                "host_layers": layer_names(self.graph, &self.on_host),
             }));
         }
         let count = |count: u64| if count == 0 { String::new() } else { scaled(count).trim_end().to_owned() };
@@ -166,8 +167,8 @@ impl<'a> Summary<'a> {
             let (weights, largest) = (scaled(bytes(parameters)), scaled(largest));
             terminal::result(format!("memory:     {weights}B of weights; the largest tensor has {largest}B"));
         }
-        if !on_host.is_empty() {
-            terminal::result(format!("on the host: {}", layers_text(self.graph, &on_host)));
+        if !self.on_host.is_empty() {
+            terminal::result(format!("on the host: {}", layers_text(self.graph, &self.on_host)));
         }
         self.graph.preprocessing.iter().for_each(|steps| terminal::result(format!("images:     {steps}")));
     }

@@ -75,7 +75,7 @@ enum Command {
     Caffe(caffe::Caffe),
     /// Show a model's layers, shapes and costs, or what it is compiled to
     Inspect(inspect::Inspect),
-    /// Save a model as .sextant, or its weights as .safetensors or .caffemodel
+    /// Save a model as .sextant or .onnx, or its weights as .safetensors or .caffemodel
     Convert(convert::Convert),
     /// Time a model, with its data already on the device
     Bench(bench::Bench),

@@ -108,8 +108,8 @@ impl WorkerOptions {
 
 #[derive(Args)]
 pub struct ModelOptions {
-    /// A .sextant, a Caffe .prototxt, or lenet, alexnet, nin, squeezenet1_0, squeezenet1_1, googlenet, resnet18 or
-    /// resnet50
+    /// A .sextant, an .onnx, a Caffe .prototxt, or lenet, alexnet, nin, squeezenet1_0, squeezenet1_1, googlenet,
+    /// resnet18 or resnet50
     model: PathBuf,
     /// A .caffemodel, .safetensors or .sextant file [default: MODEL's own, or the .caffemodel beside it]
     #[arg(long, value_name = "FILE")]

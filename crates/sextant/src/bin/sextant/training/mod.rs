@@ -26,7 +26,8 @@ use signals::{Effect, Signals};
 #[command(override_usage = "sextant train [OPTIONS] --solver <FILE> --output <FILE>\n       \
                             sextant train [OPTIONS] <MODEL> --train-data <DATA> --output <FILE>")]
 pub struct Train {
-    /// A classifier to fine-tune, or to train if it has no weights: a .sextant, a .prototxt or a built-in network
+    /// A classifier to fine-tune, or to train if it has no weights: a .sextant, an .onnx, a .prototxt or a built-in
+    /// network
     #[arg(required_unless_present = "solver")]
     model: Option<PathBuf>,
     /// A Caffe solver, which names its nets
