@@ -132,7 +132,7 @@ impl Code {
         let paces = compiler.paces.clone();
         let at = |list: &[usize], pace| Vec::from_iter(list.iter().copied().filter(|&term| paces[term] == pace));
         let once = compiler.emit(&at(&lists.concat(), Pace::Never), None);
-        let sweep = |(&(target, total), list): (&(usize, Option<(usize, Reduction)>), &Vec<usize>)| {
+        let sweep = |(&(target, total), list): (&(usize, _), &Vec<usize>)| {
             let (by_row, mut by_element) =
                 (compiler.emit(&at(list, Pace::ByRow), None), compiler.emit(&at(list, Pace::ByElement), Some(target)));
             by_element.push(match total {

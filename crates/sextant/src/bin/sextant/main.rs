@@ -36,7 +36,7 @@ mod workloads;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
-use sextant_graph::{Error, ErrorKind, Result};
+use sextant_graph::Result;
 
 use options::Globals;
 
