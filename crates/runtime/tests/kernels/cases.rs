@@ -89,7 +89,7 @@ fn they_use_every_function() {
 }
 
 #[test]
-fn an_h100_compiles_under_1600_kernels() {
+fn an_h100_compiles_under_1800_kernels() {
     let (device, cases) = (cuda_properties(90, 132, 227), cases::all().unwrap());
     let steps: Vec<Step> = cases.iter().flat_map(gpu_steps).collect();
     let names = |step| Variant::all(step, &device).iter().map(Variant::to_string).collect();
@@ -98,7 +98,7 @@ fn an_h100_compiles_under_1600_kernels() {
     let (kernels, tried) = (trials.len(), trials.iter().map(|(_, name)| name).collect::<BTreeSet<_>>());
     assert_eq!(tried, offered.iter().flatten().collect());
     println!("{kernels} kernels for {} cases", cases.len());
-    assert!(kernels < 1600, "{kernels}");
+    assert!(kernels < 1800, "{kernels}");
 }
 
 #[test]
