@@ -50,7 +50,7 @@ def main() -> None:
     ours = json.loads(subprocess.check_output(command))["convolutions"]
     with open(args.shapes, newline="", encoding="utf-8") as file:
         shapes = [{key: int(value) for key, value in row.items()} for row in csv.DictReader(file)]
-    ratios = [cudnn_ms(shape) / row["median_ms"] for shape, row in zip(shapes, ours, strict=True)]
+    ratios = [cudnn_ms(shape) / row["ms"] for shape, row in zip(shapes, ours, strict=True)]
     mean, ahead = statistics.geometric_mean(ratios), sum(ratio > 1 for ratio in ratios)
     print(f"{torch.cuda.get_device_name()}: {mean:.2f}x cuDNN, ahead on {ahead} of {len(ratios)} shapes")
     print(f"the lowest ratio is {min(ratios):.2f}, for {shapes[ratios.index(min(ratios))]}")
