@@ -46,8 +46,8 @@ mod learning;
 mod lines;
 mod model;
 mod networks;
-#[cfg(feature = "images")]
 mod precision;
+#[cfg(feature = "images")]
 mod preprocessing;
 #[cfg(feature = "series")]
 pub mod series;
@@ -71,8 +71,8 @@ pub use image::Image;
 pub use instance::Instance;
 pub use learning::Learning;
 pub use model::{Download, Model};
-#[cfg(feature = "images")]
 pub use precision::Precision;
+#[cfg(feature = "images")]
 pub use preprocessing::Preprocessing;
 pub use sextant_graph::{DType, Element, ErrorKind, Fan, Tensor};
 pub use sextant_runtime::compare::{ComparedTensor, Comparison, Verdict, WorstElement};
