@@ -19,6 +19,9 @@ const MOST_HELD: usize = 50;
 const SPAN: usize = 4;
 /// The most zeros that a work-item writes in a frame, for a label that no path spells.
 const MOST_CLEARED: usize = 256;
+/// The most pairs that are walked from both ends, and the steps in a run of theirs.
+const MOST_HALVED: usize = 256;
+const HALVES_RUN: usize = 8;
 
 macro_rules! kernel {
     ($file:literal) => {
@@ -33,6 +36,8 @@ enum Walkers {
     Plain,
     /// A work-group of `size`, with `own` pairs to a work-item, which reads its cells in runs of `run` steps.
     Group { size: usize, own: usize, run: usize },
+    /// Two sides of `size` threads on CUDA, which start from the two ends.
+    Halves { size: usize },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -53,6 +58,12 @@ impl Method {
         // A driver may allow a kernel fewer work-items than the device's limit.
         let mut all: Vec<Self> =
             [1024, 32].into_iter().filter_map(|most| Self::shared(ctc, device, usual, most)).collect();
+        if let Some(&first) = all.first().filter(|one| one.has_warps && ctc.has_gradient && ctc.longest < MOST_HALVED) {
+            all.insert(
+                0,
+                Self { walkers: Walkers::Halves { size: (ctc.longest + 1).next_multiple_of(WARP) }, ..first },
+            );
+        }
         // Barriers only cost time on a CPU, unless a work-item may not loop for long.
         let prefers_plain = !device.is_gpu && device.max_iterations == usize::MAX;
         all.insert(if prefers_plain { 0 } else { all.len() }, plain(usual));
@@ -111,6 +122,7 @@ impl Method {
         let each_step = match self.walkers {
             Walkers::Plain => pairs + 2,
             Walkers::Group { own, .. } => 4 * (own + 2),
+            Walkers::Halves { .. } => 4,
         };
         let lattice = (steps + 2).saturating_mul(each_step).saturating_mul(1 + usize::from(ctc.has_gradient));
         lattice.max(softmax).max((SPAN + 2) * (pairs + MOST_CLEARED))
@@ -119,7 +131,7 @@ impl Method {
     /// One more than the frames, in whole runs.
     fn steps(&self, ctc: Ctc) -> usize {
         match self.walkers {
-            Walkers::Plain => ctc.frames + 1,
+            Walkers::Plain | Walkers::Halves { .. } => ctc.frames + 1,
             Walkers::Group { run, .. } => (ctc.frames + 1).next_multiple_of(run),
         }
     }
@@ -156,6 +168,10 @@ impl Method {
                 let macros = [("OWN", own), ("RUN", run), ("IS_WARP", self.is_warp().into())];
                 (launch(kernel!("ctc_lattice.cl"), geometry, &macros), 0)
             }
+            Walkers::Halves { size } => {
+                let geometry = Geometry { groups: batch, group_size: 2 * size, local_bytes: 64 * size + size / 2 };
+                (launch(kernel!("ctc_halves.cu"), geometry, &[("SIZE", size), ("RUN", HALVES_RUN)]), 0)
+            }
         };
         let lanes = pairs.max(classes.div_ceil(MOST_CLEARED));
         let items = (frames.div_ceil(SPAN) * batch).saturating_mul(lanes);
@@ -175,6 +191,7 @@ impl fmt::Display for Method {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.walkers {
             Walkers::Plain => f.write_str("ctc/plain")?,
+            Walkers::Halves { .. } => f.write_str("ctc/halves")?,
             Walkers::Group { .. } => f.write_str(if self.is_warp() { "ctc/warp" } else { "ctc/shared" })?,
         }
         write!(f, "-group{}", self.group_size)

@@ -46,7 +46,7 @@ INLINE float2 wide_exp(float shifted, float scale) {
 }
 
 KERNEL(GROUP_SIZE, 1) run(KERNEL_PARAMETERS) {
-  BEGIN LET_NEXT_START
+  BEGIN
 #if LANES > 1
   LOCAL_ARRAY(meeting, 2 * GROUP_SIZE);
 #endif
