@@ -100,7 +100,9 @@ pub struct Launch {
     pub kernel: Handle,
     /// Its work-groups. They need not be as many as it was loaded with.
     pub groups: usize,
-    /// Whether the kernel itself waits for the one before, so that it may be launched while that still runs.
+    /// The earlier launches that must have ended, the one likely to end last first; None for the one before. A driver may wait for all.
+    pub after: Option<Vec<usize>>,
+    /// Whether the kernel itself waits for the first of those, so that it may be launched while that still runs.
     pub waits: bool,
     /// In the order of the kernel's parameters.
     pub arguments: Vec<Argument>,

@@ -171,7 +171,7 @@ macro_rules! call {
 pub(crate) use {call, functions};
 
 /// An object that a driver made: a pointer that only the driver follows.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 #[repr(transparent)]
 pub struct Raw(pub *mut c_void);
 

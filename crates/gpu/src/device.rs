@@ -2,18 +2,23 @@
 
 use std::any::Any;
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::{Arc, Mutex, PoisonError, RwLock, Weak};
 use std::time::{Duration, Instant};
 
 use sextant_drivers::{Argument, Dialect, Driver, Geometry, KernelCache, Launch, TensorCores};
 use sextant_graph::limits::MAX_ELEMENTS;
 use sextant_graph::{Error, ErrorKind, Result};
-use sextant_plan::{Address, Call, Description, Device, Handle, Kernel, Layout, Precision, Step};
+use sextant_plan::{Address, Call, Core, Description, Device, Handle, Kernel, Layout, Precision, Step};
 
+use crate::order::{self, Access};
 use crate::{Prepared, Variant};
 
 /// A kernel that is loaded for as long as a step uses it. The lock is held while it is compiled.
 type Loaded = Arc<Mutex<Option<Weak<dyn Any + Send + Sync>>>>;
+
+/// The floats of scratch memory that one step, and all the steps of a recording, may have to themselves. Steps that share
+/// it cannot run side by side.
+const OWN_SCRATCH: [usize; 2] = [1 << 20, 1 << 23];
 
 /// The launches of one variant.
 struct Code {
@@ -21,7 +26,11 @@ struct Code {
     kernels: Vec<(Handle, usize)>,
     sizes: Vec<i32>,
     repeats: Option<usize>,
-    has_scratch: bool,
+    scratch: usize,
+    /// Of each view.
+    spans: Vec<usize>,
+    /// The only view that the first launch reads, if that packs a filter.
+    packed: Option<usize>,
 }
 
 /// A device behind CUDA or OpenCL.
@@ -29,7 +38,7 @@ pub struct Gpu {
     driver: Arc<dyn Driver>,
     cache: KernelCache,
     description: Description,
-    loaded: Mutex<HashMap<(String, Geometry), Loaded>>,
+    loaded: RwLock<HashMap<(String, Geometry), Loaded>>,
 }
 
 impl Gpu {
@@ -46,7 +55,7 @@ impl Gpu {
             max_buffer_len: (properties.max_buffer_bytes / 4).min(MAX_ELEMENTS as u64) as usize,
             memory_bytes: properties.memory_bytes,
         };
-        Self { driver, cache, description, loaded: Mutex::default() }
+        Self { driver, cache, description, loaded: RwLock::default() }
     }
 
     /// Lets products round their factors, if the device has tensor cores to gain by it.
@@ -68,14 +77,16 @@ impl Gpu {
 
     /// The kernel, and whether it had to be compiled. Steps of one shape, or of one class, share it.
     fn load(&self, source: &str, geometry: Geometry) -> Result<(Handle, bool)> {
-        let entry = {
-            let mut all = self.loaded.lock().unwrap_or_else(PoisonError::into_inner);
+        let key = (source.to_owned(), Geometry { groups: 0, ..geometry });
+        let known = self.loaded.read().unwrap_or_else(PoisonError::into_inner).get(&key).cloned();
+        let entry = known.unwrap_or_else(|| {
+            let mut all = self.loaded.write().unwrap_or_else(PoisonError::into_inner);
             let is_live = |entry: &Loaded| {
                 entry.try_lock().map_or(true, |kernel| kernel.iter().any(|weak| weak.strong_count() > 0))
             };
             all.retain(|_, entry| Arc::strong_count(entry) > 1 || is_live(entry));
-            all.entry((source.to_owned(), Geometry { groups: 0, ..geometry })).or_default().clone()
-        };
+            all.entry(key).or_default().clone()
+        });
         let mut entry = entry.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(kernel) = entry.as_ref().and_then(Weak::upgrade) {
             return Ok((kernel, false));
@@ -123,41 +134,56 @@ impl Device for Gpu {
         let prepared = own.prepare(step, properties).ok_or_else(unknown)?;
         let loaded = prepared.launches().map(|(source, geometry)| self.load(source, geometry));
         let (kernels, compiled): (Vec<Handle>, Vec<bool>) = loaded.collect::<Result<_>>()?;
+        let packed = match &step.core {
+            Core::Conv(conv) if kernels.len() == 2 => {
+                conv.filter.live().and_then(|live| step.views().position(|view| std::ptr::eq(view, &live.view)))
+            }
+            _ => None,
+        };
         let kernels = kernels.into_iter().zip(prepared.launches().map(|(_, geometry)| geometry.groups)).collect();
         let Prepared { packing, repeats, scratch, sizes, precision, .. } = prepared;
-        let code = Arc::new(Code { kernels, sizes, repeats, has_scratch: scratch > 0 });
+        let code = Arc::new(Code { kernels, sizes, repeats, scratch, spans: step.spans().collect(), packed });
         Ok(Kernel { code, packing, scratch, error_growth: 1.0, precision, compiled: compiled.contains(&true) })
     }
 
     fn record(&self, calls: &[Call]) -> Result<Handle> {
-        let (mut launches, waits) =
-            (Vec::<Launch>::new(), matches!(self.driver.properties().dialect, Dialect::Cuda(90..)));
+        let dialect = self.driver.properties().dialect;
+        let (has_branches, waits) = (matches!(dialect, Dialect::Cuda(_)), matches!(dialect, Dialect::Cuda(90..)));
+        let mut room = if has_branches && calls.len() > 1 { OWN_SCRATCH[1] } else { 0 };
+        let (mut launches, mut accesses) = (Vec::new(), Vec::new());
         for call in calls {
             let foreign = || Error::new(ErrorKind::Device, "a GPU was handed a kernel that another device made");
-            let Code { kernels, sizes, repeats, has_scratch } = call.code.downcast_ref().ok_or_else(foreign)?;
+            let code: &Code = call.code.downcast_ref().ok_or_else(foreign)?;
+            let scratch = match code.scratch {
+                0 => None,
+                len if len > room.min(OWN_SCRATCH[0]) => Some(call.scratch.clone()),
+                len => {
+                    room -= len;
+                    Some(self.driver.allocate(len)?)
+                }
+            };
             // `allocate` keeps every offset within an `i32`.
             let view = |view: &Address| [Argument::Memory(view.buffer.clone()), Argument::Int(view.offset as i32)];
-            let buffers = call.filter.iter().chain(has_scratch.then_some(&call.scratch)).cloned().map(Argument::Memory);
-            let arguments: Vec<Argument> = call
-                .views
-                .iter()
-                .flat_map(view)
-                .chain(buffers)
-                .chain(sizes.iter().copied().map(Argument::Int))
-                .collect();
-            launches.extend(kernels.iter().map(|(kernel, groups)| Launch {
-                kernel: kernel.clone(),
-                groups: *groups,
-                waits,
-                arguments: arguments.clone(),
-            }));
-            if let Some((times, last)) = repeats.and_then(|times| Some((times, launches.pop()?))) {
-                launches.extend((0..times).map(|number| {
-                    let arguments = [&arguments[..], &[Argument::Int(number as i32)]].concat();
-                    Launch { kernel: last.kernel.clone(), groups: last.groups, waits, arguments }
-                }));
+            let buffers = call.filter.iter().chain(&scratch).cloned().map(Argument::Memory);
+            let sizes = code.sizes.iter().copied().map(Argument::Int);
+            let arguments = Vec::from_iter(call.views.iter().flat_map(view).chain(buffers).chain(sizes));
+            for (index, (kernel, groups)) in code.kernels.iter().enumerate() {
+                let only = code.packed.filter(|_| index == 0);
+                let views = call.views.iter().zip(&code.spans).enumerate();
+                let views = views.filter(|(at, _)| only.is_none_or(|only| only == *at));
+                let views = views.map(|(at, (view, &span))| Access::new(&view.buffer, view.offset, span, at == 0));
+                let touched =
+                    Vec::from_iter(views.chain(scratch.iter().map(|all| Access::new(all, 0, usize::MAX, true))));
+                let repeats = code.repeats.filter(|_| index + 1 == code.kernels.len());
+                for number in 0..repeats.unwrap_or(1) {
+                    let arguments =
+                        arguments.iter().cloned().chain(repeats.map(|_| Argument::Int(number as i32))).collect();
+                    launches.push(Launch { kernel: kernel.clone(), groups: *groups, after: None, waits, arguments });
+                    accesses.extend(has_branches.then(|| touched.clone()));
+                }
             }
         }
+        launches.iter_mut().zip(order::needs(&accesses)).for_each(|(launch, needs)| launch.after = Some(needs));
         self.driver.record(&launches)
     }
 

@@ -11,6 +11,7 @@ mod ctc;
 mod device;
 mod filter_gradient;
 mod live;
+mod order;
 mod recurrence;
 mod rows;
 mod shapes;

@@ -1,5 +1,6 @@
 //! [`Driver`] for CUDA. A recording is a graph with a stream of its own.
 
+use std::collections::HashSet;
 use std::ffi::{c_int, c_uint, c_void};
 use std::ptr::{self, null, null_mut};
 use std::sync::Arc;
@@ -108,7 +109,7 @@ impl Cuda {
         Ok(value.max(0) as usize)
     }
 
-    /// A graph in which each launch waits for the one before. The context must be current.
+    /// A graph in which each launch waits for those that it names. The context must be current.
     fn chain(&self, launches: &[Launch]) -> Result<Owned<Raw>> {
         let context = &self.context;
         let mut graph = Raw::NULL;
@@ -117,14 +118,21 @@ impl Cuda {
             call!(context, cuGraphCreate(&mut graph, 0))?;
             Owned::new(context, graph, context.functions().cuGraphDestroy)
         };
-        let mut last = None;
+        // For each launch, its node; for one with no work, those that it would have waited for.
+        let (mut nodes, mut continued) = (Vec::<Vec<Raw>>::new(), HashSet::new());
         for launch in launches {
+            let needs = launch.after.clone().unwrap_or_else(|| Vec::from_iter(nodes.len().checked_sub(1)));
+            let mut after = Vec::new();
+            for &node in needs.iter().filter_map(|&index| nodes.get(index)).flatten() {
+                after.extend((!after.contains(&node)).then_some(node));
+            }
             let kernel =
                 checks::own(&self.properties, &launch.kernel, |kernel: &Kernel| kernel.module.belongs_to(context))?;
             let (groups, Geometry { group_size, local_bytes, .. }) = (launch.groups, kernel.geometry);
             checks::countable(&self.properties, groups, self.max_groups)?;
             let mut parameters = launch.arguments.iter().map(|a| self.parameter(a)).collect::<Result<Vec<_>>>()?;
             if groups == 0 {
+                nodes.push(after);
                 continue;
             }
             // These were held against the device's limits, which are ints.
@@ -136,9 +144,10 @@ impl Cuda {
                 parameters: if parameters.is_empty() { null_mut() } else { parameters.as_mut_ptr() },
                 extra: null_mut(),
             };
-            let early = context.device.binding.edges.as_ref().filter(|_| launch.waits).zip(last);
-            let (after, count) =
-                last.as_ref().filter(|_| early.is_none()).map_or((null(), 0), |node| (ptr::from_ref(node), 1));
+            // A kernel's signal serves one follower.
+            let is_free = launch.waits && after.first().is_some_and(|node| !continued.contains(node));
+            let early = context.device.binding.edges.as_ref().filter(|_| is_free).map(|edges| (edges, after.remove(0)));
+            let (count, after) = (after.len(), if after.is_empty() { null() } else { after.as_ptr() });
             let mut node = Raw::NULL;
             // SAFETY: every pointer is live during the call, which copies the parameters' values.
             unsafe { call!(context, cuGraphAddKernelNode(&mut node, graph.raw, after, count, &description)) }?;
@@ -146,8 +155,9 @@ impl Cuda {
                 // SAFETY: both nodes are in the graph, and each list has one entry.
                 let status = unsafe { (edges.cuGraphAddDependencies_v2)(graph.raw, &before, &node, &PROGRAMMATIC, 1) };
                 context.check("cuGraphAddDependencies_v2", status)?;
+                continued.insert(before);
             }
-            last = Some(node);
+            nodes.push(vec![node]);
         }
         Ok(graph)
     }

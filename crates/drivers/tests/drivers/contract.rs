@@ -49,6 +49,7 @@ pub fn launch(kernel: &Handle, buffers: &[&Handle], numbers: &[i32]) -> Launch {
     Launch {
         kernel: kernel.clone(),
         groups: GEOMETRY.groups,
+        after: None,
         waits: false,
         arguments: buffers.chain(numbers.iter().copied().map(Argument::Int)).collect(),
     }

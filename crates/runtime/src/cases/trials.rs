@@ -27,8 +27,9 @@ pub fn trials(offered: &[Vec<String>], exhaustive: bool) -> Vec<(usize, String)>
     trials
 }
 
-/// As exhaustive [`trials`], but that the convolutions and filter gradients of training, and the flexible ones, take their many tiles in
-/// turns: each gets its first variant and a quarter of the others. Every name is still tried on them.
+/// As exhaustive [`trials`], but that the convolutions and filter gradients of training, and the flexible ones,
+/// take their many tiles in turns: each gets its first variant and a quarter of the others.
+/// Every name is still tried on them.
 pub fn thorough_trials(steps: &[&Step], offered: &[Vec<String>]) -> Vec<(usize, String)> {
     let takes_turns = |index: usize| match &steps[index].core {
         Core::Conv(conv) => conv.filter.live().is_some() || steps[index].is_flexible,
