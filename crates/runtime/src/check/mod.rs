@@ -27,7 +27,7 @@ pub use probes::Probe;
 use rig::{POISON, Rig, Written};
 
 /// A verdict from an earlier form of the check does not count.
-pub const REVISION: u32 = 2;
+pub const REVISION: u32 = 3;
 
 /// What every compiled kernel must pass before it answers.
 pub const FIRST_USE: &[Probe] = &[Probe::Integers, Probe::Opposites, Probe::Fractions];
@@ -58,6 +58,11 @@ pub fn probe(device: &dyn Device, step: &Step, kernel: &Kernel, probes: &[Probe]
             let follows_exact = probe == Probe::Fractions && walk.is_none();
             let hint = if follows_exact { "; whole numbers are right, so it may lack precision" } else { "" };
             return Ok(Some(fault + hint));
+        }
+    }
+    for inputs in probes::peaks(step) {
+        if let Some(fault) = try_on(&rig, step, kernel, &inputs?, &mut variety)? {
+            return Ok(Some(fault));
         }
     }
     for factor in ENLARGEMENTS {

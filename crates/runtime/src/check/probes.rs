@@ -1,5 +1,6 @@
 //! The made-up inputs that a kernel is checked on.
 
+use sextant_graph::primitive::Reduction;
 use sextant_graph::{Result, Weight, limits, shape};
 use sextant_plan::{Core, Step, View, positions};
 
@@ -17,6 +18,9 @@ const MANY: f32 = 64.0;
 
 /// In a row of this length, the rounding that an inexact sum is allowed could hide a term.
 const LONG_ROW: usize = 1024;
+
+/// The most taps and inputs that all of [`peaks`] together may visit.
+const MAX_PEAK_WORK: usize = 1 << 23;
 
 /// One set of inputs. [`super::sequence`] tells what each is for a recurrence and for CTC.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -97,6 +101,32 @@ pub fn enlarged(step: &Step, factor: f32) -> Result<Inputs> {
         }
     }
     Ok(inputs)
+}
+
+/// For a max pooling that is small enough, inputs in which each tap of each window is the only maximum once.
+pub fn peaks(step: &Step) -> impl Iterator<Item = Result<Inputs>> {
+    let source = match &step.core {
+        Core::Pool(pool) if pool.reduction == Reduction::Max => Some(&pool.source),
+        _ => None,
+    };
+    let affordable = source.filter(|source| {
+        let each = shape::len(&step.shape).saturating_mul(source.taps()).saturating_add(step.spans().sum());
+        each.saturating_mul(source.taps()) <= MAX_PEAK_WORK
+    });
+    affordable.into_iter().flat_map(move |source| {
+        let (shape, [rows, columns]) = (source.shape.array(), source.windows);
+        (0..source.taps()).map(move |tap| {
+            let mut inputs = Probe::Integers.inputs(step, None)?;
+            for (index, at) in source.view.positions(&shape).enumerate() {
+                let (y, x) = (index / shape[3] % shape[2] / rows.dilation, index % shape[3] / columns.dilation);
+                if y % rows.kernel * columns.kernel + x % columns.kernel == tap {
+                    // The others are 2 at most.
+                    inputs.memory[0][at] = 4.0;
+                }
+            }
+            Ok(inputs)
+        })
+    })
 }
 
 impl Probe {
