@@ -86,6 +86,8 @@ impl Cpu {
             name,
             layout: Layout::ChannelsLast,
             precision: Precision::F32,
+            storage: Precision::F32,
+            widens: false,
             max_buffer_len: isize::MAX as usize / 4,
             memory_bytes: host::memory_bytes(),
         };
@@ -205,5 +207,18 @@ impl Device for Cpu {
             samples[samples.len() / 2]
         };
         Ok(samples.into_iter().map(median).collect())
+    }
+
+    fn peak_rate(&self) -> Result<Option<f64>> {
+        let (spin, mut team) = (self.sets[0].spin, self.crew.team());
+        // SAFETY: an `InstructionSet` exists only where the processor has it.
+        let spin = || unsafe { spin() };
+        let (tasks, each) = (4 * self.crew.threads(), spin() as f64);
+        let rate = |_| {
+            let start = Instant::now();
+            team.run(tasks, &|_, _| _ = spin());
+            tasks as f64 * each / start.elapsed().as_secs_f64()
+        };
+        Ok((0..5).map(rate).reduce(f64::max))
     }
 }

@@ -19,6 +19,7 @@ mod gradient;
 mod host;
 mod indexing;
 mod instruction_set;
+mod peak;
 mod recurrence;
 mod routine;
 mod sliding;

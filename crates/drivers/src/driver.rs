@@ -3,7 +3,8 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use sextant_graph::Result;
+use sextant_graph::primitive::Window;
+use sextant_graph::{Error, ErrorKind, Result};
 
 /// Memory, a loaded kernel or a recording. It belongs to the driver that made it, and is freed with its last clone.
 pub type Handle = Arc<dyn Any + Send + Sync>;
@@ -108,6 +109,36 @@ pub struct Launch {
     pub arguments: Vec<Argument>,
 }
 
+/// One of NVIDIA's libraries of kernels.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum Vendor {
+    Cudnn,
+    CublasLt,
+}
+
+/// A convolution of row-major floats, with the same padding at both ends. cuBLASLt takes one image and one tap.
+#[derive(Clone, Copy, Debug)]
+pub struct Convolution {
+    /// `[batch, channels, height, width]`.
+    pub input: [usize; 4],
+    /// `[outputs, channels / groups, rows, columns]`.
+    pub filter: [usize; 4],
+    /// As the input.
+    pub output: [usize; 4],
+    /// Along the height, and along the width.
+    pub windows: [Window; 2],
+}
+
+/// A library's routine, for [`Launch::kernel`]. Its arguments are a memory and an offset for each of the input, the
+/// filter, the output and its workspace.
+pub struct Routine {
+    /// What stands for it in a launch.
+    pub kernel: Handle,
+    /// In floats.
+    pub workspace: usize,
+}
+
 /// One open device. Any thread may call any method at any time, and each returns once its work is complete.
 pub trait Driver: Send + Sync {
     /// What the device is and what it allows.
@@ -128,6 +159,16 @@ pub trait Driver: Send + Sync {
     /// The kernel called `entry` in a binary. If the device cannot launch it with this geometry, the error is of
     /// kind `Limit`.
     fn load(&self, binary: &[u8], entry: &str, geometry: Geometry) -> Result<Handle>;
+
+    /// The name, version and build of a library, if it is installed in a version that is known.
+    fn vendor(&self, _vendor: Vendor) -> Option<String> {
+        None
+    }
+
+    /// That library's routine for a convolution.
+    fn routine(&self, vendor: Vendor, _convolution: &Convolution) -> Result<Routine> {
+        Err(Error::new(ErrorKind::Unsupported, format!("{} cannot use {vendor:?}", self.properties().id)))
+    }
 
     /// Launches that run one after another, ready to replay. The recording keeps their kernels and memory alive.
     fn record(&self, launches: &[Launch]) -> Result<Handle>;

@@ -17,5 +17,7 @@ mod store;
 pub use cache::KernelCache;
 pub use cuda::Nvrtc;
 pub use discovery::{Api, Found, list, open};
-pub use driver::{Argument, Dialect, Driver, Geometry, Handle, Launch, Properties, TensorCores};
+pub use driver::{
+    Argument, Convolution, Dialect, Driver, Geometry, Handle, Launch, Properties, Routine, TensorCores, Vendor,
+};
 pub use store::{Key, Store};

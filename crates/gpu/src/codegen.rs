@@ -14,12 +14,14 @@ pub type Coordinate = (&'static str, Vec<usize>);
 pub struct Generator<'a> {
     pub step: &'a Step,
     pub coordinates: Vec<Coordinate>,
-    /// How many neighbours along the last coordinate a function handles: 1, or 4 starting at a multiple of 4.
+    /// How many neighbours a function handles: 1, or 4 or 8 starting at a multiple of that.
     pub width: usize,
+    /// The coordinate along which they are neighbours.
+    pub along: usize,
     pub sizes: &'a Sizes,
 }
 
-/// How a view lies along four neighbouring positions.
+/// How a view lies along some neighbouring positions.
 #[derive(PartialEq)]
 pub enum Four {
     Same,
@@ -27,35 +29,45 @@ pub enum Four {
     Scattered,
 }
 
-const LANES: [&str; 4] = ["x", "y", "z", "w"];
-
 /// The elements, or for a product the sums of 256 terms, from which on a flexible step may use vectors.
 const LARGE: usize = 1 << 22;
 
 /// Whether the step's kernel may depend on what is a multiple of four. That gives a class several kernels, which only
-/// a step that takes long makes up for.
+/// a step that takes long makes up for, unless the vectors are of channels, whose number is seldom free.
 pub fn may_align(step: &Step) -> bool {
     let depth = if let Core::Conv(conv) = &step.core { step.typical(conv.depth()) } else { 1 };
-    !step.is_flexible || step.typical_len().saturating_mul(depth.div_ceil(256)) >= LARGE
+    !step.is_flexible
+        || step.typical_len().saturating_mul(depth.div_ceil(256)) >= LARGE
+        || step.views().any(|view| view.format.is_half() && view.strides.get(1) == Some(&1))
 }
 
-/// How four neighbours along `axes`, from a multiple of four on, lie in a view of this shape.
-pub fn four(shape: &[usize], view: &View, axes: &[usize]) -> Four {
-    let along = runs(shape, &view.strides, axes);
+/// How `width` neighbours along `axes`, from a multiple of that on, lie in a view of this shape.
+pub fn spread(shape: &[usize], view: &View, axes: &[usize], width: usize) -> Four {
+    let (along, alignment) = (runs(shape, &view.strides, axes), width.min(4 * view.format.per_float()));
     let others = (0..shape.len()).filter(|axis| !axes.contains(axis)).map(|axis| view.strides[axis]);
     match along.split_last() {
-        Some((Run { extent, stride: 0 }, _)) if extent % 4 == 0 => Four::Same,
-        Some((Run { extent, stride: 1 }, outer)) if extent % 4 == 0 => {
+        Some((Run { extent, stride: 0 }, _)) if extent % width == 0 => Four::Same,
+        Some((Run { extent, stride: 1 }, outer)) if extent % width == 0 => {
             let mut steps = outer.iter().map(|run| run.stride).chain(others).chain([view.offset]);
-            if steps.all(|step| step % 4 == 0) { Four::Vector } else { Four::Scattered }
+            if steps.all(|step| step % alignment == 0) { Four::Vector } else { Four::Scattered }
         }
         _ => Four::Scattered,
     }
 }
 
+/// The [`spread`] of four.
+pub fn four(shape: &[usize], view: &View, axes: &[usize]) -> Four {
+    spread(shape, view, axes, 4)
+}
+
 /// As [`four`], for a view over the step's own shape, if its kernel may know.
 pub fn four_in(step: &Step, view: &View, axes: &[usize]) -> Four {
     if may_align(step) { four(&step.shape, view, axes) } else { Four::Scattered }
+}
+
+/// The word for a view's elements in the names of `kernels/vectors.cl`.
+pub fn elements(view: &View) -> &'static str {
+    if view.format.is_half() { "halves" } else { "floats" }
 }
 
 fn literal(number: f32) -> String {
@@ -109,7 +121,7 @@ impl Generator<'_> {
     fn address_in(&self, shape: &[usize], tensor: &str, view: &View, lane: usize) -> String {
         let mut sum = format!("{tensor}_at");
         for (index, (coordinate, axes)) in self.coordinates.iter().enumerate() {
-            let is_moved = lane > 0 && index + 1 == self.coordinates.len();
+            let is_moved = lane > 0 && index == self.along;
             let name = if is_moved { format!("({coordinate} + {lane})") } else { (*coordinate).to_owned() };
             let long: Vec<usize> = axes.iter().copied().filter(|&axis| shape[axis] != 1).collect();
             let extent = |from: usize, to: usize| {
@@ -145,9 +157,11 @@ impl Generator<'_> {
         format!("{tensor} + ({sum})")
     }
 
-    fn four(&self, view: &View) -> Four {
-        match self.coordinates.last() {
-            Some((_, axes)) if self.width == 4 => four_in(self.step, view, axes),
+    fn spread(&self, view: &View) -> Four {
+        match self.coordinates.get(self.along) {
+            Some((_, axes)) if self.width > 1 && may_align(self.step) => {
+                spread(&self.step.shape, view, axes, self.width)
+            }
             _ => Four::Scattered,
         }
     }
@@ -168,10 +182,11 @@ impl Generator<'_> {
                 Term::Apply(function, arguments) => apply(*function, arguments),
                 Term::Operand(index) => {
                     let (view, name) = (&self.step.operands[*index], format!("operand{index}"));
-                    match self.four(view) {
-                        Four::Vector => format!("vector{index}.{}", LANES[lane]),
-                        Four::Same => format!("*({})", self.address(&name, view, 0)),
-                        Four::Scattered => format!("*({})", self.address(&name, view, lane)),
+                    let one = |lane| format!("one_of_{}({})", elements(view), self.address(&name, view, lane));
+                    match self.spread(view) {
+                        Four::Vector => format!("vector{index}[{lane}]"),
+                        Four::Same => one(0),
+                        Four::Scattered => one(lane),
                     }
                 }
             };
@@ -185,39 +200,40 @@ impl Generator<'_> {
         format!("PARAMETERS{coordinates}")
     }
 
-    /// Statements that leave the value of `result` in `x`, and for the other lanes in `y`, `z` and `w`.
+    /// Statements that fill the array `values` with each lane's `result`.
     fn lanes(&self, result: usize) -> String {
-        let mut text = String::new();
-        for (index, view) in self.step.operands.iter().enumerate().filter(|(_, view)| self.four(view) == Four::Vector) {
-            let address = self.address(&format!("operand{index}"), view, 0);
-            text += &format!("  const float4 vector{index} = GLOBAL4({address});\n");
+        let (mut text, width) = (String::new(), self.width);
+        for (index, view) in self.step.operands.iter().enumerate().filter(|(_, view)| self.spread(view) == Four::Vector)
+        {
+            let (kind, address) = (elements(view), self.address(&format!("operand{index}"), view, 0));
+            text += &format!("  float vector{index}[{width}];\n  read_{kind}(vector{index}, {address}, {width});\n");
         }
-        for (lane, name) in LANES.iter().enumerate().take(self.width) {
-            text += &format!("  float {name};\n  {{\n{}    {name} = t{result};\n  }}\n", self.statements(result, lane));
+        for lane in 0..width {
+            text += &format!("  {{\n{}    values[{lane}] = t{result};\n  }}\n", self.statements(result, lane));
         }
         text
     }
 
-    /// `reduced_term`, which gives what a pass adds up: one term, or the total of four.
-    fn reduced_term(&self) -> String {
-        let mut text = format!("INLINE float reduced_term({}, const float* known, int pass) {{\n", self.signature());
+    /// `reduced_terms`, which gives what a pass adds up in each lane, and `reduced_term`, which gives their total.
+    fn reduced_terms(&self) -> String {
+        let (signature, width) = (self.signature(), self.width);
+        let (mut terms, mut totals) = (String::new(), String::new());
         for (pass, (_, reduction, argument)) in self.step.expression.reductions().enumerate() {
-            let body = match (self.width, reduction) {
-                (1, _) => format!("{}    return t{argument};", self.statements(argument, 0)),
-                (_, Reduction::Sum) => format!("{}  return (x + y) + (z + w);", self.lanes(argument)),
-                (_, Reduction::Max) => format!("{}  return fmax(fmax(x, y), fmax(z, w));", self.lanes(argument)),
-            };
-            text += &format!("  if (pass == {pass}) {{\n{body}\n  }}\n");
+            terms += &format!("  if (pass == {pass}) {{\n{}  }}\n", self.lanes(argument));
+            totals += &format!("  if (pass == {pass}) return {};\n", total(reduction, 0, width));
         }
-        text + "  return 0.0f;\n}\n"
+        format!(
+            "INLINE void reduced_terms({signature}, const float* known, int pass, float* values) {{\n{terms}}}\n\
+             INLINE float reduced_term({signature}, const float* known, int pass) {{\n  float values[{width}];\n  \
+             reduced_terms(ARGUMENTS, row, position, known, pass, values);\n{totals}  return 0.0f;\n}}\n"
+        )
     }
 
     /// `store`, with `reduced_term` for a step with reductions, and a reader of each tensor for one with indices.
     pub fn functions(&self) -> String {
-        let (step, result) = (self.step, self.step.expression.result());
-        let mut text = String::new();
+        let (step, mut text) = (self.step, String::new());
         match step.core {
-            Core::Rows { .. } => text += &self.reduced_term(),
+            Core::Rows { .. } => text += &self.reduced_terms(),
             Core::Gather(_) | Core::ScatterAdd(_) => {
                 for (name, (view, shape)) in ["source", "indices"].into_iter().zip(step.core.reads(&step.shape)) {
                     let (signature, address) = (self.signature(), self.address_in(&shape, name, view, 0));
@@ -227,17 +243,33 @@ impl Generator<'_> {
             _ => {}
         }
 
-        text += &format!("INLINE void store({}, const float* known) {{\n{}", self.signature(), self.lanes(result));
-        if self.four(&step.output) == Four::Vector {
-            text +=
-                &format!("  *(GLOBAL float4*)({}) = FLOAT4(x, y, z, w);\n", self.address("output", &step.output, 0));
-        } else {
-            for (lane, name) in LANES.iter().enumerate().take(self.width) {
-                text += &format!("  *({}) = {name};\n", self.address("output", &step.output, lane));
-            }
+        if self.width > 1 && matches!(step.core, Core::Rows { reduced: true, .. }) {
+            return text + &Generator { width: 1, coordinates: self.coordinates.clone(), ..*self }.store();
+        }
+        text + &self.store()
+    }
+
+    fn store(&self) -> String {
+        let (step, result, mut text) = (self.step, self.step.expression.result(), String::new());
+        let (signature, width, kind) = (self.signature(), self.width, elements(&step.output));
+        text += &format!("INLINE void store({signature}, const float* known) {{\n  float values[{width}];\n");
+        text += &self.lanes(result);
+        let together = if self.spread(&step.output) == Four::Vector { width } else { 1 };
+        for lane in (0..width).step_by(together) {
+            let address = self.address("output", &step.output, lane);
+            text += &format!("  write_{kind}({address}, values + {lane}, {together});\n");
         }
         text + "}\n"
     }
+}
+
+/// The reduction of `count` of the `values`, in pairs.
+fn total(reduction: Reduction, first: usize, count: usize) -> String {
+    if count == 1 {
+        return format!("values[{first}]");
+    }
+    let [a, b] = [first, first + count / 2].map(|first| total(reduction, first, count / 2));
+    if reduction == Reduction::Max { format!("fmax({a}, {b})") } else { format!("({a} + {b})") }
 }
 
 /// A value rounded to the nearest float that ends in this many bits of 0.

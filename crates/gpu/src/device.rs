@@ -5,32 +5,30 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError, RwLock, Weak};
 use std::time::{Duration, Instant};
 
-use sextant_drivers::{Argument, Dialect, Driver, Geometry, KernelCache, Launch, TensorCores};
+use sextant_drivers::{Argument, Dialect, Driver, Geometry, KernelCache, Launch, Routine, TensorCores};
 use sextant_graph::limits::MAX_ELEMENTS;
 use sextant_graph::{Error, ErrorKind, Result};
-use sextant_plan::{Address, Call, Core, Description, Device, Handle, Kernel, Layout, Precision, Step};
+use sextant_plan::{Address, Call, Description, Device, Handle, Kernel, Layout, Precision, Step};
 
+use crate::libraries::Delegation;
 use crate::order::{self, Access};
-use crate::{Prepared, Variant};
+use crate::{Prepared, Variant, peak, wide};
 
 /// A kernel that is loaded for as long as a step uses it. The lock is held while it is compiled.
 type Loaded = Arc<Mutex<Option<Weak<dyn Any + Send + Sync>>>>;
 
-/// The floats of scratch memory that one step, and all the steps of a recording, may have to themselves. Steps that share
-/// it cannot run side by side.
-const OWN_SCRATCH: [usize; 2] = [1 << 20, 1 << 23];
-
 /// The launches of one variant.
 struct Code {
+    /// A library's, which comes first, and where its workspace starts in the scratch memory.
+    routine: Option<(Handle, usize)>,
     /// Each with its work-groups.
     kernels: Vec<(Handle, usize)>,
     sizes: Vec<i32>,
     repeats: Option<usize>,
     scratch: usize,
-    /// Of each view.
-    spans: Vec<usize>,
-    /// The only view that the first launch reads, if that packs a filter.
-    packed: Option<usize>,
+    /// Of each view, with its elements to a float.
+    spans: Vec<(usize, usize)>,
+    packs_first: bool,
 }
 
 /// A device behind CUDA or OpenCL.
@@ -51,6 +49,8 @@ impl Gpu {
             fingerprint: properties.fingerprint.clone(),
             layout: Layout::ChannelsFirst,
             precision: Precision::F32,
+            storage: Precision::F32,
+            widens: false,
             // Kernels index a buffer with 32-bit integers.
             max_buffer_len: (properties.max_buffer_bytes / 4).min(MAX_ELEMENTS as u64) as usize,
             memory_bytes: properties.memory_bytes,
@@ -58,11 +58,19 @@ impl Gpu {
         Self { driver, cache, description, loaded: RwLock::default() }
     }
 
-    /// Lets products round their factors, if the device has tensor cores to gain by it.
+    /// Lets products round their factors where there are tensor cores, and holds images in 16 bits where that gains.
     #[must_use]
     pub fn with_precision(mut self, precision: Precision) -> Self {
-        if self.driver.properties().tensor_cores > TensorCores::None {
-            self.description.precision = precision;
+        let (properties, description) = (self.driver.properties(), &mut self.description);
+        if precision.is_half() && properties.dialect == Dialect::OpenCl {
+            description.storage = precision;
+        }
+        description.widens = precision.is_half() && wide::is_possible(properties);
+        if description.storage.is_half() || description.widens {
+            description.max_buffer_len = description.max_buffer_len.min(MAX_ELEMENTS / 2);
+        }
+        if properties.tensor_cores > TensorCores::None || description.storage.is_half() {
+            description.precision = precision;
         }
         self
     }
@@ -72,7 +80,10 @@ impl Gpu {
     }
 
     fn prepare(&self, step: &Step, variant: &str) -> Option<Prepared> {
-        self.named(step, variant)?.prepare(step, self.driver.properties())
+        match Delegation::named(step, variant, &*self.driver) {
+            Some(delegation) => Some(delegation.prepare(step, &*self.driver)),
+            None => self.named(step, variant)?.prepare(step, self.driver.properties()),
+        }
     }
 
     /// The kernel, and whether it had to be compiled. Steps of one shape, or of one class, share it.
@@ -123,63 +134,77 @@ impl Device for Gpu {
         Variant::all(step, self.driver.properties()).iter().map(Variant::to_string).collect()
     }
 
+    fn optional_variants(&self, step: &Step) -> Vec<String> {
+        Delegation::names(step, &*self.driver)
+    }
+
     fn source(&self, step: &Step, variant: &str) -> Option<String> {
         self.prepare(step, variant).map(|prepared| prepared.launches().map(|(source, _)| source).collect())
     }
 
     fn build(&self, step: &Step, variant: &str) -> Result<Kernel> {
         let unknown = || Error::invalid(format!("{} has no variant {variant} for `{step}`", self.description.id));
-        let (own, properties) = (self.named(step, variant).ok_or_else(unknown)?, self.driver.properties());
-        own.check_loops(step, properties)?;
-        let prepared = own.prepare(step, properties).ok_or_else(unknown)?;
+        let (prepared, routine) = match Delegation::named(step, variant, &*self.driver) {
+            Some(delegation) => {
+                let Routine { kernel, workspace } = self.driver.routine(delegation.vendor, &delegation.convolution)?;
+                let prepared = delegation.prepare(step, &*self.driver);
+                (
+                    Prepared { scratch: prepared.scratch + workspace, ..prepared },
+                    Some((kernel, delegation.workspace_at)),
+                )
+            }
+            None => {
+                let (own, properties) = (self.named(step, variant).ok_or_else(unknown)?, self.driver.properties());
+                own.check_loops(step, properties)?;
+                (own.prepare(step, properties).ok_or_else(unknown)?, None)
+            }
+        };
         let loaded = prepared.launches().map(|(source, geometry)| self.load(source, geometry));
         let (kernels, compiled): (Vec<Handle>, Vec<bool>) = loaded.collect::<Result<_>>()?;
-        let packed = match &step.core {
-            Core::Conv(conv) if kernels.len() == 2 => {
-                conv.filter.live().and_then(|live| step.views().position(|view| std::ptr::eq(view, &live.view)))
-            }
-            _ => None,
-        };
         let kernels = kernels.into_iter().zip(prepared.launches().map(|(_, geometry)| geometry.groups)).collect();
-        let Prepared { packing, repeats, scratch, sizes, precision, .. } = prepared;
-        let code = Arc::new(Code { kernels, sizes, repeats, scratch, spans: step.spans().collect(), packed });
+        let Prepared { packing, repeats, scratch, sizes, precision, packs_first, .. } = prepared;
+        let spans = step.spans().zip(step.views().map(|view| view.format.per_float())).collect();
+        let code = Arc::new(Code { routine, kernels, sizes, repeats, scratch, spans, packs_first });
         Ok(Kernel { code, packing, scratch, error_growth: 1.0, precision, compiled: compiled.contains(&true) })
     }
 
     fn record(&self, calls: &[Call]) -> Result<Handle> {
         let dialect = self.driver.properties().dialect;
         let (has_branches, waits) = (matches!(dialect, Dialect::Cuda(_)), matches!(dialect, Dialect::Cuda(90..)));
-        let mut room = if has_branches && calls.len() > 1 { OWN_SCRATCH[1] } else { 0 };
         let (mut launches, mut accesses) = (Vec::new(), Vec::new());
         for call in calls {
             let foreign = || Error::new(ErrorKind::Device, "a GPU was handed a kernel that another device made");
             let code: &Code = call.code.downcast_ref().ok_or_else(foreign)?;
-            let scratch = match code.scratch {
-                0 => None,
-                len if len > room.min(OWN_SCRATCH[0]) => Some(call.scratch.clone()),
-                len => {
-                    room -= len;
-                    Some(self.driver.allocate(len)?)
-                }
-            };
+            let scratch = (code.scratch > 0).then(|| call.scratch.clone());
             // `allocate` keeps every offset within an `i32`.
             let view = |view: &Address| [Argument::Memory(view.buffer.clone()), Argument::Int(view.offset as i32)];
             let buffers = call.filter.iter().chain(&scratch).cloned().map(Argument::Memory);
             let sizes = code.sizes.iter().copied().map(Argument::Int);
             let arguments = Vec::from_iter(call.views.iter().flat_map(view).chain(buffers).chain(sizes));
+            let touch = |(at, (view, &(span, each))): (usize, (&Address, &(usize, usize)))| {
+                Access::new(&view.buffer, view.offset / each, (view.offset % each + span).div_ceil(each), at == 0)
+            };
+            let views = call.views.iter().zip(&code.spans).enumerate().map(touch);
+            let touched = Vec::from_iter(views.chain(scratch.iter().map(|all| Access::new(all, 0, usize::MAX, true))));
+            if let Some(((kernel, workspace_at), filter)) = code.routine.clone().zip(call.filter.clone()) {
+                let at = |buffer: &Handle, offset| Address { buffer: buffer.clone(), offset };
+                let tensors =
+                    [call.views[1].clone(), at(&filter, 0), at(&call.scratch, 0), at(&call.scratch, workspace_at)];
+                let arguments = tensors.iter().flat_map(view).collect();
+                launches.push(Launch { kernel, groups: 1, after: None, waits: false, arguments });
+                accesses.push(touched.clone());
+            }
             for (index, (kernel, groups)) in code.kernels.iter().enumerate() {
-                let only = code.packed.filter(|_| index == 0);
-                let views = call.views.iter().zip(&code.spans).enumerate();
-                let views = views.filter(|(at, _)| only.is_none_or(|only| only == *at));
-                let views = views.map(|(at, (view, &span))| Access::new(&view.buffer, view.offset, span, at == 0));
-                let touched =
-                    Vec::from_iter(views.chain(scratch.iter().map(|all| Access::new(all, 0, usize::MAX, true))));
                 let repeats = code.repeats.filter(|_| index + 1 == code.kernels.len());
                 for number in 0..repeats.unwrap_or(1) {
                     let arguments =
                         arguments.iter().cloned().chain(repeats.map(|_| Argument::Int(number as i32))).collect();
                     launches.push(Launch { kernel: kernel.clone(), groups: *groups, after: None, waits, arguments });
-                    accesses.extend(has_branches.then(|| touched.clone()));
+                    // A convolution's filter follows its output and its source, and the scratch memory is last.
+                    let packing = || vec![touched[2].clone(), touched[touched.len() - 1].clone()];
+                    accesses.extend(
+                        has_branches.then(|| if code.packs_first && index == 0 { packing() } else { touched.clone() }),
+                    );
                 }
             }
         }
@@ -205,5 +230,9 @@ impl Device for Gpu {
             Ok(timed(times)?.min(timed(times)?))
         };
         calls.iter().map(time).collect()
+    }
+
+    fn peak_rate(&self) -> Result<Option<f64>> {
+        peak::rate(&*self.driver, &self.cache, self.description.precision).map(Some)
     }
 }

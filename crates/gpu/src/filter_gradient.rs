@@ -7,12 +7,12 @@ use std::fmt;
 
 use sextant_drivers::{Geometry, Properties};
 use sextant_graph::primitive::Window;
-use sextant_plan::{FilterGradient, Nchw, View};
+use sextant_plan::{FilterGradient, Nchw, Step, View};
 
 use crate::codegen::{Coordinate, Four, four};
 use crate::shapes::{full_load, geometry};
 use crate::source::Recipe;
-use crate::tiled::{RESERVED_BYTES, copies_asynchronously};
+use crate::tiled::{RESERVED_BYTES, can_copy, copies_asynchronously};
 
 /// The most rows or columns of a padded window that the tiled kernel's masks hold.
 const MAX_MASKED: usize = 15;
@@ -134,8 +134,9 @@ fn direct(core: &FilterGradient, outputs: usize, terms: usize, device: &Properti
 }
 
 /// The best guess first, the plainest last. The tiled ones come with their times.
-pub fn methods(core: &FilterGradient, device: &Properties) -> Vec<(Method, f64)> {
-    let mut methods: Vec<_> = TILES.iter().filter_map(|&tile| tiled(core, tile, device)).collect();
+pub fn methods(step: &Step, core: &FilterGradient, device: &Properties) -> Vec<(Method, f64)> {
+    let tiles = if can_copy(step, device) { TILES } else { &[] };
+    let mut methods: Vec<_> = tiles.iter().filter_map(|&tile| tiled(core, tile, device)).collect();
     methods.sort_by(|a, b| a.1.total_cmp(&b.1));
     // Every tile would be mostly padding for a narrow group.
     let is_first = !device.fast_local_memory || (core.groups > 1 && core.group_outputs() <= 4);

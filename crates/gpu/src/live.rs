@@ -33,5 +33,9 @@ pub fn adapt(mut recipe: Recipe, step: &Step, conv: &Conv, live: &LiveFilter, gr
     let sizes = [&[("PANEL_TERMS", terms)], &steps(live)[..]].concat();
     let items = panels.panels() * panels.width * terms.div_ceil(RUN);
     let pack = Recipe::new(include_str!("kernels/pack.cl"), geometry(items, group_size, 0), &macros, Vec::new());
-    Recipe { earlier: vec![pack.sized(&sizes)], scratch: panels.panels().saturating_mul(panels.panel_len()), ..recipe }
+    Recipe {
+        earlier: vec![Recipe { only_packs: true, ..pack.sized(&sizes) }],
+        scratch: panels.panels().saturating_mul(panels.panel_len()),
+        ..recipe
+    }
 }

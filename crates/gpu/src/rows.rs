@@ -16,7 +16,7 @@ pub const LONG_ROW: usize = 1 << 13;
 const ROUNDS: std::ops::RangeInclusive<usize> = 4..=256;
 
 /// A step's axes between rows and within one, each in the order of memory, and whether rows are contiguous there.
-fn row_axes(step: &Step, axes: &[usize]) -> (Vec<usize>, Vec<usize>, bool) {
+pub fn row_axes(step: &Step, axes: &[usize]) -> (Vec<usize>, Vec<usize>, bool) {
     let order = step.walk_order();
     let (within, between): (Vec<usize>, Vec<usize>) = order.iter().partition(|axis| axes.contains(axis));
     let is_contiguous = order.last() == within.last();

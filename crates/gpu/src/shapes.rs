@@ -5,7 +5,7 @@ use sextant_graph::primitive::Reduction;
 use sextant_graph::shape;
 use sextant_plan::{Conv, Core, Indexing, Nchw, Packing, Panels, PoolGradient, Source, Step, TermOrder, View};
 
-use crate::codegen::{Four, four_in, may_align};
+use crate::codegen::{Four, four_in, may_align, spread};
 use crate::source::Recipe;
 
 pub fn geometry(items: usize, group_size: usize, local_floats: usize) -> Geometry {
@@ -17,12 +17,39 @@ pub fn full_load(device: &Properties) -> usize {
     device.compute_units * 1024
 }
 
+/// Whether neighbouring columns are neighbours in each image that the core reads, as tiles need them.
+pub fn reads_along_rows(step: &Step) -> bool {
+    let images = if let Core::Conv(_) = step.core { 1 } else { 2 };
+    step.core.reads(&step.shape).iter().take(images).all(|(view, shape)| shape[3] == 1 || view.strides[3] == 1)
+}
+
+/// Whether images lie channels-last.
+pub fn is_channels_last(view: &View) -> bool {
+    view.strides[1] == 1 && view.strides[2..].iter().any(|&stride| stride > 0)
+}
+
+/// The channels that a work-item of a sliding window takes together, up to `most`.
+fn channel_width(step: &Step, most: usize) -> usize {
+    let is_vector = |(view, shape): &(&View, Vec<usize>)| spread(shape, view, &[1], most) == Four::Vector;
+    let is_plain = match &step.core {
+        Core::Conv(conv) => conv.group_outputs() == 1 && conv.filter.fixed().is_some(),
+        _ => true,
+    };
+    let has_vectors =
+        may_align(step) && is_channels_last(&step.output) && step.core.reads(&step.shape).iter().all(is_vector);
+    if is_plain && has_vectors { most } else { 1 }
+}
+
 pub fn map(step: &Step, group_size: usize) -> Recipe {
     let (axes, positions) = (step.output.axis_order(), shape::len(&step.shape));
-    let is_vector = step.views().all(|view| four_in(step, view, &axes) != Four::Scattered);
-    let width = if is_vector { 4 } else { 1 };
-    let (geometry, coordinates) = (geometry(positions / width, group_size, 0), vec![("position", axes)]);
-    Recipe { width, ..Recipe::new(include_str!("kernels/map.cl"), geometry, &[], coordinates) }
+    let is_vector = |&width: &usize| {
+        may_align(step) && step.views().all(|view| spread(&step.shape, view, &axes, width) != Four::Scattered)
+    };
+    let width = [8, 4].into_iter().skip(step.halves().is_none().into()).find(is_vector).unwrap_or(1);
+    let is_long = width == 8 && !step.is_flexible && positions >= 1 << 22;
+    let rounds = if is_long && positions.is_multiple_of(4 * width * group_size) { 4 } else { 1 };
+    let (geometry, coordinates) = (geometry(positions / width / rounds, group_size, 0), vec![("position", axes)]);
+    Recipe { width, ..Recipe::new(include_str!("kernels/map.cl"), geometry, &[("ROUNDS", rounds)], coordinates) }
         .sized(&[("POSITIONS", positions)])
 }
 
@@ -54,16 +81,24 @@ pub fn is_small(source: &Source) -> bool {
 }
 
 pub fn sliding(step: &Step, source: &Source, stack: usize, group_size: usize) -> Recipe {
-    let output = Nchw::of(&step.shape);
-    let items = output.batch * output.channels * output.height.div_ceil(stack) * output.width;
+    let (output, width) = (Nchw::of(&step.shape), channel_width(step, 8));
+    let items = output.batch * output.channels / width * output.height.div_ceil(stack) * output.width;
     let is_max = matches!(&step.core, Core::Pool(pool) if pool.reduction == Reduction::Max);
     let macros = [
         ("STACK", stack),
         ("IS_SMALL", is_small(source).into()),
         ("IS_MAX", is_max.into()),
         ("WEIGHTED", matches!(step.core, Core::Conv(_)).into()),
+        ("CHANNELS_FIRST", (!is_channels_last(&step.output)).into()),
     ];
-    Recipe::windowed(include_str!("kernels/sliding.cl"), geometry(items, group_size, 0), &macros)
+    let panels = match &step.core {
+        Core::Conv(conv) if width > 1 => {
+            Some(Panels { groups: 1, group_outputs: conv.groups, ..Panels::new(conv, conv.groups, TermOrder::ByTap) })
+        }
+        _ => None,
+    };
+    let recipe = Recipe::windowed(include_str!("kernels/sliding.cl"), geometry(items, group_size, 0), &macros);
+    Recipe { width, along: 1, panels, ..recipe }
 }
 
 pub fn direct(step: &Step, conv: &Conv, (channels, pixels): (usize, usize), group_size: usize) -> Recipe {
@@ -74,9 +109,27 @@ pub fn direct(step: &Step, conv: &Conv, (channels, pixels): (usize, usize), grou
     Recipe { panels: Some(panels), ..recipe }
 }
 
+/// Whether the inputs under four neighbouring outputs lie together, and are few enough for registers.
+pub fn has_strips(step: &Step, conv: &Conv) -> bool {
+    let across = conv.source.windows[1];
+    let reach = across.stride.saturating_mul(3).saturating_add(across.span());
+    reach <= 16 && step.typical(step.shape[3]) >= 6 && reads_along_rows(step)
+}
+
+pub fn strips(step: &Step, conv: &Conv, channels: usize, group_size: usize) -> Recipe {
+    let (output, panels) = (Nchw::of(&step.shape), Panels::new(conv, channels, TermOrder::ByChannel));
+    let geometry = geometry(panels.panels() * output.batch * output.height * output.width.div_ceil(4), group_size, 0);
+    let recipe = Recipe::windowed(include_str!("kernels/conv_strip.cl"), geometry, &[("ITEM_CHANNELS", channels)]);
+    Recipe { panels: Some(panels), ..recipe }
+}
+
 /// Whether a convolution is one matrix times one vector.
 pub fn is_matvec(step: &Step, conv: &Conv) -> bool {
-    shape::len(&step.shape) == conv.outputs() && conv.groups == 1 && conv.source.taps() == 1 && !conv.source.is_padded()
+    shape::len(&step.shape) == conv.outputs()
+        && conv.groups == 1
+        && conv.source.taps() == 1
+        && !conv.source.is_padded()
+        && conv.source.view.format.is_full()
 }
 
 /// An extent of the filter, as a kernel is chosen by it: that of a live one may be free.
@@ -118,9 +171,11 @@ pub fn pool_gradient(step: &Step, core: &PoolGradient, by_stride: bool, group_si
         ("CELLS_ACROSS", across),
         ("IS_SMALL", (windows.saturating_mul(taps) <= 100).into()),
         ("IS_MAX", core.input.is_some().into()),
+        ("CHANNELS_FIRST", (!is_channels_last(&step.output)).into()),
     ];
-    let geometry = geometry(step.shape[0] * step.shape[1] * down * across, group_size, 0);
-    Recipe::windowed(include_str!("kernels/pool_gradient.cl"), geometry, &macros)
+    let width = channel_width(step, 4);
+    let geometry = geometry(step.shape[0] * step.shape[1] / width * down * across, group_size, 0);
+    Recipe { width, along: 1, ..Recipe::windowed(include_str!("kernels/pool_gradient.cl"), geometry, &macros) }
 }
 
 /// The elements that a work-item of a gather or a scatter stores.

@@ -4,9 +4,11 @@ use std::fmt::Write;
 use std::sync::Arc;
 
 use sextant_drivers::{Dialect, Geometry};
-use sextant_plan::{Conv, Core, FilterGradient, Gradient, Nchw, Packing, Panels, Pool, PoolGradient, Precision, Step};
+use sextant_plan::{
+    Conv, Core, FilterGradient, Gradient, Nchw, Packing, Panels, Pool, PoolGradient, Precision, Step, View,
+};
 
-use crate::codegen::{Coordinate, Generator};
+use crate::codegen::{Coordinate, Generator, elements};
 use crate::sizes::Sizes;
 
 /// OpenCL 1.1 allows no more for a kernel's arguments.
@@ -20,6 +22,8 @@ pub struct Prepared {
     pub geometry: Geometry,
     /// The launches before that one, in order. They take the same arguments, and write only the scratch memory.
     pub earlier: Vec<(String, Geometry)>,
+    /// Whether the first of those reads only a live filter, so that it need not wait for the other tensors.
+    pub packs_first: bool,
     /// How many times the launch that stores is made, if it takes its number, from 0, as a last argument.
     pub repeats: Option<usize>,
     /// In floats.
@@ -56,12 +60,16 @@ pub struct Recipe {
     pub coordinates: Vec<Coordinate>,
     /// See [`Generator::width`].
     pub width: usize,
+    /// See [`Generator::along`].
+    pub along: usize,
     pub geometry: Geometry,
     pub panels: Option<Panels>,
     /// For a fixed filter that is not in panels.
     pub packing: Option<Arc<dyn Packing>>,
     pub precision: Precision,
     pub earlier: Vec<Recipe>,
+    /// Whether a live filter is all that it reads.
+    pub only_packs: bool,
     /// See [`Prepared::repeats`].
     pub repeats: Option<usize>,
     pub scratch: usize,
@@ -80,6 +88,7 @@ impl Recipe {
             body,
             macros,
             sizes: Vec::new(),
+            along: coordinates.len().saturating_sub(1),
             coordinates,
             width: 1,
             geometry,
@@ -88,6 +97,7 @@ impl Recipe {
             packing: None,
             precision: Precision::F32,
             earlier: Vec::new(),
+            only_packs: false,
             repeats: None,
             scratch: 0,
         }
@@ -119,15 +129,12 @@ impl Recipe {
             (parts, sizes) = write(false);
         }
         let parameters = parameters(step, self.scratch > 0, &sizes);
-        let prelude = match dialect {
-            Dialect::Cuda(_) => include_str!("kernels/prelude.cu"),
-            Dialect::OpenCl => include_str!("kernels/prelude.cl"),
-        };
         let launch = |(recipe, [macros, functions]): (&Self, [String; 2])| {
             let text = [
-                prelude,
+                prelude(dialect),
                 include_str!("kernels/shared.cl"),
                 &macros,
+                include_str!("kernels/vectors.cl"),
                 &parameters,
                 &functions,
                 &recipe.header,
@@ -143,6 +150,7 @@ impl Recipe {
             source,
             geometry,
             earlier,
+            packs_first: self.earlier.first().is_some_and(|first| first.only_packs),
             repeats: self.repeats,
             scratch: self.scratch,
             sizes,
@@ -153,10 +161,14 @@ impl Recipe {
 
     /// The text of the macros, and that of the generated functions.
     fn parts(&self, step: &Step, sizes: &Sizes) -> [String; 2] {
-        let general = [("GROUP_SIZE", self.geometry.group_size), ("WIDTH", self.width)];
+        let halves = step.halves().or(Some(self.precision).filter(|own| own.is_half())).unwrap_or_default();
+        let general = [("GROUP_SIZE", self.geometry.group_size), ("WIDTH", self.width), ("HALVES", halves as usize)];
         let has_live_filter = matches!(&step.core, Core::Conv(conv) if conv.filter.live().is_some());
-        let (free, fixed): (Vec<_>, Vec<_>) = (window_macros(step).into_iter())
-            .partition(|(name, _)| IMAGE_SIZES.contains(name) || (has_live_filter && CHANNEL_SIZES.contains(name)));
+        let (free, fixed): (Vec<_>, Vec<_>) = (window_macros(step).into_iter()).partition(|(name, value)| {
+            IMAGE_SIZES.contains(name)
+                || (*name == "COLUMN_STEP" && *value > 1)
+                || (has_live_filter && CHANNEL_SIZES.contains(name))
+        });
         let mut macros = String::new();
         for (name, value) in general.iter().chain(&fixed).chain(&self.macros) {
             let _ = writeln!(macros, "#define {name} {value}");
@@ -164,8 +176,16 @@ impl Recipe {
         for (name, value) in free.iter().chain(&self.sizes) {
             let _ = writeln!(macros, "#define {name} {}", sizes.signed(format_args!("given_{name}"), *value));
         }
-        let generator = Generator { step, coordinates: self.coordinates.clone(), width: self.width, sizes };
+        let generator =
+            Generator { step, coordinates: self.coordinates.clone(), width: self.width, along: self.along, sizes };
         [macros, if self.coordinates.is_empty() { String::new() } else { generator.functions() }]
+    }
+}
+
+pub fn prelude(dialect: Dialect) -> &'static str {
+    match dialect {
+        Dialect::Cuda(_) => include_str!("kernels/prelude.cu"),
+        Dialect::OpenCl => include_str!("kernels/prelude.cl"),
     }
 }
 
@@ -187,10 +207,18 @@ fn parameters(step: &Step, has_scratch: bool, sizes: &[(String, i32)]) -> String
         Core::Sequence(sequence, _) => sequence.operands().into_iter().map(|(part, _)| part.name()).collect(),
         core => reads.into_iter().take(core.reads(&step.shape).len()).map(str::to_owned).collect(),
     };
-    let mut declared = vec!["GLOBAL float* RESTRICT output, int output_at".to_owned()];
+    let kind = |view: &View| if view.format.is_half() { "Half" } else { "float" };
+    let mut declared = vec![format!("GLOBAL {}* RESTRICT output, int output_at", kind(&step.output))];
+    // For the images that a core reads: the type, and the names in `kernels/vectors.cl` that suit it.
+    let mut readers = String::new();
     let mut passed = vec!["output, output_at".to_owned()];
-    for name in reads.into_iter().chain((0..step.operands.len()).map(|index| format!("operand{index}"))) {
-        declared.push(format!("GLOBAL const float* RESTRICT {name}, int {name}_at"));
+    let names = reads.into_iter().chain((0..step.operands.len()).map(|index| format!("operand{index}")));
+    for (name, view) in names.zip(step.views().skip(1)) {
+        if matches!(&*name, "source" | "gradient") && !matches!(step.core, Core::Sequence(..)) {
+            let (upper, own, elements) = (name.to_uppercase(), kind(view), elements(view));
+            let _ = writeln!(readers, "#define {upper}_TYPE {own}\n#define FOR_{upper}(name) name##_{elements}");
+        }
+        declared.push(format!("GLOBAL const {}* RESTRICT {name}, int {name}_at", kind(view)));
         passed.push(format!("{name}, {name}_at"));
     }
     if step.fixed_filter().is_some() {
@@ -211,7 +239,9 @@ fn parameters(step: &Step, has_scratch: bool, sizes: &[(String, i32)]) -> String
         Core::Conv(conv) if conv.filter.live().is_some() => "#define filter (live + live_at)\n",
         _ => "",
     };
-    format!("#define KERNEL_PARAMETERS {declared}\n#define PARAMETERS {plain}\n#define ARGUMENTS {passed}\n{filter}")
+    format!(
+        "#define KERNEL_PARAMETERS {declared}\n#define PARAMETERS {plain}\n#define ARGUMENTS {passed}\n{filter}{readers}"
+    )
 }
 
 /// The sizes of the convolution or the pooling that a step does, or takes a gradient of. A `_STRIDE` is a window's, in
@@ -249,6 +279,7 @@ fn window_macros(step: &Step) -> Vec<(&'static str, usize)> {
         ("IMAGE_STEP", steps.batch),
         ("CHANNEL_STEP", steps.channels),
         ("ROW_STEP", steps.height),
+        ("COLUMN_STEP", if input.width > 1 { steps.width } else { 1 }),
         ("ROWS", down.kernel),
         ("COLUMNS", across.kernel),
         ("ROW_STRIDE", down.stride),
@@ -259,11 +290,12 @@ fn window_macros(step: &Step) -> Vec<(&'static str, usize)> {
         ("PAD_LEFT", across.pad_before),
         ("IS_PADDED", [down, across].iter().any(|window| window.pad_before + window.pad_after > 0).into()),
     ];
-    if let Some(Nchw { batch, channels, height, .. }) = gradient.map(Gradient::strides) {
+    if let Some(Nchw { batch, channels, height, width }) = gradient.map(Gradient::strides) {
         macros.extend([
             ("GRADIENT_IMAGE_STEP", batch),
             ("GRADIENT_CHANNEL_STEP", channels),
             ("GRADIENT_ROW_STEP", height),
+            ("GRADIENT_COLUMN_STEP", if output.width > 1 { width } else { 1 }),
         ]);
     }
     macros

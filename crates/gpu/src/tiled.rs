@@ -5,7 +5,7 @@ use sextant_graph::primitive::Window;
 use sextant_plan::{Conv, Packing, Panels, Step, TermOrder};
 
 use crate::codegen::{Four, four, may_align};
-use crate::shapes::typical_of_filter;
+use crate::shapes::{reads_along_rows, typical_of_filter};
 use crate::source::Recipe;
 use crate::tiles::Tile;
 
@@ -39,6 +39,12 @@ pub fn copies_asynchronously(device: &Properties) -> bool {
     matches!(device.dialect, Dialect::Cuda(80..))
 }
 
+/// Whether the images that the core reads can be copied to local memory. An asynchronous copy cannot widen halves.
+pub fn can_copy(step: &Step, device: &Properties) -> bool {
+    let has_halves = step.core.reads(&step.shape).iter().any(|(view, _)| view.format.is_half());
+    reads_along_rows(step) && !(has_halves && copies_asynchronously(device))
+}
+
 impl Tiling {
     /// None if the device's limits leave no room for the tile.
     pub fn fit(tile: Tile, step: &Step, conv: &Conv, device: &Properties) -> Option<Self> {
@@ -70,7 +76,10 @@ impl Tiling {
             slabs = slabs.max(stages);
         }
         let tiling = Self { tile, slab, by_row, stages: stages.min(slabs + 1), piece, width, slabs, groups };
-        let fits = slab <= most && tile.group_size() <= device.max_group_size && tiling.local_floats() <= local_floats;
+        let fits = can_copy(step, device)
+            && slab <= most
+            && tile.group_size() <= device.max_group_size
+            && tiling.local_floats() <= local_floats;
         fits.then_some(tiling)
     }
 

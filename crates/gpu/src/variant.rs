@@ -2,16 +2,17 @@
 
 use std::fmt;
 
-use sextant_drivers::Properties;
+use sextant_drivers::{Dialect, Properties};
 use sextant_graph::sequence::Sequence;
 use sextant_graph::{Error, ErrorKind, Result};
 use sextant_plan::{Conv, Core, Filter, Source, Step};
 
+use crate::columns::Columns;
 use crate::rows::Sharing;
 use crate::source::Prepared;
 use crate::tensor::Product;
 use crate::tiled::Tiling;
-use crate::{cost, ctc, filter_gradient, live, recurrence, rows, shapes, tiles};
+use crate::{cost, ctc, filter_gradient, live, recurrence, rows, shapes, tiles, wide};
 
 /// A driver may allow a kernel fewer work-items than the device's limit.
 const SMALLER_GROUPS: [usize; 2] = [16, 1];
@@ -31,8 +32,11 @@ enum Kind {
     Sliding { stack: usize },
     Matvec,
     Direct { channels: usize, pixels: usize },
+    Strips { channels: usize },
     Tiled(Tiling),
     Tensor(Product),
+    Wide(wide::Product),
+    Columns(Columns),
     LongRows(Sharing),
     FilterGradient(filter_gradient::Method),
     PoolGradient { by_stride: bool },
@@ -72,11 +76,18 @@ impl Variant {
                 (step.extent(axes) / lanes, step.expression.reductions().count() + usize::from(!reduced))
             }
             (Kind::Direct { channels, pixels }, Core::Conv(conv)) => (conv.depth(), 2 + pixels * (2 + channels / 4)),
+            (Kind::Strips { channels }, Core::Conv(conv)) => {
+                let columns = conv.source.windows[1].kernel;
+                (conv.depth() / columns, 20 + columns * (2 + 6 * channels / 4))
+            }
             (Kind::Matvec, Core::Conv(conv)) => (conv.depth() / self.group_size, 1),
             (Kind::Tiled(tiling), Core::Conv(conv)) => (conv.depth().div_ceil(tiling.slab), tiling.slab_iterations()),
             (Kind::LongRows(sharing), Core::Rows { axes, .. }) => {
                 let passes = step.expression.reductions().count() + 1;
                 (sharing.rounds(step.extent(axes)) + sharing.parts / sharing.group_size + 64, passes)
+            }
+            (Kind::Columns(columns), Core::Rows { axes, .. }) => {
+                (columns.rounds(step.extent(axes), self.group_size), 40)
             }
             (Kind::FilterGradient(method), Core::FilterGradient(core)) => method.iterations(core),
             (Kind::Recurrence(method), Core::Sequence(sequence, _)) => (method.at(*sequence).iterations(), 1),
@@ -105,7 +116,7 @@ impl Variant {
             Core::Pool(pool) => sliding(step, &pool.source, device),
             Core::Conv(conv) => convolutions(step, conv, device, has_local),
             Core::FilterGradient(core) => {
-                let plain = filter_gradient::methods(core, device).into_iter();
+                let plain = filter_gradient::methods(step, core, device).into_iter();
                 with_tensor_cores(plain.map(|(method, time)| (Kind::FilterGradient(method), time)), step, device)
             }
             Core::PoolGradient(core) => {
@@ -133,7 +144,10 @@ impl Variant {
         sizes.dedup();
         let shared = Sharing::all(step, axes, device, most).into_iter();
         let shared = shared.map(|sharing| Self { kind: Kind::LongRows(sharing), group_size: sharing.group_size });
-        shared
+        let columns = Columns::fit(step, device, most).map(|one| Self { kind: Kind::Columns(one), group_size: most });
+        columns
+            .into_iter()
+            .chain(shared)
             .chain(sizes.into_iter().map(|(lanes, group_size)| Self { kind: Kind::Rows { lanes }, group_size }))
             .collect()
     }
@@ -150,11 +164,17 @@ impl Variant {
             (Kind::Direct { channels, pixels }, Core::Conv(conv)) => {
                 shapes::direct(step, conv, (channels, pixels), size)
             }
+            (Kind::Strips { channels }, Core::Conv(conv)) => shapes::strips(step, conv, channels, size),
             (Kind::Tiled(tiling), Core::Conv(conv)) => tiling.recipe(step, conv),
             (Kind::Tensor(product), Core::Conv(conv)) => {
                 return Some(product.convolution(step, conv).prepare(step, device.dialect));
             }
             (Kind::Tensor(product), Core::FilterGradient(core)) => product.gradient(core, size, device),
+            (Kind::Wide(product), Core::Conv(conv)) => {
+                return Some(product.convolution(step, conv).prepare(step, device.dialect));
+            }
+            (Kind::Wide(product), Core::FilterGradient(core)) => product.gradient(core, size, device),
+            (Kind::Columns(columns), Core::Rows { axes, .. }) => columns.recipe(step, axes, size),
             (Kind::LongRows(sharing), Core::Rows { axes, reduced }) => sharing.recipe(step, axes, *reduced),
             (Kind::FilterGradient(method), Core::FilterGradient(core)) => method.recipe(core, size, device),
             (Kind::PoolGradient { by_stride }, Core::PoolGradient(core)) => {
@@ -189,6 +209,10 @@ fn walks(step: &Step, mut sequence: Sequence, device: &Properties) -> Vec<Kind> 
 fn sliding(step: &Step, source: &Source, device: &Properties) -> Vec<Kind> {
     let height = step.typical(step.shape[2]);
     let stacks = match (shapes::is_small(source), step.typical_len() >= 4 * shapes::full_load(device)) {
+        (true, true) if shapes::is_channels_last(&step.output) => match source.windows[0].stride {
+            1 => vec![height.min(2), height.min(4), 1],
+            _ => vec![1, height.min(2)],
+        },
         (true, true) => vec![height.div_ceil(height.div_ceil(7)), 1],
         (true, false) => vec![1, height.min(4)],
         (false, _) => vec![1],
@@ -201,7 +225,7 @@ fn with_tensor_cores(plain: impl Iterator<Item = (Kind, f64)>, step: &Step, devi
     let products = Product::all(step, device).into_iter().map(|(product, time)| (Kind::Tensor(product), time));
     let mut all: Vec<(Kind, f64)> = plain.chain(products).collect();
     all.sort_by(|a, b| a.1.total_cmp(&b.1));
-    all.into_iter().map(|(kind, _)| kind).collect()
+    wide::Product::all(step, device).into_iter().map(Kind::Wide).chain(all.into_iter().map(|(kind, _)| kind)).collect()
 }
 
 fn convolutions(step: &Step, conv: &Conv, device: &Properties, has_local: bool) -> Vec<Kind> {
@@ -227,7 +251,10 @@ fn convolutions(step: &Step, conv: &Conv, device: &Properties, has_local: bool) 
     if device.fast_local_memory && !(is_narrow && conv.groups > 1) {
         local.chain(direct).chain([plainest]).collect()
     } else {
-        direct.into_iter().chain(local).chain([plainest]).collect()
+        let has_strips =
+            !device.fast_local_memory && device.dialect == Dialect::OpenCl && shapes::has_strips(step, conv);
+        let strips = [8, 4].into_iter().skip(is_narrow.into()).filter(|_| has_strips);
+        strips.map(|channels| Kind::Strips { channels }).chain(direct).chain(local).chain([plainest]).collect()
     }
 }
 
@@ -242,11 +269,14 @@ impl fmt::Display for Variant {
             Kind::PoolGradient { by_stride } => write!(f, "pool-gradient/{}", if by_stride { "cells-" } else { "" })?,
             Kind::Recurrence(method) => return method.fmt(f),
             Kind::Ctc(method) => return method.fmt(f),
+            Kind::Wide(product) => return product.fmt(f),
+            Kind::Columns(_) => f.write_str("columns/")?,
             Kind::Indexing => f.write_str("indexing/")?,
             Kind::Turn => f.write_str("turn/")?,
             Kind::Map => f.write_str("map/")?,
             Kind::Rows { lanes } => write!(f, "rows/lanes{lanes}-")?,
             Kind::Sliding { stack } => write!(f, "sliding/stack{stack}-")?,
+            Kind::Strips { channels } => write!(f, "strips/{channels}x4-")?,
             Kind::Matvec => f.write_str("matvec/")?,
             Kind::Direct { channels, pixels } => write!(f, "direct/{channels}x{pixels}-")?,
         }

@@ -276,7 +276,10 @@ fn lower_stage(
     let mut tensors: Vec<_> = values.iter().map(|(&tensor, value)| (tensor, value.id())).collect();
     tensors.sort_unstable();
     let is_flexible = !is_training && model.varies(&stage.inputs, shapes);
-    let whole = Program { tensors, is_flexible, ..graph.finish() };
+    let is_exact =
+        |id: &LayerId| model.layers[id.0].outputs.iter().any(|&one| !crate::types::is_float(model.dtype(one)));
+    let exact_layers = stage.layers.iter().copied().filter(is_exact).collect();
+    let whole = Program { tensors, is_flexible, exact_layers, ..graph.finish() };
     let program = Program { demands: context.demands.take(), ..whole.into_pruned(outputs).0 };
     check_work(model, &program)?;
     Ok(TrainingProgram {

@@ -75,6 +75,8 @@ pub struct Program {
     pub trusts_indices: bool,
     /// Whether other sizes of it are likely to follow, so that they should share its kernels.
     pub is_flexible: bool,
+    /// The layers that give integers or booleans, which no precision may round.
+    pub exact_layers: Vec<LayerId>,
     /// What the host is to check of the inputs.
     pub demands: Vec<Demand>,
 }
@@ -189,6 +191,7 @@ impl Program {
             states: Vec::new(),
             trusts_indices: self.trusts_indices,
             is_flexible: self.is_flexible,
+            exact_layers: self.exact_layers.clone(),
             demands: Vec::new(),
         }
     }

@@ -19,6 +19,8 @@ pub enum Layout {
     ChannelsFirst,
     /// The channels have a stride of 1.
     ChannelsLast,
+    /// Images are written channels-last and read as they lie. Matrices are channels-first.
+    Wide,
 }
 
 /// What the scheduler and the user need to know of a device.
@@ -34,10 +36,22 @@ pub struct Description {
     pub layout: Layout,
     /// What was asked for, if it can make use of that.
     pub precision: Precision,
+    /// What images are held in between steps.
+    pub storage: Precision,
+    /// Whether large convolutions are faster on [`Self::widened`].
+    pub widens: bool,
     /// The most floats in one buffer.
     pub max_buffer_len: usize,
     /// All its memory.
     pub memory_bytes: u64,
+}
+
+impl Description {
+    /// The same device with its images channels-last, at its precision.
+    #[must_use]
+    pub fn widened(&self) -> Self {
+        Self { layout: Layout::Wide, storage: self.precision, widens: false, ..self.clone() }
+    }
 }
 
 /// One variant, built for one step.
@@ -62,7 +76,7 @@ pub struct Kernel {
 pub struct Address {
     /// From [`Device::allocate`].
     pub buffer: Handle,
-    /// In floats.
+    /// In floats, or in [`Call::views`] in the view's elements.
     pub offset: usize,
 }
 
@@ -97,6 +111,11 @@ pub trait Device: Send + Sync {
     /// The names of the variants that can do this step: the best guess first, the plainest last.
     fn variants(&self, step: &Step) -> Vec<String>;
 
+    /// Those that only tuning may choose. Listing them may load another library.
+    fn optional_variants(&self, _step: &Step) -> Vec<String> {
+        Vec::new()
+    }
+
     /// The text that [`Self::build`] would compile, on a device that compiles.
     fn source(&self, step: &Step, variant: &str) -> Option<String>;
 
@@ -111,4 +130,9 @@ pub trait Device: Send + Sync {
 
     /// How long each call takes.
     fn time(&self, calls: &[Call]) -> Result<Vec<Duration>>;
+
+    /// The floating-point operations a second of a loop that only multiplies and adds, at its precision.
+    fn peak_rate(&self) -> Result<Option<f64>> {
+        Ok(None)
+    }
 }

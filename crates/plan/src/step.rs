@@ -82,7 +82,12 @@ impl Step {
         })
     }
 
-    /// How many floats each of [`Self::views`] reaches over.
+    /// The format of those of its views that hold halves, if any does.
+    pub fn halves(&self) -> Option<Precision> {
+        self.views().map(|view| view.format).find(|format| format.is_half())
+    }
+
+    /// How many elements each of [`Self::views`] reaches over.
     pub fn spans(&self) -> impl Iterator<Item = usize> {
         self.tensors().map(|(view, shape)| view.span(&shape))
     }
@@ -144,6 +149,9 @@ impl fmt::Display for Step {
             write!(f, " {}x{}/{} {} ->", rows.kernel, columns.kernel, rows.stride, shape::text(&input.array()))?;
         }
         write!(f, " {}", shape::text(&self.shape))?;
+        if self.output.format.is_half() {
+            write!(f, " {}", self.output.format)?;
+        }
         if fused.is_empty() { Ok(()) } else { write!(f, ": {fused}") }
     }
 }

@@ -5,7 +5,7 @@ use sextant_graph::primitive::Window;
 use sextant_graph::{Error, Result, shape};
 
 use crate::schedule::placement::{axis_order, conforms};
-use crate::{Core, FilterGradient, Layout, Nchw, PoolGradient, Step, Term, View};
+use crate::{Core, Description, FilterGradient, Nchw, PoolGradient, Precision, Step, Term, View};
 
 /// Far above what fusion makes.
 const MAX_TERMS: usize = 128;
@@ -27,6 +27,7 @@ impl Step {
         require(shape::checked_len(&self.shape)? > 0, "the shape")?;
         self.validate_core()?;
         self.validate_expression()?;
+        self.validate_formats()?;
         let fits = |view: &View, shape: &[usize]| view.strides.len() == shape.len();
         let has_strides = self.operands.iter().chain([&self.output]).all(|view| fits(view, &self.shape))
             && self.core.reads(&self.shape).iter().all(|(view, shape)| fits(view, shape));
@@ -93,6 +94,15 @@ impl Step {
         }
     }
 
+    fn validate_formats(&self) -> Result<()> {
+        let takes_halves = match &self.core {
+            Core::Conv(conv) => conv.filter.live().is_none_or(|live| live.view.format.is_full()),
+            core => !matches!(core, Core::Gather(_) | Core::ScatterAdd(_) | Core::Sequence(..)),
+        };
+        let halves = self.halves().filter(|_| takes_halves);
+        require(self.views().all(|view| view.format.is_full() || Some(view.format) == halves), "a tensor's format")
+    }
+
     fn validate_expression(&self) -> Result<()> {
         let terms = &self.expression.terms;
         require(
@@ -114,8 +124,13 @@ impl Step {
         require(cores == usize::from(self.core.computes()) && reduces == is_rows, "the kind of expression")
     }
 
-    /// The step as it is if a device with this layout can run it, else with its images packed in that layout.
-    pub fn in_layout(mut self, layout: Layout) -> Self {
+    /// The step as it is if the device can run it, else with its images in the device's layout, as `f32`.
+    pub fn fitted_to(mut self, device: &Description) -> Self {
+        if self.halves() == Some(device.precision) && device.widens {
+            return self;
+        }
+        let layout = device.layout;
+        self.views_mut().filter(|view| view.format != device.storage).for_each(|view| view.format = Precision::F32);
         let reads = self.core.reads(&self.shape).into_iter().map(|(_, shape)| shape);
         let shapes: Vec<Vec<usize>> = std::iter::once(self.shape.clone()).chain(reads).collect();
         let images = match self.core {
@@ -126,7 +141,7 @@ impl Step {
         };
         for (view, shape) in self.views_mut().zip(shapes).take(images.end).skip(images.start) {
             if !conforms(view, &shape, layout) {
-                *view = View::dense(view.slot, &shape, axis_order(layout, 4));
+                *view = View { format: view.format, ..View::dense(view.slot, &shape, axis_order(layout, 4)) };
             }
         }
         self

@@ -3,6 +3,8 @@
 use serde::{Deserialize, Serialize};
 use sextant_graph::shape;
 
+use crate::Precision;
+
 /// Every slot starts on a multiple of this many floats: a cache line, and the widest vector.
 pub const ALIGNMENT: usize = 16;
 
@@ -10,7 +12,7 @@ pub const ALIGNMENT: usize = 16;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct SlotId(pub usize);
 
-/// Where a tensor's elements lie, in floats. Its shape is kept by whoever holds the view.
+/// Where a tensor's elements lie, counted in elements. Its shape is kept by whoever holds the view.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct View {
     /// The memory.
@@ -19,6 +21,9 @@ pub struct View {
     pub offset: usize,
     /// For each axis; 0 where it is broadcast or has an extent of 1.
     pub strides: Vec<usize>,
+    /// Of the elements. All views of a slot have the same.
+    #[serde(default, skip_serializing_if = "Precision::is_full")]
+    pub format: Precision,
 }
 
 /// Neighbouring axes that one stride describes.
@@ -104,7 +109,7 @@ impl View {
             strides[axis] = stride;
             stride *= shape[axis];
         }
-        Self { slot, offset: 0, strides }
+        Self { slot, offset: 0, strides, format: Precision::F32 }
     }
 
     /// A tensor that fills `slot` in row-major order.

@@ -136,6 +136,7 @@ fn build_all<'s>(
     for (index, step) in steps.enumerate() {
         let usable = |(_, name): &(usize, String)| !name.ends_with("group16") && !name.ends_with("group1");
         let variants = device.variants(step).into_iter().enumerate().filter(usable).take(most);
+        let variants = variants.chain(device.optional_variants(step).into_iter().map(|name| (usize::MAX, name)));
         wanted.extend(variants.map(|(rank, name)| (index, step, rank, name)));
     }
     let built = parallel::map(None, &wanted, |(index, step, rank, name)| {

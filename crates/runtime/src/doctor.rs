@@ -67,15 +67,16 @@ impl Lab {
     /// Tries the cases whose names contain `only`. If `quick`, each step gets its first variant, and any other variant
     /// is tried once.
     pub fn diagnose(&self, only: &str, quick: bool, progress: Progress<'_>) -> Result<Diagnosis> {
-        let mut cases = cases::all()?;
-        cases.retain(|case| case.name.contains(only));
+        let mut all = cases::for_device(self.description())?;
+        all.retain(|(case, _)| case.name.contains(only));
+        let (cases, devices): (Vec<_>, Vec<_>) = all.into_iter().unzip();
         if cases.is_empty() {
             return Err(Error::invalid(format!("no case has `{only}` in its name")));
         }
         // Cases share some steps, such as a transpose, and the first one answers for it.
         let (mut steps, mut seen) = (Vec::new(), HashSet::new());
         for (index, case) in cases.iter().enumerate() {
-            for step in schedule(&case.program, self.description())?.steps() {
+            for step in schedule(&case.program, &devices[index])?.steps() {
                 if seen.insert(encoding::encode(&step.detached())?) {
                     steps.push((index, step.clone()));
                 }
@@ -92,7 +93,7 @@ impl Lab {
 
     /// Tries every variant on the saved step in `file`, that which ran it first.
     pub fn diagnose_saved(&self, file: &[u8], progress: Progress<'_>) -> Result<Diagnosis> {
-        let Specimen { step, variant: saved, .. } = Specimen::from_bytes(file, self.description().layout)?;
+        let Specimen { step, variant: saved, .. } = Specimen::from_bytes(file, self.description())?;
         let mut variants = self.variants(&step)?;
         variants.sort_by_key(|variant| *variant != saved);
         let test = |step: &Step, variant: &str| self.replay(step, variant, file);

@@ -1,10 +1,10 @@
 //! A plan with its kernels built and its weights on the device.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Once};
 
 use sextant_graph::{Error, ErrorKind, LayerId, Model, Program, Result, Tensor, shape};
-use sextant_plan::{Device, Handle, Kernel, Plan, Slot, SlotId, Step, Task};
+use sextant_plan::{Device, Handle, Kernel, Plan, Precision, Slot, SlotId, Step, Task};
 
 use crate::arenas::{Arenas, Loan};
 use crate::room::{Idle, Room};
@@ -142,6 +142,23 @@ impl Executable {
             result
         });
         result.map_err(|error| blame_largest(&self.model, &self.plan, &self.built, error))
+    }
+
+    /// Says once that `f16` may have overflowed, if finite inputs gave outputs that are not.
+    pub fn warn_of_overflow(&self, inputs: &[Tensor], outputs: &[Tensor]) {
+        static SAID: Once = Once::new();
+        let is_finite = |all: &[Tensor]| {
+            all.iter().flat_map(|one| one.values::<f32>().unwrap_or_default()).all(|value| value.is_finite())
+        };
+        if self.device.describe().precision == Precision::F16
+            && !SAID.is_completed()
+            && !is_finite(outputs)
+            && is_finite(inputs)
+        {
+            SAID.call_once(|| {
+                tracing::warn!("a result is not finite, perhaps because f16 holds nothing beyond 65,504; `sextant compare` names the layer");
+            });
+        }
     }
 
     pub fn run(&self, inputs: &[Tensor]) -> Result<Vec<Tensor>> {

@@ -212,6 +212,9 @@ impl Instance {
                             tracing::warn!("{}", replacement(&*proving.device, &step, &variant, reason));
                         }
                     }
+                    if let Some(executable) = &prepared.executable {
+                        executable.warn_of_overflow(inputs, &outputs);
+                    }
                     return Ok((prepared, outputs));
                 }
                 Ok((Err(culprit), _)) => {

@@ -5,7 +5,7 @@
 
 use serde::{Deserialize, Serialize};
 use sextant_graph::{Error, ErrorKind, Result, Tensor, limits, shape};
-use sextant_plan::{Layout, Step, View};
+use sextant_plan::{Description, Step, View};
 
 use crate::check::{Filter, Inputs};
 use crate::encoding;
@@ -48,8 +48,8 @@ impl Specimen {
         Ok(bytes)
     }
 
-    /// The specimen in a file, for a device with this layout. The strides are kept if that device can use them.
-    pub(crate) fn from_bytes(bytes: &[u8], layout: Layout) -> Result<Self> {
+    /// The specimen in a file, for this device. Strides and formats are kept if it can use them.
+    pub(crate) fn from_bytes(bytes: &[u8], device: &Description) -> Result<Self> {
         let rest = bytes.strip_prefix(MAGIC).ok_or_else(|| {
             Error::new(ErrorKind::Format, "this is no saved step").with_help("`sextant compare --save-step` writes one")
         })?;
@@ -63,7 +63,7 @@ impl Specimen {
         let (header, data) = rest.split_at_checked(u32::from_le_bytes(*len) as usize).ok_or_else(cut_short)?;
         let Header { step, variant } = encoding::decode(header)?;
         step.validate().map_err(|error| damaged(error.message()))?;
-        let step = step.detached().in_layout(layout);
+        let step = step.detached().fitted_to(device);
 
         let filter_shape = step.fixed_filter().map(|filter| filter.shape());
         let inputs: u64 = step.tensors().skip(1).map(|(_, shape)| shape::len(&shape) as u64).sum();

@@ -2,8 +2,8 @@
 
 use std::time::{Duration, Instant};
 
-use sextant_graph::{LayerId, Result, Tensor, TensorId};
-use sextant_plan::Task;
+use sextant_graph::{LayerId, Result, Tensor, TensorId, shape};
+use sextant_plan::{Kernel, Precision, Step, Task};
 
 use crate::Instance;
 use crate::executable::Executable;
@@ -40,6 +40,8 @@ pub struct StepTiming {
     pub variant: String,
     /// Its arithmetic.
     pub flops: u64,
+    /// What it must read and write, each element once.
+    pub bytes: u64,
     /// Its time.
     pub ms: f64,
 }
@@ -98,6 +100,12 @@ impl Timing {
     }
 }
 
+fn bytes(step: &Step, kernel: &Kernel) -> u64 {
+    let size = |shape: &[usize], format: Precision| 4 * shape::len(shape) as u64 / format.per_float() as u64;
+    let filter = step.fixed_filter().map(|filter| size(filter.shape(), kernel.precision));
+    step.tensors().map(|(view, shape)| size(&shape, view.format)).chain(filter).sum()
+}
+
 fn steps(executable: &Executable, workspace: &Workspace) -> Result<Vec<StepTiming>> {
     let mut times = Vec::new();
     for segment in &workspace.segments {
@@ -111,6 +119,7 @@ fn steps(executable: &Executable, workspace: &Workspace) -> Result<Vec<StepTimin
         description: task.on_device().map_or_else(String::new, |step| step.to_string()),
         variant: executable.variant(index).to_owned(),
         flops: task.on_device().map_or(0, |step| step.flops()),
+        bytes: task.on_device().zip(executable.built_for(index)).map_or(0, |(step, built)| bytes(step, &built.kernel)),
         ms: milliseconds(time),
     };
     Ok(executable.plan.tasks.iter().zip(times).enumerate().map(row).collect())

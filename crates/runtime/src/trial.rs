@@ -82,6 +82,9 @@ impl Proving {
     /// The variants of a step, in the order to try them.
     pub fn variants(&self, step: &Step, work: Work) -> Vec<String> {
         let (mut variants, tuned) = (self.device.variants(step), self.ledger.choice(work));
+        if let Some(tuned) = tuned.as_ref().filter(|tuned| !variants.contains(tuned)) {
+            variants.extend(self.device.optional_variants(step).into_iter().filter(|variant| variant == tuned));
+        }
         variants.sort_by_key(|variant| Some(variant) != tuned.as_ref());
         variants
     }

@@ -95,6 +95,11 @@ impl Lab {
         let mut entries = Vec::new();
         for (steps, mut variants) in groups.iter().zip(parallel::map(Some(self.width()), &groups, first_choice)?) {
             let variant = variants.remove(0);
+            // A library that crashes as it is opened only loses its turn.
+            let mut optional = self.optional_variants(steps[0]).unwrap_or_default();
+            optional.retain(|name| *name != variant);
+            let after_likeliest = variants.len().min(2);
+            variants.splice(after_likeliest..after_likeliest, optional);
             let ms = self
                 .time_step(steps[0], &variant, f64::INFINITY)?
                 .map_err(|verdict| broken(steps[0], &variant, &verdict))?;

@@ -53,7 +53,7 @@ impl Workspace {
     fn address(&self, executable: &Executable, view: &View) -> Address {
         match executable.plan.slots[view.slot.0] {
             Slot::Arena { block, offset } => {
-                Address { buffer: self.blocks[block].clone(), offset: offset + view.offset }
+                Address { buffer: self.blocks[block].clone(), offset: offset * view.format.per_float() + view.offset }
             }
             Slot::Constant(_) | Slot::State { .. } => {
                 Address { buffer: executable.shared[&view.slot].clone(), offset: view.offset }
@@ -122,10 +122,15 @@ impl Workspace {
 
     /// All that a view reaches over.
     pub fn read_span(&self, executable: &Executable, view: &View, shape: &[usize]) -> Result<Vec<f32>> {
-        let mut values = limits::filled(view.span(shape), 0.0)?;
-        if !values.is_empty() {
-            executable.device.read(&self.address(executable, view), &mut values)?;
+        let (Address { buffer, offset }, each) = (self.address(executable, view), view.format.per_float());
+        let (before, span) = (offset % each, view.span(shape));
+        let mut memory = limits::filled((before + span).div_ceil(each), 0.0)?;
+        if span > 0 {
+            executable.device.read(&Address { buffer, offset: offset / each }, &mut memory)?;
         }
+        let mut values = view.format.decode(memory)?;
+        values.drain(..before);
+        values.truncate(span);
         Ok(values)
     }
 

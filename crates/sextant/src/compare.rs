@@ -11,10 +11,10 @@ use crate::{Device, Instance, Result, Tensor};
 /// Two values agree if they differ by at most `atol + rtol * largest`, where `largest` is the largest finite magnitude
 /// in the other side's tensor.
 #[derive(Clone, Default)]
-pub struct CompareOptions(Request);
+pub struct CompareOptions(Request, Option<f64>);
 
 impl CompareOptions {
-    /// Against the reference, with an `rtol` of 1e-4 and an `atol` of 0.
+    /// Against the reference, with the [`Precision::rtol`](crate::Precision::rtol) of the device and an `atol` of 0.
     pub fn new() -> Self {
         Self::default()
     }
@@ -37,7 +37,7 @@ impl CompareOptions {
     /// The tolerance, as a share of each tensor's largest magnitude.
     #[must_use]
     pub fn rtol(mut self, rtol: f64) -> Self {
-        self.0.tolerance.relative = rtol;
+        self.1 = Some(rtol);
         self
     }
 
@@ -99,6 +99,8 @@ impl Instance {
         options: &CompareOptions,
         mut progress: impl FnMut(f64),
     ) -> Result<Comparison> {
-        Ok(self.runtime.compare(&self.given(inputs)?, &options.0, &mut progress)?)
+        let mut request = options.0.clone();
+        request.tolerance.relative = options.1.unwrap_or(self.device().precision().rtol());
+        Ok(self.runtime.compare(&self.given(inputs)?, &request, &mut progress)?)
     }
 }

@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use sextant_plan::Precision as Inner;
 
-/// What convolutions and matrix products may round their factors to. Sums, tensors and weights that learn stay `f32`.
+/// What a GPU may round the factors of products, and images between layers, to. Sums and weights that learn stay `f32`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Precision {
@@ -14,7 +14,7 @@ pub enum Precision {
     F32,
     /// 11 bits, with the range of `f32`.
     Tf32,
-    /// 11 bits. A factor beyond 65,504 becomes infinite.
+    /// 11 bits. A value beyond 65,504 becomes infinite.
     F16,
     /// 8 bits, with the range of `f32`.
     Bf16,
@@ -23,6 +23,15 @@ pub enum Precision {
 const ALL: [Precision; 4] = [Precision::F32, Precision::Tf32, Precision::F16, Precision::Bf16];
 
 impl Precision {
+    /// The share of a tensor's largest magnitude by which a comparison lets it differ, unless it is told another.
+    pub fn rtol(self) -> f64 {
+        match self {
+            Self::F32 => 1e-4,
+            Self::Tf32 | Self::F16 => 1e-2,
+            Self::Bf16 => 5e-2,
+        }
+    }
+
     pub(crate) fn inner(self) -> Inner {
         match self {
             Self::F32 => Inner::F32,

@@ -123,6 +123,18 @@ functions! {
     }
 }
 
+/// Capturing lets the thread do anything else meanwhile, as a library may need to.
+pub const CAPTURE_RELAXED: c_int = 2;
+
+functions! {
+    /// From CUDA 10.1 on.
+    Capture {
+        fn cuStreamBeginCapture_v2(stream: Raw, mode: c_int) -> Status;
+        fn cuStreamEndCapture(stream: Raw, graph: *mut Raw) -> Status;
+        fn cuGraphAddChildGraphNode(node: *mut Raw, graph: Raw, dependencies: *const Raw, count: usize, child: Raw) -> Status;
+    }
+}
+
 /// The driver's library, initialised.
 pub struct Binding {
     functions: Functions,

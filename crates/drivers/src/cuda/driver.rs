@@ -5,15 +5,16 @@ use std::ffi::{c_int, c_uint, c_void};
 use std::ptr::{self, null, null_mut};
 use std::sync::Arc;
 
-use sextant_graph::Result;
+use sextant_graph::{Error, Result};
 
 use super::binding::*;
 use super::context::{Context, Owned};
 use super::device::Device;
 use super::nvrtc::Nvrtc;
 use super::target::Target;
+use super::vendors::{Foreign, Vendors};
 use crate::library::{Raw, call, text_from};
-use crate::{Argument, Driver, Geometry, Handle, Launch, Properties, checks};
+use crate::{Argument, Convolution, Driver, Geometry, Handle, Launch, Properties, Routine, Vendor, checks};
 
 const LOG_BYTES: usize = 4096;
 
@@ -26,6 +27,7 @@ pub struct Cuda {
     target: Target,
     properties: Properties,
     max_groups: usize,
+    vendors: Vendors,
 }
 
 struct Memory {
@@ -52,7 +54,7 @@ impl Cuda {
         let (nvrtc, target) = device.compiler().map_err(|error| device.blame(error))?;
         let properties = device.properties(&nvrtc, target)?;
         let max_groups = device.attribute(DEVICE_MAX_GRID_DIM_X)?;
-        Ok(Self { context: Context::new(device)?, nvrtc, target, properties, max_groups })
+        Ok(Self { context: Context::new(device)?, nvrtc, target, properties, max_groups, vendors: Vendors::default() })
     }
 
     fn memory<'a>(&self, handle: &'a Handle) -> Result<&'a Memory> {
@@ -126,6 +128,14 @@ impl Cuda {
             for &node in needs.iter().filter_map(|&index| nodes.get(index)).flatten() {
                 after.extend((!after.contains(&node)).then_some(node));
             }
+            if let Some(routine) = launch.kernel.downcast_ref::<Foreign>() {
+                let node =
+                    self.vendors.add_node(context, (graph.raw, &after), routine, self.addresses(routine, launch)?)?;
+                // It gives no signal.
+                continued.insert(node);
+                nodes.push(vec![node]);
+                continue;
+            }
             let kernel =
                 checks::own(&self.properties, &launch.kernel, |kernel: &Kernel| kernel.module.belongs_to(context))?;
             let (groups, Geometry { group_size, local_bytes, .. }) = (launch.groups, kernel.geometry);
@@ -160,6 +170,20 @@ impl Cuda {
             nodes.push(vec![node]);
         }
         Ok(graph)
+    }
+
+    /// Of the tensors of a library's routine.
+    fn addresses(&self, routine: &Foreign, launch: &Launch) -> Result<[Address; 4]> {
+        let mut addresses = [0; 4];
+        for (index, address) in addresses.iter_mut().enumerate() {
+            let Some([Argument::Memory(memory), Argument::Int(offset @ 0..)]) =
+                launch.arguments.get(2 * index..2 * index + 2)
+            else {
+                return Err(Error::invalid("a library's routine takes four tensors"));
+            };
+            *address = self.span(memory, *offset as usize, routine.lens[index])?;
+        }
+        Ok(addresses)
     }
 
     /// Where the driver can read an argument's value, for as long as the argument lives.
@@ -250,6 +274,16 @@ impl Driver for Cuda {
             unsafe { call!(context, cuFuncSetAttribute(function, FUNCTION_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1)) }?;
         }
         Ok(Arc::new(Kernel { module, function, geometry }))
+    }
+
+    fn vendor(&self, vendor: Vendor) -> Option<String> {
+        let found = self.vendors.get(&self.context, vendor).inspect_err(|error| tracing::debug!("{}", error.message()));
+        found.ok().map(|library| library.title().to_owned())
+    }
+
+    fn routine(&self, vendor: Vendor, convolution: &Convolution) -> Result<Routine> {
+        let routine = self.vendors.prepare(&self.context, vendor, convolution)?;
+        Ok(Routine { workspace: routine.lens[3], kernel: Arc::new(routine) })
     }
 
     fn record(&self, launches: &[Launch]) -> Result<Handle> {

@@ -2,10 +2,13 @@
 
 mod binding;
 mod context;
+mod cublas;
+mod cudnn;
 mod device;
 mod driver;
 mod nvrtc;
 mod target;
+mod vendors;
 
 pub use device::list;
 pub use driver::Cuda;

@@ -196,7 +196,8 @@ impl Nvrtc {
     }
 }
 
-fn search(cure: &str) -> Search<'_> {
+/// Where the toolkit keeps its libraries.
+pub(super) fn toolkit_folders() -> Vec<PathBuf> {
     let named = ["CUDA_PATH", "CUDA_HOME"].into_iter().filter_map(std::env::var_os).filter(|root| !root.is_empty());
     let local = Path::new("/usr/local").read_dir().into_iter().flatten().flatten();
     let mut installed: Vec<_> =
@@ -205,11 +206,15 @@ fn search(cure: &str) -> Search<'_> {
     installed.sort_by_key(|root| (!root.ends_with("cuda"), std::cmp::Reverse(root.clone())));
     let inside = if cfg!(windows) { ["bin/x64", "bin"] } else { ["lib64", "lib"] };
     let folders = named.map(PathBuf::from).chain(installed).flat_map(|root| inside.map(|folder| root.join(folder)));
+    folders.filter(|folder| folder.is_dir()).collect()
+}
+
+fn search(cure: &str) -> Search<'_> {
     Search {
         title: "NVRTC",
         variable: "SEXTANT_NVRTC_LIBRARY",
         names: NAMES,
-        folders: folders.filter(|folder| folder.is_dir()).collect(),
+        folders: toolkit_folders(),
         symbol: "nvrtcVersion",
         cure,
     }

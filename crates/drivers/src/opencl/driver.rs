@@ -11,7 +11,7 @@ use super::context::{Context, Owned};
 use super::device::Device;
 use super::program::{Built, Compiler};
 use crate::library::Raw;
-use crate::{Argument, Driver, Geometry, Handle, Launch, Properties, checks};
+use crate::{Argument, Driver, Geometry, Handle, Launch, Properties, TensorCores, checks};
 
 pub struct OpenCl {
     context: Arc<Context>,
@@ -52,7 +52,8 @@ struct Recording {
 impl OpenCl {
     pub fn open(index: usize) -> Result<Self> {
         let context = Context::new(Device::get(index)?)?;
-        Ok(Self { compiler: Compiler::new(context.clone()), context, idle_queues: Mutex::default() })
+        let compiler = Compiler::new(context.clone(), context.device.properties.tensor_cores == TensorCores::WarpGroup);
+        Ok(Self { compiler, context, idle_queues: Mutex::default() })
     }
 
     fn memory<'a>(&self, handle: &'a Handle) -> Result<&'a Memory> {

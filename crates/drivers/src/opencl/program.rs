@@ -26,6 +26,7 @@ const MAX_BINARY_BYTES: u64 = 256 << 20;
 
 pub struct Compiler {
     context: Arc<Context>,
+    has_warp_groups: bool,
     /// Programs that were compiled and not yet loaded, by source, so that loading them needs no second build.
     waiting: Mutex<VecDeque<(CString, Owned)>>,
 }
@@ -44,14 +45,14 @@ fn retargeted(binary: &[u8]) -> String {
 }
 
 impl Compiler {
-    pub fn new(context: Arc<Context>) -> Self {
-        Self { context, waiting: Mutex::default() }
+    pub fn new(context: Arc<Context>, has_warp_groups: bool) -> Self {
+        Self { context, has_warp_groups, waiting: Mutex::default() }
     }
 
     pub fn compile(&self, source: &str) -> Result<Vec<u8>> {
         let source = c_string(source)?;
         let program = self.build_source(&source)?;
-        if source.to_string_lossy().contains(WARP_GROUPS) {
+        if self.has_warp_groups && source.to_string_lossy().contains(WARP_GROUPS) {
             let binary =
                 self.binary_of(&program).ok_or_else(|| Error::new(ErrorKind::Device, "the driver gives no binary"))?;
             return Ok([&[0], retargeted(&binary).as_bytes()].concat());

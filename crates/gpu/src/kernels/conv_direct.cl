@@ -12,7 +12,7 @@ KERNEL(GROUP_SIZE, 1) run(KERNEL_PARAMETERS) {
   const uint item = GROUP_ID * GROUP_SIZE + ITEM, panel = item / STRETCHES, first = item % STRETCHES * ITEM_PIXELS;
   if (panel >= GROUPS * GROUP_PANELS) return;
   const uint group = panel / GROUP_PANELS, first_output = panel % GROUP_PANELS * ITEM_CHANNELS;
-  GLOBAL const float* from = source + source_at + group * GROUP_CHANNELS * CHANNEL_STEP;
+  GLOBAL const SOURCE_TYPE* from = source + source_at + group * GROUP_CHANNELS * CHANNEL_STEP;
   GLOBAL const float* weights = filter + panel * ROWS * COLUMNS * GROUP_CHANNELS * ITEM_CHANNELS;
 
   float sums[ITEM_PIXELS][ITEM_CHANNELS];
@@ -25,11 +25,12 @@ KERNEL(GROUP_SIZE, 1) run(KERNEL_PARAMETERS) {
       const uint row = pixel % PLANE / OUT_WIDTH * ROW_STRIDE + tap / COLUMNS * ROW_DILATION - PAD_TOP;
       const uint column = pixel % OUT_WIDTH * COLUMN_STRIDE + tap % COLUMNS * COLUMN_DILATION - PAD_LEFT;
       inside[j] = !IS_PADDED || (row < IN_HEIGHT && column < IN_WIDTH);
-      offsets[j] = inside[j] ? pixel / PLANE * IMAGE_STEP + row * ROW_STEP + column : 0;
+      offsets[j] = inside[j] ? pixel / PLANE * IMAGE_STEP + row * ROW_STEP + column * COLUMN_STEP : 0;
     }
     for (uint channel = 0; channel < GROUP_CHANNELS; channel++, weights += ITEM_CHANNELS) {
       UNROLL for (int j = 0; j < ITEM_PIXELS; j++) {
-        const float loaded = from[offsets[j] + channel * CHANNEL_STEP], value = inside[j] ? loaded : 0.0f;
+        const float loaded = FOR_SOURCE(one_of)(from + (offsets[j] + channel * CHANNEL_STEP));
+        const float value = inside[j] ? loaded : 0.0f;
         UNROLL for (int i = 0; i < ITEM_CHANNELS; i += 4) {
           const float4 four = GLOBAL4(weights + i);
           sums[j][i] += value * four.x;

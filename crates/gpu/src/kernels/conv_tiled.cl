@@ -32,11 +32,11 @@
 #define IS_POINTWISE (ROWS * COLUMNS == 1 && !IS_PADDED)
 #if PIECE == 4
 #define Piece float4
-#define FETCH_PIECE FETCH4
+#define FETCH_PIECE FOR_SOURCE(FETCH4)
 #define PLACE_PIECE PLACE4
 #else
 #define Piece float
-#define FETCH_PIECE FETCH1
+#define FETCH_PIECE FOR_SOURCE(FETCH1)
 #define PLACE_PIECE PLACE1
 #endif
 
@@ -54,7 +54,7 @@ KERNEL(GROUP_SIZE, GROUPS_AT_ONCE) run(KERNEL_PARAMETERS) {
   // Pixels past the end repeat the last ones, and are not stored.
   const uint pixel = min(first_pixel + ITEM % GATHERERS * PIECE, (uint)PIXELS - PIECE);
   const int top = pixel % PLANE / OUT_WIDTH * ROW_STRIDE - PAD_TOP, left = pixel % OUT_WIDTH * COLUMN_STRIDE - PAD_LEFT;
-  GLOBAL const float* inputs = source + source_at + group * GROUP_CHANNELS * CHANNEL_STEP + pixel / PLANE * IMAGE_STEP;
+  GLOBAL const SOURCE_TYPE* inputs = source + source_at + group * GROUP_CHANNELS * CHANNEL_STEP + pixel / PLANE * IMAGE_STEP;
   GLOBAL const float* weights = filter + panel * (SLABS * SLAB * TILE_CHANNELS) + ITEM * 4;
   int offsets[INPUT_COPIES];
   UNROLL for (int i = 0; i < INPUT_COPIES; i++) {
@@ -83,7 +83,7 @@ KERNEL(GROUP_SIZE, GROUPS_AT_ONCE) run(KERNEL_PARAMETERS) {
       const int row = BY_ROW ? top + (int)(slab % ROWS * ROW_DILATION) : 0;
       const int has_row = !(BY_ROW && IS_PADDED) || (uint)row < IN_HEIGHT;
       const uint channel = BY_ROW ? slab / ROWS : slab * (SLAB / (ROWS * COLUMNS));
-      GLOBAL const float* from = inputs + (int)(channel * CHANNEL_STEP + row * ROW_STEP);
+      GLOBAL const SOURCE_TYPE* from = inputs + (int)(channel * CHANNEL_STEP + row * ROW_STEP);
       GLOBAL const float* from_weights = weights + slab * (SLAB * TILE_CHANNELS);
       UNROLL for (int i = 0; i < WEIGHT_COPIES; i++)
         if (HAS_WEIGHT(i)) FETCH4(held_weights[i], to_weights, WEIGHT_AT(i), from_weights, WEIGHT_AT(i), 0);

@@ -1,12 +1,6 @@
 // Checks the labels [sample][entry] and the lengths, and leaves them in the scratch memory as numbers that later
 // launches can trust. A work-item takes one pair of one sample, and links its entry to the next of the same class.
 
-INLINE bool is_index(float value, uint count) {
-  return value >= 0.0f && value < 4e9f && value == floor(value) && (uint)value < count;
-}
-
-INLINE bool is_entry(float value) { return is_index(value, CLASSES) && (uint)value != BLANK; }
-
 KERNEL(GROUP_SIZE, 1) run(KERNEL_PARAMETERS) {
   BEGIN LET_NEXT_START
   const uint index = GROUP_ID * GROUP_SIZE + ITEM, sample = index / PAIRS, pair = index % PAIRS;
@@ -14,7 +8,7 @@ KERNEL(GROUP_SIZE, 1) run(KERNEL_PARAMETERS) {
   GLOBAL const float* const label = labels + labels_at + sample * (PAIRS - 1);
   const float frames = lengths[lengths_at + sample], given = label_lengths[label_lengths_at + sample];
   const float own = label[min(pair, (uint)PAIRS - 2)];
-  bool is_sound = frames >= 0.0f && frames <= (float)FRAMES && is_index(given, PAIRS);
+  bool is_sound = has_sound_lengths(frames, given);
   const uint entries = is_sound ? (uint)given : 0;
 
   uint next = 0, is_first = 1;

@@ -1,4 +1,4 @@
-// What the four launches of CTC share: ctc_labels, ctc_softmax, a lattice, and ctc_gradient.
+// What the launches of CTC share: ctc_labels, ctc_softmax, a lattice and ctc_gradient, or ctc_softmax and ctc_chip.
 //
 // Pair `i` of a lattice is two states: the blank before entry `i` of the label, and that entry. The last pair has only
 // its blank. The way forward sums the probabilities of the paths into each state, and keeps the share of each sum that
@@ -29,7 +29,11 @@
 
 #ifdef __CUDACC__
 #define FLOAT2(x, y) make_float2(x, y)
-#define QUOTIENT(a, b) __fdividef(a, b)
+INLINE float inverse(float x) {
+  asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+#define QUOTIENT(a, b) ((a) * inverse(b))
 #define EITHER(test, a, b) ((test) ? (a) : (b))
 #else
 #define FLOAT2(x, y) ((float2)(x, y))
@@ -37,6 +41,16 @@
 // Clover cannot choose between vectors by one condition.
 #define EITHER(test, a, b) FLOAT2((test) ? (a).x : (b).x, (test) ? (a).y : (b).y)
 #endif
+
+INLINE bool is_index(float value, uint count) {
+  return value >= 0.0f && value < 4e9f && value == floor(value) && (uint)value < count;
+}
+
+INLINE bool is_entry(float value) { return is_index(value, CLASSES) && (uint)value != BLANK; }
+
+INLINE bool has_sound_lengths(float frames, float entries) {
+  return frames >= 0.0f && frames <= (float)FRAMES && is_index(entries, PAIRS);
+}
 
 // A probability on the way forward is wide: `x * 2^y`, where `x` is at least 1 and `y` is a whole number. So it has a
 // float's precision at any size. Logarithms would lose digits as the paths grow, and one scale for a whole frame would
@@ -54,6 +68,13 @@ INLINE float2 normalised(float2 wide) {
   const uint bits = BITS_OF_FLOAT(wide.x);
   const float carry = FLOAT_OF_BITS(bits >> 23 | 0x4b000000u) - (WHOLE + 127.0f);
   return FLOAT2(FLOAT_OF_BITS((bits & 0x007fffffu) | 0x3f800000u), fmax(wide.y + carry, NEVER));
+}
+
+// `exp(shifted) * scale`. The first part of ln 2 has so few bits that its multiples are exact.
+INLINE float2 wide_exp(float shifted, float scale) {
+  const float exponent = rint(shifted * 1.44269504f);
+  const float rest = shifted - exponent * 0.693359375f + exponent * 2.12194440e-4f;
+  return normalised(FLOAT2(exp(fmin(fmax(rest, -0.5f), 0.5f)) * scale, exponent));
 }
 
 // For a whole power that is not positive.

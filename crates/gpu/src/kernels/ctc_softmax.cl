@@ -1,5 +1,6 @@
 // The softmax of each row of the logits [frame][sample][class], which is already the gradient of each class that the
 // label lacks. The probabilities of the blank and of the entries go to the scratch memory too, as wide numbers.
+// With IS_FIRST no launch has checked the labels, and only the row's maximum and scale go there.
 //
 // LANES work-items share a row, each with every LANES-th class. If IS_HELD, those stay in registers and are read once.
 
@@ -38,22 +39,16 @@ INLINE float across_row(float value, bool is_max, LOCAL float* meeting) {
 }
 #endif
 
-// `exp(shifted) * scale`. The first part of ln 2 has so few bits that its multiples are exact.
-INLINE float2 wide_exp(float shifted, float scale) {
-  const float exponent = rint(shifted * 1.44269504f);
-  const float rest = shifted - exponent * 0.693359375f + exponent * 2.12194440e-4f;
-  return normalised(FLOAT2(exp(fmin(fmax(rest, -0.5f), 0.5f)) * scale, exponent));
-}
-
 KERNEL(GROUP_SIZE, 1) run(KERNEL_PARAMETERS) {
   BEGIN
+  if (IS_FIRST) { EARLY }
 #if LANES > 1
   LOCAL_ARRAY(meeting, 2 * GROUP_SIZE);
 #endif
   const uint lane = ITEM % LANES, wanted = GROUP_ID * (GROUP_SIZE / LANES) + ITEM / LANES;
   const uint row = min(wanted, (uint)FRAMES * BATCH - 1), frame = row / BATCH, sample = row % BATCH;
-  const bool is_real = frame < FRAMES_OF(sample);
-  const uint entries = ENTRIES_OF(sample);
+  const bool is_real = IS_FIRST ? frame < lengths[lengths_at + sample] : frame < FRAMES_OF(sample);
+  const uint entries = IS_FIRST ? 0 : ENTRIES_OF(sample);
   GLOBAL const float* const from = logits + logits_at + row * CLASSES;
 
   float top = MINUS_INFINITY, sum = 0.0f;
@@ -86,11 +81,12 @@ KERNEL(GROUP_SIZE, 1) run(KERNEL_PARAMETERS) {
   _Pragma("unroll 4") for (uint at = lane; at < CLASSES; at += LANES)
     GRADIENT(row)[at] = is_real ? exp(from[at] - top) * scale : 0.0f;
 #endif
-  if (!is_real) return;
+  if (IS_FIRST && lane == 0) ((GLOBAL float2*)scratch)[row] = FLOAT2(top, scale);
+  if (IS_FIRST || !is_real) return;
   // The class of the last pair is the blank.
   for (uint pair = lane; pair <= entries; pair += LANES) {
     const float2 wide = wide_exp(from[CLASSES_OF(sample)[pair]] - top, scale);
-    if (pair < entries) CELLS(sample)[frame * PAIRS + pair] = wide;
-    else BLANKS(sample)[frame] = FLOAT2(isnan(scale) ? scale : wide.x, wide.y);
+    CELLS(sample)[frame * PAIRS + pair] = wide;
+    if (pair == entries) BLANKS(sample)[frame] = FLOAT2(isnan(scale) ? scale : wide.x, wide.y);
   }
 }

@@ -14,8 +14,8 @@ KERNEL(GROUP_SIZE, 1) run(KERNEL_PARAMETERS) {
   const uint group = tile / (OUTPUT_TILES * TERM_TILES);
   if (group >= GROUPS) return;
   const uint first_output = tile / TERM_TILES % OUTPUT_TILES * ITEM_OUTPUTS, first_term = tile % TERM_TILES * ITEM_TERMS;
-  GLOBAL const float* gradients = gradient + gradient_at + group * GROUP_OUTPUTS * GRADIENT_CHANNEL_STEP;
-  GLOBAL const float* inputs = source + source_at + group * GROUP_CHANNELS * CHANNEL_STEP;
+  GLOBAL const GRADIENT_TYPE* gradients = gradient + gradient_at + group * GROUP_OUTPUTS * GRADIENT_CHANNEL_STEP;
+  GLOBAL const SOURCE_TYPE* inputs = source + source_at + group * GROUP_CHANNELS * CHANNEL_STEP;
 
   float sums[ITEM_OUTPUTS][ITEM_TERMS];
   UNROLL for (int i = 0; i < ITEM_OUTPUTS; i++) UNROLL for (int j = 0; j < ITEM_TERMS; j++) sums[i][j] = 0.0f;
@@ -25,14 +25,16 @@ KERNEL(GROUP_SIZE, 1) run(KERNEL_PARAMETERS) {
     float factors[ITEM_OUTPUTS];
     UNROLL for (uint i = 0; i < ITEM_OUTPUTS; i++) {
       const uint channel = min(first_output + i, (uint)GROUP_OUTPUTS - 1);
-      factors[i] = gradients[image * GRADIENT_IMAGE_STEP + channel * GRADIENT_CHANNEL_STEP + y * GRADIENT_ROW_STEP + x];
+      const uint at = image * GRADIENT_IMAGE_STEP + y * GRADIENT_ROW_STEP + x * GRADIENT_COLUMN_STEP;
+      factors[i] = FOR_GRADIENT(one_of)(gradients + (at + channel * GRADIENT_CHANNEL_STEP));
     }
     UNROLL for (uint j = 0; j < ITEM_TERMS; j++) {
       const uint term = min(first_term + j, (uint)TERMS - 1);
       const uint row = y * ROW_STRIDE + term % TAPS / COLUMNS * ROW_DILATION - PAD_TOP;
       const uint column = x * COLUMN_STRIDE + term % COLUMNS * COLUMN_DILATION - PAD_LEFT;
       const int is_inside = !IS_PADDED || (row < IN_HEIGHT && column < IN_WIDTH);
-      const float value = is_inside ? inputs[image * IMAGE_STEP + term / TAPS * CHANNEL_STEP + row * ROW_STEP + column] : 0.0f;
+      const uint at = image * IMAGE_STEP + term / TAPS * CHANNEL_STEP + row * ROW_STEP + column * COLUMN_STEP;
+      const float value = is_inside ? FOR_SOURCE(one_of)(inputs + at) : 0.0f;
       UNROLL for (int i = 0; i < ITEM_OUTPUTS; i++) sums[i][j] += factors[i] * value;
     }
   }

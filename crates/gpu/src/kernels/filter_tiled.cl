@@ -37,20 +37,20 @@
 
 #if GRADIENT_PIECE == 4
 #define GradientPiece float4
-#define FETCH_GRADIENT FETCH4
+#define FETCH_GRADIENT FOR_GRADIENT(FETCH4)
 #define PLACE_GRADIENT PLACE4
 #else
 #define GradientPiece float
-#define FETCH_GRADIENT FETCH1
+#define FETCH_GRADIENT FOR_GRADIENT(FETCH1)
 #define PLACE_GRADIENT PLACE1
 #endif
 #if SOURCE_PIECE == 4
 #define SourcePiece float4
-#define FETCH_SOURCE FETCH4
+#define FETCH_SOURCE FOR_SOURCE(FETCH4)
 #define PLACE_SOURCE PLACE4
 #else
 #define SourcePiece float
-#define FETCH_SOURCE FETCH1
+#define FETCH_SOURCE FOR_SOURCE(FETCH1)
 #define PLACE_SOURCE PLACE1
 #endif
 
@@ -62,9 +62,9 @@ KERNEL(GROUP_SIZE, GROUPS_AT_ONCE) run(KERNEL_PARAMETERS) {
   const int output_row = ITEM / GRADIENT_LANES, term_row = ITEM / SOURCE_LANES * SOURCE_COPIES;
   const int outputs_left = GROUP_OUTPUTS - first_output - output_row, terms_left = TERMS - first_term - term_row;
   const uint own_term = first_term + term_row, first_channel = group * GROUP_CHANNELS + own_term / TAPS;
-  GLOBAL const float* gradients =
+  GLOBAL const GRADIENT_TYPE* gradients =
       gradient + gradient_at + (group * GROUP_OUTPUTS + first_output + output_row) * GRADIENT_CHANNEL_STEP;
-  GLOBAL const float* inputs = source + source_at + first_channel * CHANNEL_STEP;
+  GLOBAL const SOURCE_TYPE* inputs = source + source_at + first_channel * CHANNEL_STEP;
   int offsets[SOURCE_COPIES], tap_bits[SOURCE_COPIES];
   UNROLL for (int i = 0; i < SOURCE_COPIES; i++) {
     const uint term = (IS_WHOLE ? 0 : own_term % TAPS) + i, tap = term % TAPS;
@@ -90,7 +90,7 @@ KERNEL(GROUP_SIZE, GROUPS_AT_ONCE) run(KERNEL_PARAMETERS) {
       const uint within = GRADIENT_ROW_STEP == OUT_WIDTH || OUT_HEIGHT == 1
                               ? at % PLANE
                               : at % PLANE / OUT_WIDTH * GRADIENT_ROW_STEP + at % OUT_WIDTH;
-      GLOBAL const float* from_gradients = gradients + (at / PLANE * GRADIENT_IMAGE_STEP + within);
+      GLOBAL const GRADIENT_TYPE* from_gradients = gradients + (at / PLANE * GRADIENT_IMAGE_STEP + within);
       UNROLL for (int i = 0; i < GRADIENT_COPIES; i++) {
         const int is_real = (PIXELS % SLAB == 0 || at < PIXELS) &&
                             (GROUP_OUTPUTS % TILE_OUTPUTS == 0 || i * GRADIENT_ABREAST < outputs_left);
@@ -106,7 +106,7 @@ KERNEL(GROUP_SIZE, GROUPS_AT_ONCE) run(KERNEL_PARAMETERS) {
       UNROLL for (int r = 0; r < ROWS; r++) outside |= (uint)(top + r * ROW_DILATION) < IN_HEIGHT ? 0 : 1 << r;
       UNROLL for (int s = 0; s < COLUMNS; s++) outside |= (uint)(left + s * COLUMN_DILATION) < IN_WIDTH ? 0 : 1 << (15 + s);
 #endif
-      GLOBAL const float* from = inputs + (int)(pixel / PLANE * IMAGE_STEP + (uint)top * ROW_STEP + left);
+      GLOBAL const SOURCE_TYPE* from = inputs + (int)(pixel / PLANE * IMAGE_STEP + (uint)top * ROW_STEP + left);
       UNROLL for (int i = 0; i < SOURCE_COPIES; i++) {
         const int is_real = (outside & tap_bits[i]) == 0 && (TERMS % TILE_TERMS == 0 || i < terms_left);
         if (HAS_SOURCE(i)) FETCH_SOURCE(held_inputs[i], to_inputs, i * PITCH, from, offsets[i], is_real - 1);

@@ -17,6 +17,8 @@
 #define LET_NEXT_START
 #define LOCAL_ADDRESS(pointer) ((uint)(size_t)(pointer))
 #define FLOAT4(x, y, z, w) ((float4)(x, y, z, w))
+#define UINT2(x, y) ((uint2)(x, y))
+#define UINT4(x, y, z, w) ((uint4)(x, y, z, w))
 #define FLOAT_OF_BITS(bits) as_float(bits)
 #define BITS_OF_FLOAT(value) as_uint(value)
 #define LOCAL_ARRAY(name, len) \

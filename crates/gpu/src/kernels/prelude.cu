@@ -15,6 +15,8 @@ typedef unsigned long long ulong;
 #define LOCAL_ID threadIdx.x
 #define BARRIER __syncthreads()
 #define FLOAT4(x, y, z, w) make_float4(x, y, z, w)
+#define UINT2(x, y) make_uint2(x, y)
+#define UINT4(x, y, z, w) make_uint4(x, y, z, w)
 #define FLOAT_OF_BITS(bits) __uint_as_float(bits)
 #define BITS_OF_FLOAT(value) __float_as_uint(value)
 #define LOCAL_ADDRESS(pointer) ((uint)__cvta_generic_to_shared(pointer))
@@ -24,10 +26,16 @@ typedef unsigned long long ulong;
   extern __shared__ float4 name##_vectors[]; \
   float* const name = (float*)name##_vectors
 
-// A kernel may be launched once all work-groups of the one before have said LET_NEXT_START. So each starts with BEGIN,
-// which waits until that one has ended.
+// A kernel may be launched once all work-groups of the one before have said LET_NEXT_START. So before it touches
+// memory each says BEGIN, which waits until that one has ended.
 #if __CUDA_ARCH__ >= 900
-#define BEGIN asm volatile("griddepcontrol.wait;" ::: "memory");
+// A compiler may move a load of read-only memory across any instruction, but not above a test that might skip it. This
+// one never does, and cannot be made before the wait.
+#define BEGIN { \
+    ulong now; \
+    asm volatile("griddepcontrol.wait; mov.u64 %0, %%clock64;" : "=l"(now) :: "memory"); \
+    if (now == ~0ull) return; \
+  }
 #define LET_NEXT_START asm volatile("griddepcontrol.launch_dependents;");
 #else
 #define BEGIN

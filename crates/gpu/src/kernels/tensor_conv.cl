@@ -10,7 +10,7 @@
 
 // In a mask, bit r stands for row r of the window and bit 15 + s for column s.
 typedef struct {
-  GLOBAL const float* corner;
+  GLOBAL const SOURCE_TYPE* corner;
   uint outside;
 } Line;
 
@@ -36,15 +36,16 @@ INLINE void gather(PARAMETERS, const Line* lines, uint chunk, float terms[2 * ST
     const int shared = (BY_TAP ? CHANNEL_OF(chunk, 0) : channel) * CHANNEL_STEP + tap / COLUMNS * ROW_DILATION * ROW_STEP +
                        tap % COLUMNS * COLUMN_DILATION;
     UNROLL for (int i = 0; i < 2 * STRIPS; i += PIECE) {
-      GLOBAL const float* from = lines[i].corner + shared + (BY_TAP ? 4 * j * CHANNEL_STEP : 0);
+      GLOBAL const SOURCE_TYPE* from = lines[i].corner + shared + (BY_TAP ? 4 * j * CHANNEL_STEP : 0);
 #if PIECE == 2
       terms[i][j] = terms[i + 1][j] = 0.0f;
       if (is_real) {
-        const float2 pair = *(GLOBAL const float2*)from;
-        terms[i][j] = pair.x, terms[i + 1][j] = pair.y;
+        float pair[2];
+        FOR_SOURCE(read)(pair, from, 2);
+        terms[i][j] = pair[0], terms[i + 1][j] = pair[1];
       }
 #else
-      terms[i][j] = is_real && (lines[i].outside & bits) == 0 ? *from : 0.0f;
+      terms[i][j] = is_real && (lines[i].outside & bits) == 0 ? FOR_SOURCE(one_of)(from) : 0.0f;
 #endif
     }
   }

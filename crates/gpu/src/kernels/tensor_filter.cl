@@ -13,7 +13,7 @@
 
 // What the weight meets in the first window.
 typedef struct {
-  GLOBAL const float* corner;
+  GLOBAL const SOURCE_TYPE* corner;
   int row, column;
 } Line;
 
@@ -36,7 +36,7 @@ INLINE void gather(PARAMETERS, const Line* lines, uint chunk, float terms[2 * ST
     UNROLL for (int i = 0; i < 2 * STRIPS; i++) {
       const int is_inside =
           !IS_PADDED || ((uint)(y + lines[i].row) < IN_HEIGHT && (uint)(x + lines[i].column + further) < IN_WIDTH);
-      terms[i][j] = is_real && is_inside ? (lines[i].corner + offset)[further] : 0.0f;
+      terms[i][j] = is_real && is_inside ? FOR_SOURCE(one_of)(lines[i].corner + offset + further) : 0.0f;
     }
   }
 }
@@ -47,5 +47,5 @@ INLINE float factor(PARAMETERS, uint group, uint own_output, uint chunk, uint te
                           ? pixel % PLANE
                           : pixel % PLANE / OUT_WIDTH * GRADIENT_ROW_STEP + pixel % OUT_WIDTH;
   const uint offset = pixel / PLANE * GRADIENT_IMAGE_STEP + channel * GRADIENT_CHANNEL_STEP + within;
-  return pixel < PIXELS ? gradient[gradient_at + offset] : 0.0f;
+  return pixel < PIXELS ? FOR_GRADIENT(one_of)(gradient + gradient_at + offset) : 0.0f;
 }

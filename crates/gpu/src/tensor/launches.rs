@@ -83,14 +83,14 @@ impl Product {
     pub fn convolution(&self, step: &Step, conv: &Conv) -> Recipe {
         let Problem { precision, by_tap, width, .. } = self.problem;
         let [main, mut pack] = self.launches(step.extent(&[0, 2, 3]), ("BY_TAP", by_tap.into()));
-        let main = Recipe { width, precision, coordinates: Recipe::image_coordinates(), ..main };
+        let main = Recipe { width, precision, coordinates: Recipe::image_coordinates(), along: 2, ..main };
         let Some(filter) = conv.filter.live() else {
             let (panels, is_grouped) = (Panels::new(conv, self.channels, TermOrder::ByChannel), self.tile.is_grouped);
             let fragments = Fragments { panels, precision, is_grouped, by_tap, chunks: self.chunks() };
             return Recipe { packing: Some(Arc::new(fragments) as Arc<dyn Packing>), ..main };
         };
         pack.macros.extend(live::steps(filter).into_iter().chain([("FLIPPED", filter.flipped.into())]));
-        Recipe { earlier: vec![pack], scratch: self.packed(), ..main }
+        Recipe { earlier: vec![Recipe { only_packs: true, ..pack }], scratch: self.packed(), ..main }
     }
 
     /// The launch that adds the parts has work-groups of `group_size`.

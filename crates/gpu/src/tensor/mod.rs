@@ -22,7 +22,7 @@ const MAX_OFFERED: usize = 5;
 /// The most floats of a packed gradient, which would otherwise add much to the memory of training.
 const MAX_PACKED: usize = 1 << 25;
 /// The shared memory of a compute unit that has `wgmma`. Each work-group takes a KiB more than it asks for.
-const UNIT_BYTES: usize = 228 << 10;
+pub const UNIT_BYTES: usize = 228 << 10;
 const MAX_STAGES: usize = 4;
 
 /// A tile, fitted to a step and a device.

@@ -2,7 +2,6 @@
 
 use std::ops::Range;
 
-use half::{bf16, f16};
 use sextant_plan::{Packing, Panels, Precision};
 
 /// Panels of `[chunk][…]`; `kernels/tensor.cl` explains the words, and the two kernels their orders.
@@ -19,7 +18,7 @@ pub struct Fragments {
 
 /// The terms in a chunk.
 pub fn depth(precision: Precision) -> usize {
-    if matches!(precision, Precision::F16 | Precision::Bf16) { 16 } else { 8 }
+    8 * precision.per_float()
 }
 
 /// The words that one output has in a chunk.
@@ -60,9 +59,6 @@ impl Packing for Fragments {
                         false => (eight / 2 * 32 + lane) * 4 + eight % 2 * 2 + which,
                     };
                     let term = |j: usize| self.weight(weights, chunk, quarter + 4 * j);
-                    let pair = |bits: fn(f32) -> u16| {
-                        f32::from_bits(u32::from(bits(term(2 * which))) | u32::from(bits(term(2 * which + 1))) << 16)
-                    };
                     words[at] = match self.precision {
                         Precision::F32 if self.is_grouped => {
                             let high = Precision::Tf32.round(term(which));
@@ -70,8 +66,7 @@ impl Packing for Fragments {
                             high
                         }
                         Precision::F32 | Precision::Tf32 => self.precision.round(term(which)),
-                        Precision::F16 => pair(|weight| f16::from_f32(weight).to_bits()),
-                        Precision::Bf16 => pair(|weight| bf16::from_f32(weight).to_bits()),
+                        half => half.pair([term(2 * which), term(2 * which + 1)]),
                     };
                 }
             }

@@ -5,6 +5,7 @@ use sextant_plan::{Conv, Core, Precision, Step};
 
 use super::packing::depth;
 use crate::codegen::{Four, four, four_in, may_align};
+use crate::shapes::reads_along_rows;
 
 /// The most rows or columns of a padded window that a mask holds.
 const MAX_MASKED: usize = 15;
@@ -34,6 +35,9 @@ pub struct Problem {
 
 impl Problem {
     pub fn of(step: &Step) -> Option<Self> {
+        if !reads_along_rows(step) {
+            return None;
+        }
         let problem = match &step.core {
             Core::Conv(conv) => Self::convolution(step, conv)?,
             Core::FilterGradient(core) if core.pixels() >= MIN_TERMS => Self {

@@ -151,7 +151,7 @@ impl Emitter<'_> {
         let unchanged: Vec<usize> = (0..shape.len()).collect();
         let order = order.unwrap_or(&unchanged);
         let key = (view.permuted(order), order.iter().map(|&axis| shape[axis]).collect::<Vec<_>>());
-        if placement::conforms(&key.0, &key.1, self.layout) {
+        if placement::is_readable(&key.0, &key.1, self.layout) {
             return Ok(key.0);
         }
         if !self.conformed.contains_key(&key) {

@@ -6,11 +6,13 @@ mod cores;
 mod emit;
 mod flatten;
 mod fusion;
+mod halves;
 mod phases;
 pub(crate) mod placement;
 mod rewriting;
 mod simplify;
 mod states;
+mod widening;
 
 use sextant_graph::{NodeId, Program, Result};
 
@@ -26,6 +28,8 @@ pub fn schedule(program: &Program, device: &Description) -> Result<Plan> {
         origins.iter_mut().for_each(|origin| *origin = origin.and_then(|id| flattened.origins[id.0]));
     }
     let constants = constants::Constants::new(simplified);
+    let widened = (device.widens && widening::gains(&constants)).then(|| device.widened());
+    let device = widened.as_ref().unwrap_or(device);
     let groups = fusion::fuse(&constants);
     let placement = placement::place(&constants, &groups, device.layout);
     let mut draft = emit::emit(&constants, &groups, placement, device.layout)?;
@@ -42,6 +46,7 @@ pub fn schedule(program: &Program, device: &Description) -> Result<Plan> {
         });
     }
     states::update_in_place(&mut draft, program);
+    halves::narrow(&mut draft, device.storage, &program.exact_layers);
     for task in &mut draft.tasks {
         let Task::Device(step) = task else { continue };
         if program.is_flexible {

@@ -48,13 +48,18 @@ pub struct Placement {
 pub fn axis_order(layout: Layout, rank: usize) -> &'static [usize] {
     match (layout, rank) {
         (Layout::ChannelsLast, 2) => &[0, 1],
-        (Layout::ChannelsFirst, 2) => &[1, 0],
-        (Layout::ChannelsLast, _) => &[0, 2, 3, 1],
+        (Layout::ChannelsFirst | Layout::Wide, 2) => &[1, 0],
+        (Layout::ChannelsLast | Layout::Wide, _) => &[0, 2, 3, 1],
         (Layout::ChannelsFirst, _) => &[0, 1, 2, 3],
     }
 }
 
-/// Whether a convolution, a pooling or a matrix product can read or write this view.
+/// Whether a convolution, a pooling or a matrix product can read this view.
+pub fn is_readable(view: &View, shape: &[usize], layout: Layout) -> bool {
+    (layout == Layout::Wide && shape.len() == 4) || conforms(view, shape, layout)
+}
+
+/// Whether one can write it.
 pub fn conforms(view: &View, shape: &[usize], layout: Layout) -> bool {
     let innermost = axis_order(layout, shape.len())[shape.len() - 1];
     shape[innermost] == 1 || view.strides[innermost] == 1

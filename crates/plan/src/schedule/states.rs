@@ -13,7 +13,7 @@ use super::placement::Storage;
 use crate::{Core, SlotId, Step, Task, Term, View};
 
 /// The output first.
-fn views_mut(task: &mut Task) -> Vec<&mut View> {
+pub fn views_mut(task: &mut Task) -> Vec<&mut View> {
     match task {
         Task::Device(step) => step.views_mut().collect(),
         Task::Host(step) => {

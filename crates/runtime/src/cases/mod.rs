@@ -8,6 +8,7 @@
 mod backward;
 pub mod building;
 mod dense;
+mod halves;
 mod learning;
 mod maps;
 mod rows;
@@ -17,7 +18,9 @@ mod tail;
 mod trials;
 
 use sextant_graph::{Program, Result, Value};
+use sextant_plan::Description;
 
+pub use halves::halves;
 pub use trials::{thorough_trials, trials};
 
 /// A program that tries one use of a kernel.
@@ -58,6 +61,16 @@ pub fn all() -> Result<Vec<Case>> {
         program: Program { is_flexible: true, ..case.program.clone() },
     };
     cases.extend(Vec::from_iter(cases.iter().filter(|case| FLEXIBLE.contains(&&*case.name)).map(flexible)));
+    Ok(cases)
+}
+
+/// The cases that bear on a device, each with the description to schedule it for.
+pub fn for_device(device: &Description) -> Result<Vec<(Case, Description)>> {
+    let mut cases = Vec::from_iter(all()?.into_iter().map(|case| (case, device.clone())));
+    let narrow = if device.widens { device.widened() } else { device.clone() };
+    if narrow.storage.is_half() {
+        cases.extend(halves()?.into_iter().map(|case| (case, narrow.clone())));
+    }
     Ok(cases)
 }
 

@@ -3,7 +3,7 @@
 use std::slice::Chunks;
 
 use sextant_graph::{Result, Tensor, Weight, limits, shape};
-use sextant_plan::{Core, Positions, Step, View};
+use sextant_plan::{Core, Positions, Precision, Step, View};
 
 use super::results::finest;
 
@@ -30,6 +30,12 @@ impl Filter {
     pub fn with_exact_shares(self) -> Result<Self> {
         let shares = self.mix.values::<f32>()?.iter().map(|share| f32::from_bits(share.to_bits() & 0xff80_0000));
         Ok(Self { mix: Tensor::new(self.mix.shape(), shares.collect())?, ..self })
+    }
+
+    /// With its basis rounded, which rounds every weight if the shares are exact.
+    pub fn rounded(&self, precision: Precision) -> Result<Self> {
+        let basis = limits::collected(self.basis.values::<f32>()?.iter().map(|&value| precision.round(value)))?;
+        Ok(Self { basis: Tensor::new(self.basis.shape(), basis)?, mix: self.mix.clone() })
     }
 
     /// The first of the rows of the basis that an output is mixed from.

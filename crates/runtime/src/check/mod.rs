@@ -49,7 +49,7 @@ pub fn probe(device: &dyn Device, step: &Step, kernel: &Kernel, probes: &[Probe]
         }
         if !probes[..=index].ends_with(&[Probe::Integers, Probe::Opposites]) {
             filter = probe.filter(step)?;
-            if probe == Probe::Fractions && !kernel.precision.is_full() {
+            if probe == Probe::Fractions && (!kernel.precision.is_full() || step.halves().is_some()) {
                 filter = filter.map(Filter::with_exact_shares).transpose()?;
             }
             rig.set_filter(filter.as_ref())?;

@@ -1,7 +1,7 @@
 //! What each output of a step may be, given its inputs.
 
 use sextant_graph::primitive::Function;
-use sextant_graph::{Error, Result, Tensor, limits, shape};
+use sextant_graph::{Result, limits, shape};
 use sextant_plan::{Core, Kernel, Positions, Precision, Run, Step, Term, positions, runs};
 
 use super::bounds::{Bound, Total};
@@ -25,9 +25,7 @@ impl Inputs {
     /// The factors as a kernel of this precision sees them. So its sums are held as tightly as any other's.
     fn rounded(&self, step: &Step, precision: Precision) -> Result<Self> {
         let rounded = |values: &[f32]| limits::collected(values.iter().map(|&value| precision.round(value)));
-        let filter = self.filter.as_ref().map(|Filter { basis, mix }| {
-            Ok::<_, Error>(Filter { basis: Tensor::new(basis.shape(), rounded(basis.values()?)?)?, mix: mix.clone() })
-        });
+        let filter = self.filter.as_ref().map(|filter| filter.rounded(precision));
         let factors = &self.memory[..self.memory.len() - step.operands.len()];
         Ok(Self {
             memory: factors.iter().map(|values| rounded(values)).collect::<Result<_>>()?,
@@ -76,10 +74,15 @@ impl<'a> Oracle<'a> {
     }
 
     /// Shows `visit` each output, by its distance from the first.
-    pub fn outputs(&self, visit: impl FnMut(usize, Bound)) {
+    pub fn outputs(&self, mut visit: impl FnMut(usize, Bound)) {
         let step = self.step;
         let shape = if matches!(step.core, Core::Rows { reduced: true, .. }) { &self.row_shape } else { &step.shape };
-        self.each(step.expression.result(), shape, &step.output.strides, &step.output.axis_order(), visit);
+        let stored = |at, bound| match step.output.format {
+            Precision::F16 => visit(at, Bound::apply(Function::Half, [bound, ZEROS[0], ZEROS[0]])),
+            Precision::Bf16 => visit(at, Bound::apply(Function::Brain, [bound, ZEROS[0], ZEROS[0]])),
+            Precision::F32 | Precision::Tf32 => visit(at, bound),
+        };
+        self.each(step.expression.result(), shape, &step.output.strides, &step.output.axis_order(), stored);
     }
 
     /// Shows `visit` the term `result` for each element of `shape`, with the element's position by `strides`. The axes

@@ -1,7 +1,7 @@
 //! The made-up inputs that a kernel is checked on.
 
 use sextant_graph::primitive::Reduction;
-use sextant_graph::{Result, Weight, limits, shape};
+use sextant_graph::{Error, Result, Weight, limits, shape};
 use sextant_plan::{Core, Step, View, positions};
 
 use super::bounds::EXACT_UNITS;
@@ -95,9 +95,9 @@ pub fn whole(draw: f32, most: f32) -> f32 {
 /// [`Probe::Integers`], with its numbers multiplied by `factor`.
 pub fn enlarged(step: &Step, factor: f32) -> Result<Inputs> {
     let mut inputs = Probe::Integers.inputs(step, Probe::Integers.filter(step)?)?;
-    for (values, content) in inputs.memory.iter_mut().zip(contents(step)) {
+    for ((values, content), view) in inputs.memory.iter_mut().zip(contents(step)).zip(step.views().skip(1)) {
         if let Content::Numbers(..) = content {
-            values.iter_mut().for_each(|value| *value *= factor);
+            values.iter_mut().for_each(|value| *value = view.format.round(*value * factor));
         }
     }
     Ok(inputs)
@@ -115,8 +115,9 @@ pub fn peaks(step: &Step) -> impl Iterator<Item = Result<Inputs>> {
     });
     affordable.into_iter().flat_map(move |source| {
         let (shape, [rows, columns]) = (source.shape.array(), source.windows);
+        let plain = Probe::Integers.inputs(step, None);
         (0..source.taps()).map(move |tap| {
-            let mut inputs = Probe::Integers.inputs(step, None)?;
+            let mut inputs = plain.as_ref().map_err(|error| Error::new(error.kind(), error.message()))?.clone();
             for (index, at) in source.view.positions(&shape).enumerate() {
                 let (y, x) = (index / shape[3] % shape[2] / rows.dilation, index % shape[3] / columns.dilation);
                 if y % rows.kernel * columns.kernel + x % columns.kernel == tap {
@@ -165,6 +166,9 @@ impl Probe {
                 Content::Indices(extent) => self.indices(draws()?, extent),
                 Content::Weights => {
                     let mut values = limits::filled(view.span(&shape), SURROUNDING)?;
+                    if view.format.is_half() {
+                        filter = filter.map(|filter| filter.rounded(view.format)).transpose()?;
+                    }
                     if let (Some(form), Some(weights)) = (Form::of(step), &filter) {
                         form.write(weights, &mut values)?;
                         filter = filter.filter(|_| !form.repeats());
@@ -173,6 +177,7 @@ impl Probe {
                     continue;
                 }
             };
+            let values = if view.format.is_half() { mapped(values, |value| view.format.round(value)) } else { values };
             memory.push(spaced(values, view, &shape)?);
         }
         Ok(Inputs { memory, filter })

@@ -1,17 +1,17 @@
 //! One kernel in memory of its own, with a guard on both sides of each tensor.
 
 use sextant_graph::{Result, limits, shape};
-use sextant_plan::{ALIGNMENT, Address, Call, Device, Handle, Kernel, Step};
+use sextant_plan::{ALIGNMENT, Address, Call, Device, Handle, Kernel, Precision, Step, View};
 
 use super::filter::Filter;
 use super::probes::SURROUNDING;
 use crate::weights::{DeviceWeights, Wanted};
 
-/// The floats on each side, where the device's buffers leave room.
+/// The elements on each side, where the device's buffers leave room.
 const GUARD: usize = 1024;
 
-/// The bits of a NaN that no arithmetic makes. It fills what a kernel may write, and the guards around that.
-pub const POISON: u32 = 0x7fc5_e87a;
+/// The bits of a NaN that no arithmetic makes, and that 16 bits can hold. It fills what a kernel may write, and the guards around that.
+pub const POISON: u32 = 0x7fc5_0000;
 
 struct Guarded {
     buffer: Handle,
@@ -20,15 +20,18 @@ struct Guarded {
     span: usize,
     /// Of the whole buffer.
     len: usize,
+    format: Precision,
 }
 
 impl Guarded {
-    fn new(device: &dyn Device, start: usize, span: usize, before: bool) -> Result<Self> {
-        let room = device.describe().max_buffer_len.saturating_sub(start + span);
+    /// With no view it is scratch memory, which starts its buffer.
+    fn new(device: &dyn Device, view: Option<&View>, span: usize) -> Result<Self> {
+        let (start, format) = view.map_or((0, Precision::F32), |view| (view.offset % ALIGNMENT, view.format));
+        let room = (device.describe().max_buffer_len * format.per_float()).saturating_sub(start + span);
         let guard = GUARD.min(room / 2 / ALIGNMENT * ALIGNMENT);
-        let start = start + if before { guard } else { 0 };
-        let len = start + span + guard;
-        Ok(Self { buffer: device.allocate(len)?, start, span, len })
+        let start = start + if view.is_some() { guard } else { 0 };
+        let len = (start + span + guard).next_multiple_of(format.per_float());
+        Ok(Self { buffer: device.allocate(len / format.per_float())?, start, span, len, format })
     }
 
     fn at(&self, offset: usize) -> Address {
@@ -39,12 +42,13 @@ impl Guarded {
     fn image(&self, values: &[f32], filler: f32) -> Result<Vec<f32>> {
         let mut all = limits::filled(self.len, filler)?;
         all[self.start..][..values.len()].copy_from_slice(values);
-        Ok(all)
+        self.format.encode(all)
     }
 
     fn read(&self, device: &dyn Device) -> Result<Vec<f32>> {
-        let mut all = limits::filled(self.len, 0.0)?;
-        device.read(&self.at(0), &mut all).map(|()| all)
+        let mut all = limits::filled(self.len / self.format.per_float(), 0.0)?;
+        device.read(&self.at(0), &mut all)?;
+        self.format.decode(all)
     }
 }
 
@@ -69,9 +73,9 @@ pub struct Written {
 
 impl<'a> Rig<'a> {
     pub fn new(device: &'a dyn Device, step: &Step, kernel: &'a Kernel) -> Result<Self> {
-        let tensor = |(view, span): (&sextant_plan::View, _)| Guarded::new(device, view.offset % ALIGNMENT, span, true);
+        let tensor = |(view, span)| Guarded::new(device, Some(view), span);
         let tensors = step.views().zip(step.spans()).map(tensor).collect::<Result<_>>()?;
-        let (scratch, takes_filter) = (Guarded::new(device, 0, kernel.scratch, false)?, step.fixed_filter().is_some());
+        let (scratch, takes_filter) = (Guarded::new(device, None, kernel.scratch)?, step.fixed_filter().is_some());
         // The gaps of an output are poisoned and those of an input are not, so the two can be one only without gaps.
         let is_dense = step.output.span(&step.shape) == shape::len(&step.shape);
         let overwritten = step.views().skip(1).position(|view| is_dense && *view == step.output);

@@ -31,7 +31,7 @@ use trace::Trace;
 use walk::{Found, OURS, THEIRS, Upstream, Walk};
 
 /// Some steps cannot be done in f32 to the tolerance, such as dividing by the deviation of equal values.
-const ACCEPTED: &str = "; yet --verify accepts the kernel here, so rounding or overflow in f32 may be the cause";
+const ACCEPTED: &str = "; yet --verify accepts the kernel here, so rounding or overflow may be the cause";
 
 /// The other side of a comparison.
 #[derive(Clone, Default)]

@@ -177,6 +177,10 @@ impl Lab {
         self.ask_plainly(Job::Variants(step.clone()))
     }
 
+    pub(crate) fn optional_variants(&self, step: &Step) -> Result<Vec<String>> {
+        self.ask_plainly(Job::OptionalVariants(step.clone()))
+    }
+
     pub(crate) fn source(&self, step: &Step, variant: &str) -> Result<Option<String>> {
         self.ask_plainly(Job::Source(step.clone(), variant.to_owned()))
     }

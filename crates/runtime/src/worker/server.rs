@@ -75,11 +75,12 @@ pub(super) fn answer(target: Option<&Target>, job: Job) -> Result<Value> {
     match job {
         Job::Devices { .. } | Job::Open { .. } => Err(Error::invalid("the device is open already")),
         Job::Variants(step) => value(proving.variants(&step, Work::of(device, &step))),
+        Job::OptionalVariants(step) => value(device.optional_variants(&step)),
         Job::Source(step, variant) => value(device.source(&step, &variant)),
         Job::Try(step, variant, test) => value(try_kernel(proving, &step, &variant, test)?),
         Job::Replay(bytes, variant) => {
             let bytes = bytes.as_bytes().map_or(&[][..], Vec::as_slice);
-            let Specimen { step, inputs, .. } = Specimen::from_bytes(bytes, device.describe().layout)?;
+            let Specimen { step, inputs, .. } = Specimen::from_bytes(bytes, device.describe())?;
             let test = |kernel: &Kernel| check::replay(device, &step, kernel, &inputs);
             let outcome = proving.trial((&step, &variant), Subject::new(device, &step, &variant), true, test)?;
             value(outcome.err().unwrap_or(Verdict::Passed))

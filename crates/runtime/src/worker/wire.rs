@@ -39,6 +39,8 @@ pub enum Job {
     Open { choice: Choice, threads: Option<usize>, cache_dir: Option<PathBuf>, precision: sextant_plan::Precision },
     /// `Vec<String>`, in the order to try them.
     Variants(Step),
+    /// `Vec<String>`: those that only tuning may choose.
+    OptionalVariants(Step),
     /// `Option<String>`.
     Source(Step, String),
     /// `Verdict`.

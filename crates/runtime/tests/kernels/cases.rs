@@ -51,7 +51,18 @@ pub fn cuda_properties(architecture: u32, compute_units: usize, local_kibibytes:
 /// What the scheduler knows of a device that need not be here.
 pub fn description(layout: Layout, max_buffer_len: usize) -> Description {
     let (id, name, fingerprint) = ("test".into(), String::new(), String::new());
-    Description { id, name, fingerprint, layout, precision: Default::default(), max_buffer_len, memory_bytes: 1 << 30 }
+    let (precision, storage) = Default::default();
+    Description {
+        id,
+        name,
+        fingerprint,
+        layout,
+        precision,
+        storage,
+        widens: false,
+        max_buffer_len,
+        memory_bytes: 1 << 30,
+    }
 }
 
 pub fn gpu_steps(case: &Case) -> Vec<Step> {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use sextant_cpu::{Cpu, InstructionSet};
 use sextant_graph::{Program, Result, Tensor};
-use sextant_plan::{Address, Call, Description, Device, Handle, Kernel, Step};
+use sextant_plan::{Address, Call, Description, Device, Handle, Kernel, Precision, Step};
 use sextant_runtime::{Choice, Settings, Target};
 
 /// The CPU with each instruction set. Three threads share work unevenly.
@@ -14,8 +14,12 @@ pub fn cpus() -> Vec<Arc<dyn Device>> {
     InstructionSet::available().into_iter().map(open).collect()
 }
 
+pub fn open_at(choice: Choice, precision: Precision) -> Option<Arc<dyn Device>> {
+    Target::open(choice, &Settings { precision, ..Settings::default() }).ok()?.device().cloned()
+}
+
 fn open(choice: Choice) -> Option<Arc<dyn Device>> {
-    Target::open(choice, &Settings::default()).ok()?.device().cloned()
+    open_at(choice, Precision::F32)
 }
 
 pub fn opencl() -> Option<Arc<dyn Device>> {
@@ -46,6 +50,7 @@ pub fn assert_same(what: &str, actual: &[Tensor], expected: &[Tensor], tolerance
 /// it has that one, else only its first, so that no failure is hidden by falling back.
 pub struct Watched {
     device: Arc<dyn Device>,
+    description: Description,
     forced: Option<String>,
     ends: Mutex<Vec<Address>>,
 }
@@ -56,13 +61,19 @@ fn guard() -> &'static [f32] {
 }
 
 impl Watched {
+    /// The device with its first variants, as if it had this description.
+    pub fn described(device: &Arc<dyn Device>, description: Description) -> Self {
+        Self { device: device.clone(), description, forced: None, ends: Mutex::default() }
+    }
+
     pub fn run(
         device: &Arc<dyn Device>,
         forced: Option<&str>,
         program: &Program,
         inputs: &[Tensor],
     ) -> Result<Vec<Tensor>> {
-        let watched = Arc::new(Self { device: device.clone(), forced: forced.map(Into::into), ends: Mutex::default() });
+        let watched =
+            Arc::new(Self { forced: forced.map(Into::into), ..Self::described(device, device.describe().clone()) });
         // Oclgrind crashes if a second thread writes to the device while it tracks uninitialised values.
         let settings = Settings { threads: Some(1), unchecked: true, ..Settings::default() };
         let outputs = Target::new(watched.clone(), &settings).run_program(program, inputs)?;
@@ -77,7 +88,7 @@ impl Watched {
 
 impl Device for Watched {
     fn describe(&self) -> &Description {
-        self.device.describe()
+        &self.description
     }
 
     fn allocate(&self, len: usize) -> Result<Handle> {
@@ -104,7 +115,8 @@ impl Device for Watched {
     }
 
     fn variants(&self, step: &Step) -> Vec<String> {
-        let all = self.device.variants(step);
+        let mut all = self.device.variants(step);
+        all.extend(self.forced.iter().flat_map(|_| self.device.optional_variants(step)));
         vec![self.forced.clone().filter(|forced| all.contains(forced)).unwrap_or_else(|| all[0].clone())]
     }
 

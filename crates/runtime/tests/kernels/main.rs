@@ -7,6 +7,8 @@ mod compilers;
 mod devices;
 mod flexible;
 mod fusion;
+mod halves;
+mod libraries;
 mod precisions;
 mod random_graphs;
 mod states;

@@ -78,10 +78,11 @@ fn a_faulty_kernel_costs_one_line_and_a_second_start_costs_nothing() {
             "{warnings:?}"
         );
         assert_eq!(machine.compiled(), ["faulty", "sound"]);
-        let report = machine.run("bench square.prototxt --device opencl --profile --json", &faults).succeeded();
+        let report = machine.run("bench square.prototxt --device opencl --json", &faults).succeeded();
         assert_eq!((&report.json()["kernels_compiled"], &report.json()["kernels_checked"]), (&0.into(), &0.into()));
-        assert_eq!((report.json()["steps"][0]["variant"].as_str(), &*report.stderr), (Some("map/group16"), ""));
-        assert_eq!(machine.compiled(), [""; 0]);
+        assert_eq!((machine.compiled(), &*report.stderr), (Vec::new(), ""));
+        let report = machine.run("bench square.prototxt --device opencl --profile --json", &faults).succeeded();
+        assert_eq!(report.json()["steps"][0]["variant"], "map/group16");
     }
 }
 
@@ -210,8 +211,9 @@ fn processes_may_fill_one_cache_at_once_and_a_file_cut_short_is_a_miss() {
         assert!(output.status.success() && output.stderr.is_empty(), "{output:?}");
         assert!(String::from_utf8(output.stdout).unwrap().contains("map/group64"));
     }
-    let kernel = fs::read_dir(machine.0.path("cache/kernels")).unwrap().next().unwrap().unwrap().path();
-    fs::write(&kernel, &fs::read(&kernel).unwrap()[..100]).unwrap();
+    for kernel in fs::read_dir(machine.0.path("cache/kernels")).unwrap().map(|entry| entry.unwrap().path()) {
+        fs::write(&kernel, &fs::read(&kernel).unwrap()[..100]).unwrap();
+    }
     let report = machine.run("bench square.prototxt --json", &[]).succeeded().json();
     assert_eq!((&report["kernels_compiled"], &report["kernels_checked"]), (&1.into(), &1.into()));
 }

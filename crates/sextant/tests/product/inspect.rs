@@ -37,6 +37,15 @@ fn bench_reports_the_whole_and_each_step() {
     let products = 3.0 * 2.0 * (288_000.0 + 1_600_000.0 + 400_000.0 + 5_000.0);
     let flops: f32 = numbers(&report["steps"], "flops").iter().sum();
     assert!((products..1.05 * products).contains(&flops), "{flops}");
+    let (peak, bandwidth) = (report["peak_gflops"].as_f64().unwrap(), report["bandwidth_gb_per_s"].as_f64().unwrap());
+    let step = report["steps"].as_array().unwrap().iter().find(|step| step["layers"][0] == "conv1").unwrap();
+    let [ms, gflops, bytes] = ["ms", "gflops", "bytes"].map(|key| step[key].as_f64().unwrap());
+    // The images, the filter with its bias, and the output.
+    assert_eq!(bytes, 4.0 * (3.0 * 784.0 + 520.0 + 3.0 * 20.0 * 576.0));
+    for (key, expected) in [("share_of_peak_rate", gflops / peak), ("share_of_bandwidth", bytes / ms / 1e6 / bandwidth)]
+    {
+        assert!((step[key].as_f64().unwrap() / expected - 1.0).abs() < 1e-6, "{key}");
+    }
     let text = sandbox.run("bench fc.prototxt --random-weights --profile").succeeded().stdout;
     assert!(text.contains("GFLOP/s") && text.contains("median:"), "{text}");
 }

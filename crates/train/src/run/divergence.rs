@@ -108,15 +108,20 @@ impl Run {
             return Ok(());
         }
         let message = format!("after step {}, the weight `{name}` is not finite", self.standing.iteration);
-        Err(Error::invalid(message).with_help(CURE))
+        Err(Error::invalid(message).with_help(self.cure()))
+    }
+
+    fn cure(&self) -> String {
+        let range = "; f16 holds nothing beyond 65,504, so try bf16 too";
+        format!("{CURE}{}", if self.target.may_use_f16() { range } else { "" })
     }
 
     fn explain(&mut self, batch: u64) -> Error {
         self.standing.iteration = batch / self.job.rules.solver.batches as u64;
         let prefix = format!("the loss is not finite at step {}", self.standing.iteration + 1);
         match self.cause(batch) {
-            Ok(Some(cause)) => cause.prefixed(prefix + ": ").with_help(CURE),
-            Ok(None) => Error::invalid(prefix).with_help(CURE),
+            Ok(Some(cause)) => cause.prefixed(prefix + ": ").with_help(self.cure()),
+            Ok(None) => Error::invalid(prefix).with_help(self.cure()),
             Err(error) => Error::invalid(format!("{prefix} (the search for the cause failed: {})", error.message())),
         }
     }

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use sextant::layers::Conv;
 use sextant::{Builder, Device, internal};
 use sextant_graph::{Error, Model, Result, shape};
-use sextant_runtime::StepTiming;
+use sextant_runtime::{Peaks, StepTiming};
 
 use crate::convolutions::{self, COLUMNS, Convolution};
 use crate::inspect::{layer_names, layers_text};
@@ -22,7 +22,7 @@ use crate::{arrays, bench_step, terminal};
 pub struct Bench {
     #[command(flatten)]
     model: Option<ModelOptions>,
-    /// Also time each step, and name its layers and its kernel
+    /// Also time each step, name its layers and its kernel, and hold it against the device's measured limits
     #[arg(long)]
     profile: bool,
     /// Time a training step: forward, backward and SGD with momentum. A model with no loss gets cross-entropy
@@ -56,6 +56,10 @@ fn bench_model(options: &ModelOptions, &Bench { profile, train, .. }: &Bench, gl
             (graph, timing, internal::target(instance.device()))
         }
     };
+    let peaks = if profile { device.peaks() } else { Ok(None) }.unwrap_or_else(|error| {
+        terminal::note(format!("the limits of {} cannot be measured: {}", device.id(), error.message()));
+        None
+    });
     if globals.json {
         let mut report = json!({
             "model": model.name(),
@@ -71,7 +75,8 @@ fn bench_model(options: &ModelOptions, &Bench { profile, train, .. }: &Bench, gl
         if profile {
             let entry = |step: &StepTiming| {
                 let layers = layer_names(graph, &step.layers);
-                let StepTiming { description, variant, flops, ms, .. } = step;
+                let StepTiming { description, variant, flops, bytes, ms, .. } = step;
+                let [of_rate, of_bandwidth] = shares(step, peaks);
                 json!({
                     "layers": layers,
                     "step": description,
@@ -79,21 +84,29 @@ fn bench_model(options: &ModelOptions, &Bench { profile, train, .. }: &Bench, gl
                     "flops": flops,
                     "ms": ms,
                     "gflops": gflops(step),
+                    "bytes": bytes,
+                    "share_of_peak_rate": of_rate,
+                    "share_of_bandwidth": of_bandwidth,
                 })
             };
+            report["peak_gflops"] = peaks.map(|peaks| peaks.flops / 1e9).into();
+            report["bandwidth_gb_per_s"] = peaks.map(|peaks| peaks.bytes / 1e9).into();
             report["steps"] = timing.steps.iter().map(entry).collect();
         }
         terminal::json(&report);
         return Ok(());
     }
     if !timing.steps.is_empty() {
-        print_profile(graph, &timing.steps, train);
+        print_profile(graph, &timing.steps, peaks, train);
     }
     let shapes: Vec<_> = graph.default_shapes()?.iter().map(|extents| shape::text(extents)).collect();
     terminal::result(format!("{} at {} on {} ({})", model.name(), shapes.join(", "), device.id(), device.name()));
     terminal::result(format!("  median:    {:.3} ms", timing.median_ms));
     let (first, compiled, checked) = (timing.first_run_ms, timing.kernels_compiled, timing.kernels_checked);
     terminal::result(format!("  first run: {first:.3} ms, with {compiled} kernels compiled and {checked} checked"));
+    if let Some(Peaks { flops, bytes }) = peaks {
+        terminal::result(format!("  limits:    {:.1} GFLOP/s, {:.1} GB/s", flops / 1e9, bytes / 1e9));
+    }
     step.iter().for_each(|step| terminal::result(format!("  memory:    {} MB", step.bytes.div_ceil(1_000_000))));
     Ok(())
 }
@@ -102,18 +115,35 @@ fn gflops(step: &StepTiming) -> f64 {
     step.flops as f64 / step.ms / 1e6
 }
 
+/// Of the peak rate and of the bandwidth. A step on the host has neither.
+fn shares(step: &StepTiming, peaks: Option<Peaks>) -> [Option<f64>; 2] {
+    let share =
+        |amount: u64, peak: Option<f64>| peak.filter(|_| amount > 0).map(|peak| 1e3 * amount as f64 / step.ms / peak);
+    [share(step.flops, peaks.map(|peaks| peaks.flops)), share(step.bytes, peaks.map(|peaks| peaks.bytes))]
+}
+
 /// In training a layer has many steps, so each is described.
-fn print_profile(graph: &Model, steps: &[StepTiming], describe: bool) {
+fn print_profile(graph: &Model, steps: &[StepTiming], peaks: Option<Peaks>, describe: bool) {
     let total: f64 = steps.iter().map(|step| step.ms).sum();
     let row = |step: &StepTiming| {
         let rate = if step.flops > 0 { format!("{:.1}", gflops(step)) } else { String::new() };
         let share = format!("{:.1}%", 100.0 * step.ms / total);
         let layers = layers_text(graph, &step.layers);
         let work = if describe { format!("{layers} ({})", step.description).trim_start().to_owned() } else { layers };
-        [format!("{:.3}", step.ms), share, rate, step.variant.clone(), work]
+        let [of_rate, of_bandwidth] =
+            shares(step, peaks).map(|one| one.map_or_else(String::new, |one| format!("{:.0}%", 100.0 * one)));
+        [format!("{:.3}", step.ms), share, rate, of_rate, of_bandwidth, step.variant.clone(), work]
     };
     let (left, right) = (Align::Left, Align::Right);
-    let columns = [("ms", right), ("share", right), ("GFLOP/s", right), ("kernel", left), ("layers", left)];
+    let columns = [
+        ("ms", right),
+        ("share", right),
+        ("GFLOP/s", right),
+        ("of peak", right),
+        ("of bandwidth", right),
+        ("kernel", left),
+        ("layers", left),
+    ];
     table::print(columns, steps.iter().map(row));
     terminal::result("");
 }
@@ -149,7 +179,7 @@ impl Measured {
         // Other steps are transposes, and only the one before can count as many operations. The reference has no steps.
         let step = timing.steps.into_iter().rfind(|step| step.flops == flops);
         let (variant, ms) = (device.id().to_owned(), timing.median_ms);
-        let whole = || StepTiming { layers: Vec::new(), description: String::new(), variant, flops, ms };
+        let whole = || StepTiming { layers: Vec::new(), description: String::new(), variant, flops, bytes: 0, ms };
         let (first_run_ms, kernels_compiled) = (timing.first_run_ms, timing.kernels_compiled);
         Ok(Self { convolution, step: step.unwrap_or_else(whole), first_run_ms, kernels_compiled })
     }

@@ -59,11 +59,7 @@ impl Compare {
         let inputs: Vec<_> = inputs.iter().map(|(name, tensor)| (name.as_str(), tensor.clone())).collect();
         let (model, device) = (sources.with_weights(&model, &inputs, globals)?, globals.open_device()?);
 
-        let rtol = self.rtol.unwrap_or(match device.precision() {
-            Precision::F32 => 1e-4,
-            Precision::Bf16 => 5e-2,
-            _ => 1e-2,
-        });
+        let rtol = self.rtol.unwrap_or(device.precision().rtol());
         let options = CompareOptions::new().rtol(rtol).atol(self.atol);
         let options = options.profile(self.html.is_some()).save_step(self.save_step.is_some());
         let (options, against) =
@@ -77,8 +73,10 @@ impl Compare {
         let comparison = instance.compare_with_progress(&inputs, &options, advance)?;
 
         let (atol, is_dump) = (self.atol, other_device.is_none());
+        let graph = sextant::internal::graph(&model);
+        let outputs = &Vec::from_iter(graph.outputs.iter().map(|&output| graph.tensor_name(output)));
         let parties =
-            Parties { model: model.name(), device: instance.device(), against: &against, is_dump, rtol, atol };
+            Parties { model: model.name(), outputs, device: instance.device(), against: &against, is_dump, rtol, atol };
         if !comparison.ignored.is_empty() {
             terminal::note(words::ignored(&comparison.ignored));
         }

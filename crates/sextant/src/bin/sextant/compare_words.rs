@@ -8,6 +8,8 @@ const MAX_NAMES: usize = 8;
 /// What was compared with what.
 pub struct Parties<'a> {
     pub model: &'a str,
+    /// The model's.
+    pub outputs: &'a [&'a str],
     pub device: &'a Device,
     /// A device's id, or a file.
     pub against: &'a str,
@@ -40,10 +42,17 @@ impl Parties<'_> {
             ties => format!("; near ties decide {ties} more"),
         };
         let plural = if count == 1 { "" } else { "s" };
-        let cost = match (self.device.precision(), comparison.tensors.last()) {
+        let outputs =
+            comparison.tensors.iter().filter(|tensor| !tensor.partial && self.outputs.contains(&&*tensor.name));
+        let is_tied = |tensor: &ComparedTensor| tensor.verdict != Verdict::Agrees;
+        let worst = outputs.max_by(|a, b| is_tied(a).cmp(&is_tied(b)).then(a.error.total_cmp(&b.error)));
+        let cost = match (self.device.precision(), worst) {
             (Precision::F32, _) | (_, None) => String::new(),
-            (precision, Some(last)) => {
-                format!("; {precision} moves `{}` by {} of its largest value", last.name, error(last.error))
+            (precision, Some(ComparedTensor { name, remark: Some(remark), .. })) => {
+                format!("; in `{name}` at {precision}, {remark}")
+            }
+            (precision, Some(output)) => {
+                format!("; {precision} moves `{}` by {} of its largest value", output.name, error(output.error))
             }
         };
         format!("{device} and {against} agree on {count} tensor{plural}, to within {}{ties}{cost}", error(largest))
@@ -70,7 +79,7 @@ impl Parties<'_> {
         let overflows = first.worst.as_ref().is_some_and(|worst| worst.expected.is_finite() && !worst.got.is_finite());
         match first.verdict {
             Verdict::DeviceDeparts if overflows && self.device.precision() == Precision::F16 => {
-                "it overflows: an input or a weight is beyond 65,504, the most that f16 holds; use bf16 or tf32"
+                "it overflows: an input, a weight or a result is beyond 65,504, the most that f16 holds; use bf16 or tf32"
                     .to_owned()
             }
             Verdict::DeviceDeparts => format!("from the same inputs, {device} gives other values than the reference"),

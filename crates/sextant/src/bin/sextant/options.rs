@@ -21,7 +21,7 @@ pub struct Globals {
     /// The CPU's threads [default: SEXTANT_THREADS, else all that the process may use]
     #[arg(long, global = true, value_name = "N", value_parser = values::positive)]
     threads: Option<usize>,
-    /// f32, tf32, f16 or bf16: what products may round their factors to, on a GPU with tensor cores
+    /// f32, tf32, f16 or bf16: what a GPU may round the factors of products, and images between layers, to
     #[arg(long, global = true, default_value = "f32")]
     pub precision: Precision,
     /// Chooses random weights and inputs, and the order of training [default: a solver's random_seed, else 0]
