@@ -1,6 +1,7 @@
 //! What the operating system says of the processor and its memory.
 
 use std::io::{BufRead, BufReader};
+use std::sync::OnceLock;
 
 /// The value of the first line of a `/proc` file that starts with `key`.
 fn field(file: &str, key: &str) -> Option<String> {
@@ -10,6 +11,18 @@ fn field(file: &str, key: &str) -> Option<String> {
 
 pub fn processor_name() -> String {
     field("/proc/cpuinfo", "model name").unwrap_or_else(|| format!("{} processor", std::env::consts::ARCH))
+}
+
+/// The floats in a core's second-level cache: from 256 KiB to 2 MiB, and 1 MiB where the system does not tell.
+pub fn second_level_floats() -> usize {
+    static FLOATS: OnceLock<usize> = OnceLock::new();
+    let kibibytes = |index: usize| {
+        let read =
+            |name| std::fs::read_to_string(format!("/sys/devices/system/cpu/cpu0/cache/index{index}/{name}")).ok();
+        (read("level")?.trim() == "2").then_some(())?;
+        read("size")?.trim().strip_suffix('K')?.parse::<usize>().ok()
+    };
+    *FLOATS.get_or_init(|| (0..4).find_map(kibibytes).unwrap_or(1024).clamp(256, 2048) * 256)
 }
 
 /// What `ulimit -v` allows this process.

@@ -1,6 +1,6 @@
 //! Storing a register tile, with the usual fused work applied on the way:
-//! `gate(clamp(leak(sum * scale + shift + residual)))`, any part of which may be absent. The gate is the gradient of a
-//! ReLU: it passes a value where another tensor is positive.
+//! `gate(swish(clamp(leak(sum * scale + shift + residual))))`, any part of which may be absent. The gate is the gradient of
+//! a ReLU: it passes a value where another tensor is positive.
 
 use sextant_graph::primitive::Function;
 use sextant_plan::{Nchw, Step, Term};
@@ -26,7 +26,42 @@ pub struct Fused {
     slope: Option<Coefficient>,
     floor: Option<f32>,
     ceiling: Option<f32>,
+    swish: Option<Swish>,
     gate: Option<Gate>,
+}
+
+/// A hard swish, `outer(x * clamp(inner(x)))`. Each of the two is a scale and a shift that all channels share.
+#[derive(Clone, Copy, Debug)]
+struct Swish {
+    inner: [Coefficient; 2],
+    limits: [f32; 2],
+    outer: [Coefficient; 2],
+}
+
+impl Swish {
+    /// That which ends in the term `at`, with the term of its `x`.
+    fn recognise(
+        terms: &[Term],
+        mut at: usize,
+        coefficient: impl Fn(usize) -> Option<Coefficient>,
+    ) -> Option<(Self, usize)> {
+        let shared = |term| coefficient(term).filter(|one| !matches!(one, Coefficient::Channels(_)));
+        let number = |term: usize| if let Term::Number(number) = terms[term] { Some(number) } else { None };
+        // It peels nothing from `x` itself.
+        let affine = |at: &mut usize, x: Option<usize>| {
+            let mut part = |function| if Some(*at) == x { None } else { peel(terms, at, function, shared) };
+            let shift = part(Function::Add).unwrap_or(Coefficient::Number(-0.0));
+            [part(Function::Mul).unwrap_or(Coefficient::Number(1.0)), shift]
+        };
+        let outer = affine(&mut at, None);
+        let Term::Apply(Function::Mul, factors) = &terms[at] else { return None };
+        [(factors[0], factors[1]), (factors[1], factors[0])].into_iter().find_map(|(x, mut at)| {
+            let ceiling = peel(terms, &mut at, Function::Min, number)?;
+            let floor = peel(terms, &mut at, Function::Max, number)?;
+            let inner = affine(&mut at, Some(x));
+            (at == x).then_some((Self { inner, limits: [floor, ceiling], outer }, x))
+        })
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -69,6 +104,8 @@ impl Fused {
             gate = Some(Gate { operand, like_output: step.operands[operand].strides == step.output.strides });
             at = arguments[1];
         }
+        let swish = Swish::recognise(terms, at, coefficient);
+        let (swish, mut at) = (swish.map(|(swish, _)| swish), swish.map_or(at, |(_, x)| x));
         let ceiling = peel(terms, &mut at, Function::Min, number);
         let floor = peel(terms, &mut at, Function::Max, number);
         let mut slope = None;
@@ -88,7 +125,7 @@ impl Fused {
         let has_strides = gate.zip(residual).is_none_or(|(gate, residual)| {
             gate.like_output || step.operands[gate.operand].strides == step.operands[residual].strides
         });
-        let fused = Self { scale, shift, residual, slope, floor, ceiling, gate };
+        let fused = Self { scale, shift, residual, slope, floor, ceiling, swish, gate };
         (terms[at] == Term::Core && !has_nan && has_strides).then_some(fused)
     }
 }
@@ -229,7 +266,7 @@ impl Store {
                 }
             };
         }
-        let Fused { scale, shift, residual, slope, floor, ceiling, gate } = &self.fused;
+        let Fused { scale, shift, residual, slope, floor, ceiling, swish, gate } = &self.fused;
         // SAFETY: `recognise` took the indices from the step, and checked that each operand's channels are adjacent.
         unsafe {
             if let Some(scale) = *scale {
@@ -257,6 +294,20 @@ impl Store {
             }
             if let Some(ceiling) = *ceiling {
                 update!(|sum, value| value.less_or(sum), Coefficient::Number(ceiling));
+            }
+            if let Some(Swish { inner, limits, outer }) = swish {
+                let number = |coefficient: Coefficient| match coefficient {
+                    Coefficient::Number(number) => number,
+                    Coefficient::Single(index) | Coefficient::Channels(index) => **memory.operands.get_unchecked(index),
+                };
+                let (scale, shift) = (V::splat(number(inner[0])), V::splat(number(inner[1])));
+                let floor = V::splat(limits[0]);
+                update!(
+                    |sum, top| sum.mul(top.less_or(floor.greater_or(sum.mul_add(scale, shift)))),
+                    Coefficient::Number(limits[1])
+                );
+                let shift = V::splat(number(outer[1]));
+                update!(|sum, scale| sum.mul_add(scale, shift), Coefficient::Number(number(outer[0])));
             }
             if let Some(gate) = *gate {
                 let (zero, start) = (V::splat(0.0), memory.operands.get_unchecked(gate.operand).add(first));

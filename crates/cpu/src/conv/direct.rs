@@ -23,7 +23,9 @@ const MAX_CHUNK: usize = 256;
 const BLOCK: usize = 6144;
 
 /// The floats that a thread can count on keeping in its second-level cache.
-const NEAR: usize = 96 << 10;
+fn near() -> usize {
+    crate::host::second_level_floats() / 8 * 3
+}
 
 /// The multiply-adds that are worth a task.
 const TASK: usize = 1 << 17;
@@ -88,10 +90,10 @@ impl<V: Vector> Direct<V> {
 
         let pixels = store.shape.batch * store.shape.plane();
         let (weights, inputs) = (conv.outputs() * conv.depth(), pixels.saturating_mul(conv.source.shape.channels));
-        let by_panel = weights > NEAR && weights > inputs / 2;
+        let by_panel = weights > near() && weights > inputs / 2;
         let tile = tile_pixels::<V>(width);
         let longest =
-            if by_panel { MAX_CHUNK } else { (NEAR / 2 / conv.source.shape.channels).clamp(4 * tile, MAX_CHUNK) };
+            if by_panel { MAX_CHUNK } else { (near() / 2 / conv.source.shape.channels).clamp(4 * tile, MAX_CHUNK) };
         let worthwhile =
             (step.flops() / 2 / TASK as u64).clamp(1, if by_panel { 2 } else { 6 } * threads as u64) as usize;
         let mut chunks = pixels.div_ceil(longest).max(worthwhile.div_ceil(panels.panels()));
@@ -142,7 +144,7 @@ impl<V: Vector> Direct<V> {
         let (first, end) = (places.first()?.source, places.last()?.source.wrapping_add(self.steps.width));
         let start = input.wrapping_add(end).wrapping_add(last.offset).wrapping_add(last.len).wrapping_sub(channels);
         let (stride, len) = if stride == channels { (4 * CACHE_LINE, 4 * CACHE_LINE) } else { (stride, channels) };
-        Some(Stripes { start, count: end.checked_sub(first)?.min(NEAR).div_ceil(stride), stride, len })
+        Some(Stripes { start, count: end.checked_sub(first)?.min(near()).div_ceil(stride), stride, len })
     }
 
     unsafe fn task(&self, memory: &Memory, task: usize, thread: usize) {

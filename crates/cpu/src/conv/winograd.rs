@@ -29,7 +29,9 @@ const MAX_CHUNK: usize = 64;
 const BLOCK: usize = 8192;
 
 /// The floats of a filter that can stay in the second-level cache, beside a short chunk.
-const NEAR: usize = 160 << 10;
+fn near() -> usize {
+    crate::host::second_level_floats() / 8 * 5
+}
 
 pub fn applies(conv: &Conv) -> bool {
     conv.groups == 1 && patches::fit(&conv.source)
@@ -80,7 +82,7 @@ impl<V: Vector, const K: usize, const M: usize> Winograd<V, K, M> {
         let filter = Transformed(Panels { granule: V::LANES, ..Panels::new(conv, width, TermOrder::ByTap) });
         let (grid, padding) = (grid(step, conv, overlaps), conv.source.windows.map(|window| window.pad_before));
         let (patches, tile) = (grid.batch * grid.plane(), tile_pixels::<V>(width));
-        let is_near = filter.panels().saturating_mul(filter.panel_len()) <= NEAR;
+        let is_near = filter.panels().saturating_mul(filter.panel_len()) <= near();
         let longest = if is_near { 2 * tile } else { MAX_CHUNK };
         let shared = !overlaps && patches < threads * if is_near { tile } else { MAX_CHUNK / 2 };
         let mut chunks = patches.div_ceil(longest);

@@ -28,7 +28,9 @@ const BLOCK: usize = 128;
 const COPIED: usize = 288;
 
 /// The floats of sums that a task keeps in the second-level cache.
-const NEAR: usize = 32 << 10;
+fn near() -> usize {
+    crate::host::second_level_floats() / 8
+}
 
 /// The multiply-adds that are worth a task.
 const TASK: u64 = 1 << 18;
@@ -102,8 +104,8 @@ impl<V: Vector> DenseGradient<V> {
         let [panel_cuts, row_cuts] = if copies {
             copied_cuts([panels, rows], width, parts * core.groups, threads.min(worthwhile))
         } else {
-            let panel_cuts = panels.div_ceil((NEAR / width / rows).max(1)).max(wanted).min(panels);
-            [panel_cuts, rows.div_ceil(NEAR / width).max(wanted.div_ceil(panel_cuts).min(rows / 24))]
+            let panel_cuts = panels.div_ceil((near() / width / rows).max(1)).max(wanted).min(panels);
+            [panel_cuts, rows.div_ceil(near() / width).max(wanted.div_ceil(panel_cuts).min(rows / 24))]
         };
         let block = if copies { BLOCK } else { SHORT_BLOCK };
 

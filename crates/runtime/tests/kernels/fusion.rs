@@ -5,7 +5,9 @@ use sextant_graph::{ErrorKind, Graph, Program, Value};
 use sextant_plan::{Layout, Plan, schedule};
 use sextant_runtime::cases::building::{self, conv, per_channel, softmax, window};
 
+use crate::answers::{random_inputs, reference};
 use crate::cases::description;
+use crate::devices::{self, Watched, assert_same};
 
 fn program(shape: &[usize], build: impl for<'g> Fn(Value<'g>) -> sextant_graph::Result<Value<'g>>) -> Program {
     building::program(shape, build).unwrap()
@@ -117,4 +119,24 @@ fn a_mask_joins_the_gradient_of_a_pooling_and_indices_stay_on_the_device() {
     });
     assert_eq!(steps[1..3], ["scatter along axis 1 2x8x4x5", "max pool gradient 3x3/2 2x8x9x11: greater select"]);
     assert_eq!(steps.len(), 5, "{steps:?}");
+}
+
+#[test]
+fn hard_swishes_and_their_near_misses_are_right_on_the_cpu() {
+    type Tail = for<'g> fn(Value<'g>) -> sextant_graph::Result<Value<'g>>;
+    let tails: [Tail; 5] = [
+        |x| x.mul(x.mul(0.4)?.add(0.5)?.maximum(0.0)?.minimum(1.0)?),
+        |x| x.mul(1.5)?.add(0.25).and_then(|x| x.add(1.0)?.maximum(0.0)?.minimum(2.0)?.mul(x)?.div(6.0)?.add(-0.5)),
+        |x| x.mul(per_channel(x, 1.0)?).and_then(|x| x.mul(x.maximum(-0.5)?.minimum(0.75)?)?.mul(3.0)),
+        |x| x.mul(2.0)?.mul(x.add(0.5)?.maximum(0.0)?.minimum(1.0)?),
+        |x| x.mul(x.add(per_channel(x, 0.0)?)?.maximum(0.0)?.minimum(1.0)?),
+    ];
+    for ((index, tail), groups) in tails.into_iter().enumerate().flat_map(|tail| [(tail, 1), (tail, 19)]) {
+        let built = program(&[2, 19, 7, 11], |x| tail(conv(x, 19, [window(3, 1, 1); 2], groups)?));
+        let inputs = random_inputs(&built, 1);
+        for device in devices::cpus() {
+            let actual = Watched::run(&device, None, &built, &inputs).unwrap();
+            assert_same(&format!("tail {index} in {groups} groups"), &actual, &reference(&built, &inputs), 2e-5);
+        }
+    }
 }
