@@ -38,7 +38,7 @@ fn bench_reports_the_whole_and_each_step() {
     let flops: f32 = numbers(&report["steps"], "flops").iter().sum();
     assert!((products..1.05 * products).contains(&flops), "{flops}");
     let (peak, bandwidth) = (report["peak_gflops"].as_f64().unwrap(), report["bandwidth_gb_per_s"].as_f64().unwrap());
-    let step = report["steps"].as_array().unwrap().iter().find(|step| step["layers"][0] == "conv1").unwrap();
+    let step = report["steps"].as_array().unwrap().iter().find(|step| step["flops"] == 3 * 2 * 288_000).unwrap();
     let [ms, gflops, bytes] = ["ms", "gflops", "bytes"].map(|key| step[key].as_f64().unwrap());
     // The images, the filter with its bias, and the output.
     assert_eq!(bytes, 4.0 * (3.0 * 784.0 + 520.0 + 3.0 * 20.0 * 576.0));
