@@ -31,10 +31,13 @@ impl Columns {
             && step.expression.reductions().count() == 1
             && group_size >= ACROSS * WIDTH
             && device.local_bytes >= 4 * group_size * WIDTH;
+        if !suits {
+            return None;
+        }
         let tiles = step.typical_extent(&between).div_ceil(ACROSS * WIDTH);
         let rounds = step.typical_extent(&within).div_ceil(group_size / ACROSS);
         let each = rounds.div_ceil((full_load(device) / group_size).div_ceil(tiles)).clamp(ROUNDS[0], ROUNDS[1]);
-        suits.then(|| Self { parts: rounds.div_ceil(each) })
+        Some(Self { parts: rounds.div_ceil(each) })
     }
 
     /// Of a work-item in either launch.
