@@ -38,6 +38,10 @@ struct Swish {
     outer: [Coefficient; 2],
 }
 
+fn number_of(terms: &[Term], term: usize) -> Option<f32> {
+    if let Term::Number(number) = terms[term] { Some(number) } else { None }
+}
+
 impl Swish {
     /// That which ends in the term `at`, with the term of its `x`.
     fn recognise(
@@ -46,7 +50,7 @@ impl Swish {
         coefficient: impl Fn(usize) -> Option<Coefficient>,
     ) -> Option<(Self, usize)> {
         let shared = |term| coefficient(term).filter(|one| !matches!(one, Coefficient::Channels(_)));
-        let number = |term: usize| if let Term::Number(number) = terms[term] { Some(number) } else { None };
+        let number = |term| number_of(terms, term);
         // It peels nothing from `x` itself.
         let affine = |at: &mut usize, x: Option<usize>| {
             let mut part = |function| if Some(*at) == x { None } else { peel(terms, at, function, shared) };
@@ -83,7 +87,7 @@ impl Fused {
     pub fn recognise(step: &Step) -> Option<Self> {
         let terms = &step.expression.terms;
         let channels = step.shape[1];
-        let number = |term: usize| if let Term::Number(number) = terms[term] { Some(number) } else { None };
+        let number = |term| number_of(terms, term);
         let operand = |term: usize| if let Term::Operand(index) = terms[term] { Some(index) } else { None };
         let coefficient = |term: usize| {
             number(term).map(Coefficient::Number).or_else(|| match (operand(term)?, &step.operands) {

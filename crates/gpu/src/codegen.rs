@@ -23,7 +23,7 @@ pub struct Generator<'a> {
 
 /// How a view lies along some neighbouring positions.
 #[derive(PartialEq)]
-pub enum Four {
+pub enum Lie {
     Same,
     Vector,
     Scattered,
@@ -42,27 +42,27 @@ pub fn may_align(step: &Step) -> bool {
 }
 
 /// How `width` neighbours along `axes`, from a multiple of that on, lie in a view of this shape.
-pub fn spread(shape: &[usize], view: &View, axes: &[usize], width: usize) -> Four {
+pub fn spread(shape: &[usize], view: &View, axes: &[usize], width: usize) -> Lie {
     let (along, alignment) = (runs(shape, &view.strides, axes), width.min(4 * view.format.per_float()));
     let others = (0..shape.len()).filter(|axis| !axes.contains(axis)).map(|axis| view.strides[axis]);
     match along.split_last() {
-        Some((Run { extent, stride: 0 }, _)) if extent % width == 0 => Four::Same,
+        Some((Run { extent, stride: 0 }, _)) if extent % width == 0 => Lie::Same,
         Some((Run { extent, stride: 1 }, outer)) if extent % width == 0 => {
             let mut steps = outer.iter().map(|run| run.stride).chain(others).chain([view.offset]);
-            if steps.all(|step| step % alignment == 0) { Four::Vector } else { Four::Scattered }
+            if steps.all(|step| step % alignment == 0) { Lie::Vector } else { Lie::Scattered }
         }
-        _ => Four::Scattered,
+        _ => Lie::Scattered,
     }
 }
 
 /// The [`spread`] of four.
-pub fn four(shape: &[usize], view: &View, axes: &[usize]) -> Four {
+pub fn four(shape: &[usize], view: &View, axes: &[usize]) -> Lie {
     spread(shape, view, axes, 4)
 }
 
 /// As [`four`], for a view over the step's own shape, if its kernel may know.
-pub fn four_in(step: &Step, view: &View, axes: &[usize]) -> Four {
-    if may_align(step) { four(&step.shape, view, axes) } else { Four::Scattered }
+pub fn four_in(step: &Step, view: &View, axes: &[usize]) -> Lie {
+    if may_align(step) { four(&step.shape, view, axes) } else { Lie::Scattered }
 }
 
 /// The word for a view's elements in the names of `kernels/vectors.cl`.
@@ -157,12 +157,12 @@ impl Generator<'_> {
         format!("{tensor} + ({sum})")
     }
 
-    fn spread(&self, view: &View) -> Four {
+    fn spread(&self, view: &View) -> Lie {
         match self.coordinates.get(self.along) {
             Some((_, axes)) if self.width > 1 && may_align(self.step) => {
                 spread(&self.step.shape, view, axes, self.width)
             }
-            _ => Four::Scattered,
+            _ => Lie::Scattered,
         }
     }
 
@@ -184,9 +184,9 @@ impl Generator<'_> {
                     let (view, name) = (&self.step.operands[*index], format!("operand{index}"));
                     let one = |lane| format!("one_of_{}({})", elements(view), self.address(&name, view, lane));
                     match self.spread(view) {
-                        Four::Vector => format!("vector{index}[{lane}]"),
-                        Four::Same => one(0),
-                        Four::Scattered => one(lane),
+                        Lie::Vector => format!("vector{index}[{lane}]"),
+                        Lie::Same => one(0),
+                        Lie::Scattered => one(lane),
                     }
                 }
             };
@@ -203,7 +203,7 @@ impl Generator<'_> {
     /// Statements that fill the array `values` with each lane's `result`.
     fn lanes(&self, result: usize) -> String {
         let (mut text, width) = (String::new(), self.width);
-        for (index, view) in self.step.operands.iter().enumerate().filter(|(_, view)| self.spread(view) == Four::Vector)
+        for (index, view) in self.step.operands.iter().enumerate().filter(|(_, view)| self.spread(view) == Lie::Vector)
         {
             let (kind, address) = (elements(view), self.address(&format!("operand{index}"), view, 0));
             text += &format!("  float vector{index}[{width}];\n  read_{kind}(vector{index}, {address}, {width});\n");
@@ -254,7 +254,7 @@ impl Generator<'_> {
         let (signature, width, kind) = (self.signature(), self.width, elements(&step.output));
         text += &format!("INLINE void store({signature}, const float* known) {{\n  float values[{width}];\n");
         text += &self.lanes(result);
-        let together = if self.spread(&step.output) == Four::Vector { width } else { 1 };
+        let together = if self.spread(&step.output) == Lie::Vector { width } else { 1 };
         for lane in (0..width).step_by(together) {
             let address = self.address("output", &step.output, lane);
             text += &format!("  write_{kind}({address}, values + {lane}, {together});\n");

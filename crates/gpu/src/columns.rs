@@ -4,7 +4,7 @@ use sextant_drivers::{Geometry, Properties};
 use sextant_graph::primitive::Reduction;
 use sextant_plan::{Core, Step};
 
-use crate::codegen::{Four, may_align, spread};
+use crate::codegen::{Lie, may_align, spread};
 use crate::rows::row_axes;
 use crate::shapes::full_load;
 use crate::source::Recipe;
@@ -24,8 +24,9 @@ pub struct Columns {
 impl Columns {
     pub fn fit(step: &Step, device: &Properties, group_size: usize) -> Option<Self> {
         let Core::Rows { axes, reduced: true } = &step.core else { return None };
+        step.halves()?;
         let (between, within, _) = row_axes(step, axes);
-        let is_vector = |view| spread(&step.shape, view, &between, WIDTH) == Four::Vector;
+        let is_vector = |view| spread(&step.shape, view, &between, WIDTH) == Lie::Vector;
         let suits = may_align(step)
             && step.operands.iter().any(|view| view.format.is_half() && is_vector(view))
             && step.expression.reductions().count() == 1

@@ -9,7 +9,7 @@ use sextant_drivers::{Geometry, Properties};
 use sextant_graph::primitive::Window;
 use sextant_plan::{FilterGradient, Nchw, Step, View};
 
-use crate::codegen::{Coordinate, Four, four};
+use crate::codegen::{Coordinate, Lie, four};
 use crate::shapes::{full_load, geometry};
 use crate::source::Recipe;
 use crate::tiled::{RESERVED_BYTES, can_copy, copies_asynchronously};
@@ -86,7 +86,7 @@ fn weights(core: &FilterGradient) -> usize {
 
 /// The pixels in one copy of the gradient, and in one of the input.
 fn pieces(core: &FilterGradient) -> [usize; 2] {
-    let is_vector = |shape: Nchw, view: &View| four(&shape.array(), view, &[2, 3]) == Four::Vector;
+    let is_vector = |shape: Nchw, view: &View| four(&shape.array(), view, &[2, 3]) == Lie::Vector;
     let is_pointwise = core.source.windows == [Window::POINT; 2] && is_vector(core.source.shape, &core.source.view);
     [is_vector(core.gradient.shape, &core.gradient.view), is_pointwise].map(|is_vector| if is_vector { 4 } else { 1 })
 }

@@ -21,6 +21,7 @@ mod rows;
 mod shapes;
 mod sizes;
 mod source;
+mod spread;
 mod tensor;
 mod tiled;
 mod tiles;

@@ -4,7 +4,7 @@ use sextant_drivers::{Dialect, Geometry, Properties};
 use sextant_graph::primitive::Reduction;
 use sextant_plan::Step;
 
-use crate::codegen::{Four, four_in};
+use crate::codegen::{Lie, four_in};
 use crate::shapes::full_load;
 use crate::source::Recipe;
 
@@ -75,7 +75,7 @@ impl Sharing {
         if length < LONG_ROW / 4 || !is_contiguous || device.local_bytes < 4 * (group_size + 16) {
             return Vec::new();
         }
-        let is_vector = step.operands.iter().any(|view| four_in(step, view, &within) == Four::Vector);
+        let is_vector = step.operands.iter().any(|view| four_in(step, view, &within) == Lie::Vector);
         let width = if is_vector { 4 } else { 1 };
         let sharing = |group_size: usize, wanted: usize| {
             let rounds = length.div_ceil(group_size * width);

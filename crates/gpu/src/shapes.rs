@@ -5,7 +5,7 @@ use sextant_graph::primitive::Reduction;
 use sextant_graph::shape;
 use sextant_plan::{Conv, Core, Indexing, Nchw, Packing, Panels, PoolGradient, Source, Step, TermOrder, View};
 
-use crate::codegen::{Four, four_in, may_align, spread};
+use crate::codegen::{Lie, four_in, may_align, spread};
 use crate::source::Recipe;
 
 pub fn geometry(items: usize, group_size: usize, local_floats: usize) -> Geometry {
@@ -30,7 +30,7 @@ pub fn is_channels_last(view: &View) -> bool {
 
 /// The channels that a work-item of a sliding window takes together, up to `most`.
 fn channel_width(step: &Step, most: usize) -> usize {
-    let is_vector = |(view, shape): &(&View, Vec<usize>)| spread(shape, view, &[1], most) == Four::Vector;
+    let is_vector = |(view, shape): &(&View, Vec<usize>)| spread(shape, view, &[1], most) == Lie::Vector;
     let is_plain = match &step.core {
         Core::Conv(conv) => conv.group_outputs() == 1 && conv.filter.fixed().is_some(),
         _ => true,
@@ -43,7 +43,7 @@ fn channel_width(step: &Step, most: usize) -> usize {
 pub fn map(step: &Step, group_size: usize) -> Recipe {
     let (axes, positions) = (step.output.axis_order(), shape::len(&step.shape));
     let is_vector = |&width: &usize| {
-        may_align(step) && step.views().all(|view| spread(&step.shape, view, &axes, width) != Four::Scattered)
+        may_align(step) && step.views().all(|view| spread(&step.shape, view, &axes, width) != Lie::Scattered)
     };
     let width = [8, 4].into_iter().skip(step.halves().is_none().into()).find(is_vector).unwrap_or(1);
     let is_long = width == 8 && !step.is_flexible && positions >= 1 << 22;
@@ -66,7 +66,7 @@ pub fn turned(step: &Step) -> Option<[Vec<usize>; 2]> {
 
 pub fn turn(step: &Step, group_size: usize) -> Option<Recipe> {
     let [lines, positions] = turned(step)?;
-    let width = if four_in(step, &step.output, &positions) == Four::Vector { 4 } else { 1 };
+    let width = if four_in(step, &step.output, &positions) == Lie::Vector { 4 } else { 1 };
     let sizes = [("LINES", step.extent(&lines)), ("POSITIONS", step.extent(&positions))];
     let groups = sizes[0].1.div_ceil(group_size / 8) * sizes[1].1.div_ceil(8 * width);
     let (geometry, coordinates) =

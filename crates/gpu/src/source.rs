@@ -20,7 +20,7 @@ pub struct Prepared {
     pub source: String,
     /// How it is launched.
     pub geometry: Geometry,
-    /// The launches before that one, in order. They take the same arguments, and write only the scratch memory.
+    /// The launches before that one, in order. They take the same arguments.
     pub earlier: Vec<(String, Geometry)>,
     /// Whether the first of those reads only a live filter, so that it need not wait for the other tensors.
     pub packs_first: bool,

@@ -4,7 +4,7 @@ use sextant_drivers::{Dialect, Geometry, Properties};
 use sextant_graph::primitive::Window;
 use sextant_plan::{Conv, Packing, Panels, Step, TermOrder};
 
-use crate::codegen::{Four, four, may_align};
+use crate::codegen::{Lie, four, may_align};
 use crate::shapes::{reads_along_rows, typical_of_filter};
 use crate::source::Recipe;
 use crate::tiles::Tile;
@@ -49,7 +49,7 @@ impl Tiling {
     /// None if the device's limits leave no room for the tile.
     pub fn fit(tile: Tile, step: &Step, conv: &Conv, device: &Properties) -> Option<Self> {
         let source = &conv.source;
-        let is_vector = |shape: &[usize], view| may_align(step) && four(shape, view, &[2, 3]) == Four::Vector;
+        let is_vector = |shape: &[usize], view| may_align(step) && four(shape, view, &[2, 3]) == Lie::Vector;
         let is_pointwise = source.windows == [Window::POINT; 2] && is_vector(&source.shape.array(), &source.view);
         let (piece, width) =
             (if is_pointwise { 4 } else { 1 }, if is_vector(&step.shape, &step.output) { 4 } else { 1 });

@@ -10,6 +10,7 @@ use sextant_plan::{Conv, Core, Filter, Source, Step};
 use crate::columns::Columns;
 use crate::rows::Sharing;
 use crate::source::Prepared;
+use crate::spread::Spread;
 use crate::tensor::Product;
 use crate::tiled::Tiling;
 use crate::{cost, ctc, filter_gradient, live, recurrence, rows, shapes, tiles, wide};
@@ -33,6 +34,7 @@ enum Kind {
     Matvec,
     Direct { channels: usize, pixels: usize },
     Strips { channels: usize },
+    Spread(Spread),
     Tiled(Tiling),
     Tensor(Product),
     Wide(wide::Product),
@@ -80,6 +82,7 @@ impl Variant {
                 let columns = conv.source.windows[1].kernel;
                 (conv.depth() / columns, 20 + columns * (2 + 6 * channels / 4))
             }
+            (Kind::Spread(spread), Core::Conv(conv)) => (spread.iterations(step, conv), 1),
             (Kind::Matvec, Core::Conv(conv)) => (conv.depth() / self.group_size, 1),
             (Kind::Tiled(tiling), Core::Conv(conv)) => (conv.depth().div_ceil(tiling.slab), tiling.slab_iterations()),
             (Kind::LongRows(sharing), Core::Rows { axes, .. }) => {
@@ -165,6 +168,9 @@ impl Variant {
                 shapes::direct(step, conv, (channels, pixels), size)
             }
             (Kind::Strips { channels }, Core::Conv(conv)) => shapes::strips(step, conv, channels, size),
+            (Kind::Spread(spread), Core::Conv(conv)) => {
+                return Some(spread.recipe(conv)?.prepare(step, device.dialect));
+            }
             (Kind::Tiled(tiling), Core::Conv(conv)) => tiling.recipe(step, conv),
             (Kind::Tensor(product), Core::Conv(conv)) => {
                 return Some(product.convolution(step, conv).prepare(step, device.dialect));
@@ -237,7 +243,8 @@ fn convolutions(step: &Step, conv: &Conv, device: &Properties, has_local: bool) 
     let tilings = tiles::TILES.iter().filter_map(|&tile| Tiling::fit(tile, step, conv, device));
     let timed = tilings.map(|tiling| (Kind::Tiled(tiling), cost::nanoseconds(&tiling, device)));
     let matvec = (has_local && shapes::is_matvec(step, conv)).then_some(Kind::Matvec);
-    let mut local = with_tensor_cores(timed, step, device);
+    let spread = Spread::fit(step, conv, device).map(|one| (Kind::Spread(one), one.nanoseconds(step, conv, device)));
+    let mut local = with_tensor_cores(timed.chain(spread), step, device);
     // Tensor cores get one vector only where they have half the weights to read.
     let first = local.iter().position(|kind| matches!(kind, Kind::Tensor(_))).filter(|_| matvec.is_some());
     let halves = first.map(|index| local.remove(index));
@@ -262,6 +269,7 @@ impl fmt::Display for Variant {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.kind {
             Kind::Tiled(tiling) => return write!(f, "tiled/{}", tiling.tile),
+            Kind::Spread(_) => return f.write_str("spread/8x8"),
             Kind::Tensor(product) => return product.fmt(f),
             Kind::FilterGradient(method @ filter_gradient::Method::Tiled { .. }) => return method.fmt(f),
             Kind::FilterGradient(method) => write!(f, "{method}-")?,

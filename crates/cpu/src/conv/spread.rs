@@ -16,15 +16,13 @@ use crate::sliding::taps_inside;
 use crate::store::{Fused, Pixel, Place, Store};
 use crate::vector::{MAX_LANES, Vector, by_columns};
 
-/// The most products of one image, which stay in the second-level cache.
-const NEAR: usize = 160 << 10;
-
 /// The most floats of weights in one product.
 const BLOCK: usize = 6144;
 
 pub fn applies(conv: &Conv) -> bool {
     let columns = conv.source.taps().saturating_mul(conv.outputs()).saturating_add(MAX_LANES);
-    let is_near = conv.source.shape.plane().saturating_mul(columns) <= NEAR;
+    // The products of one image must stay in the second-level cache.
+    let is_near = conv.source.shape.plane().saturating_mul(columns) <= crate::host::second_level_floats() / 8 * 5;
     conv.filter.live().is_some() && conv.groups == 1 && conv.source.taps() > 1 && is_near
 }
 

@@ -1,6 +1,8 @@
 //! CTC in four launches: the labels, the softmax, each sample's lattice, and the gradient of the label's classes.
 //! `kernels/ctc_shared.cl` gives the method and the layout of the scratch memory. Variants differ in the lattice,
-//! and on CUDA one keeps it in local memory and needs one launch or two.
+//! and on CUDA one keeps it in local memory and has launches of its own.
+
+mod chip;
 
 use std::fmt;
 
@@ -10,6 +12,7 @@ use sextant_plan::Step;
 
 use crate::shapes::geometry;
 use crate::source::Recipe;
+use chip::Chip;
 
 const WARP: usize = 32;
 /// The most pairs that a work-item keeps in registers.
@@ -23,17 +26,13 @@ const MOST_CLEARED: usize = 256;
 /// The most pairs that are walked from both ends, and the steps in a run of theirs.
 const MOST_HALVED: usize = 256;
 const HALVES_RUN: usize = 8;
-/// For a lattice in local memory: the work-group, the most pairs of a walker, and the most frames and logits of any thread.
-const CHIP_GROUP: usize = 512;
-const CHIP_OWN: usize = 4;
-const CHIP_TURNS: usize = 40;
-const CHIP_HELD: usize = 32;
 
 macro_rules! kernel {
     ($($file:literal),+) => {
         concat!(include_str!("../kernels/ctc_shared.cl"), $(include_str!(concat!("../kernels/", $file))),+)
     };
 }
+use kernel;
 
 /// Who walks a sample's lattice.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,18 +43,13 @@ enum Walkers {
     Group { size: usize, own: usize, run: usize },
     /// Two sides of `size` threads on CUDA, which start from the two ends.
     Halves { size: usize },
-    /// Two warps likewise, over cells in local memory, with the labels and the gradient in the same launch.
-    Chip { at_once: usize },
+    /// Two warps likewise, over cells in local memory, beside the softmax.
+    Chip(Chip),
 }
 
 /// The local memory of `kernels/ctc_walk.cu`.
 fn walk_bytes(size: usize, own: usize) -> usize {
     4 * (8 * size * (1 + own) + 6 * size / WARP)
-}
-
-fn chip_bytes(ctc: Ctc) -> usize {
-    let pairs = ctc.longest + 1;
-    ctc.frames.saturating_mul(8 * (pairs + 2)).saturating_add(8 * pairs + walk_bytes(WARP, pairs.div_ceil(WARP)))
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -81,14 +75,8 @@ impl Method {
                 0,
                 Self { walkers: Walkers::Halves { size: (ctc.longest + 1).next_multiple_of(WARP) }, ..first },
             );
-            let (pairs, bytes) = (ctc.longest + 1, chip_bytes(ctc));
-            if pairs <= CHIP_OWN * WARP
-                && ctc.frames <= CHIP_TURNS * (CHIP_GROUP / pairs)
-                && bytes <= device.local_bytes
-            {
-                let is_crowded =
-                    ctc.batch > device.compute_units && pairs <= 2 * WARP && 2 * bytes < device.local_bytes;
-                all.insert(0, Self { walkers: Walkers::Chip { at_once: 1 + usize::from(is_crowded) }, ..first });
+            if let Some(chip) = Chip::fit(ctc, device) {
+                all.insert(0, Self { walkers: Walkers::Chip(chip), ..first });
             }
         }
         // Barriers only cost time on a CPU, unless a work-item may not loop for long.
@@ -149,7 +137,7 @@ impl Method {
         let each_step = match self.walkers {
             Walkers::Plain => pairs + 2,
             Walkers::Group { own, .. } => 4 * (own + 2),
-            Walkers::Halves { .. } | Walkers::Chip { .. } => 4,
+            Walkers::Halves { .. } | Walkers::Chip(_) => 4,
         };
         let lattice = (steps + 2).saturating_mul(each_step).saturating_mul(1 + usize::from(ctc.has_gradient));
         lattice.max(softmax).max((SPAN + 2) * (pairs + MOST_CLEARED))
@@ -158,7 +146,7 @@ impl Method {
     /// One more than the frames, in whole runs.
     fn steps(&self, ctc: Ctc) -> usize {
         match self.walkers {
-            Walkers::Plain | Walkers::Halves { .. } | Walkers::Chip { .. } => ctc.frames + 1,
+            Walkers::Plain | Walkers::Halves { .. } | Walkers::Chip(_) => ctc.frames + 1,
             Walkers::Group { run, .. } => (ctc.frames + 1).next_multiple_of(run),
         }
     }
@@ -190,7 +178,7 @@ impl Method {
                 ("LANES", lanes),
                 ("IS_HELD", is_held.into()),
                 ("HAS_WARPS", self.has_warps.into()),
-                ("IS_FIRST", matches!(self.walkers, Walkers::Chip { .. }).into()),
+                ("IS_BESIDE", matches!(self.walkers, Walkers::Chip(_)).into()),
             ],
         );
         let (lattice, rest) = match self.walkers {
@@ -205,21 +193,7 @@ impl Method {
                 let macros = [("SIZE", size), ("OWN", 1), ("RUN", HALVES_RUN)];
                 (launch(kernel!("ctc_walk.cu", "ctc_halves.cu"), geometry, &macros), 0)
             }
-            Walkers::Chip { at_once } => {
-                let geometry = Geometry { groups: batch, group_size: CHIP_GROUP, local_bytes: chip_bytes(ctc) };
-                let own = pairs.div_ceil(WARP);
-                let run = if own * at_once > 2 { 2 } else { 4 };
-                let most = (CHIP_GROUP / frames).checked_ilog2().map_or(0, |power| (1 << power).min(WARP));
-                let lanes = if classes <= most * CHIP_HELD { most } else { 0 };
-                let sides = [("SIZE", WARP), ("OWN", own), ("RUN", run), ("UNITS", device.compute_units.max(1))];
-                let macros = [&sides[..], &[("LANES", lanes), ("GROUPS_AT_ONCE", at_once)]].concat();
-                let chip = launch(kernel!("ctc_walk.cu", "ctc_chip.cu"), geometry, &macros);
-                return Some(if lanes > 0 {
-                    chip
-                } else {
-                    Recipe { earlier: vec![softmax], scratch: 2 * rows, ..chip }
-                });
-            }
+            Walkers::Chip(chip) => return Some(chip.recipe(ctc, &sizes, softmax, row_group / lanes, device)),
         };
         let lanes = pairs.max(classes.div_ceil(MOST_CLEARED));
         let items = (frames.div_ceil(SPAN) * batch).saturating_mul(lanes);
@@ -240,7 +214,7 @@ impl fmt::Display for Method {
         match self.walkers {
             Walkers::Plain => f.write_str("ctc/plain")?,
             Walkers::Halves { .. } => f.write_str("ctc/halves")?,
-            Walkers::Chip { .. } => f.write_str("ctc/chip")?,
+            Walkers::Chip(_) => f.write_str("ctc/chip")?,
             Walkers::Group { .. } => f.write_str(if self.is_warp() { "ctc/warp" } else { "ctc/shared" })?,
         }
         write!(f, "-group{}", self.group_size)

@@ -1,89 +1,147 @@
-// CTC for a lattice that fits in local memory. A work-group takes a sample, and does what
-// ctc_labels.cl, the walk of ctc_walk.cu and ctc_gradient.cl do. With LANES work-items to a row it does the softmax
-// too. With 0, the launch before has, and has left each row's maximum and scale in the scratch memory.
+// CTC for a lattice that fits in local memory. A work-group takes a sample, and LANES work-items take a frame.
+//
+// The probabilities of the states do not depend on how each frame is scaled, so the walk of ctc_walk.cu need not wait
+// for the softmax: it takes the logits less the largest among the label's classes, the frame's shift. With HAS_SOFTMAX
+// the other warps do the softmax meanwhile. Without, ctc_softmax runs beside this launch, and ctc_rest ends the work.
 
-#define LOGIT(frame, column) logits[logits_at + ((frame) * BATCH + sample) * (uint)CLASSES + (column)]
-#define AT(frame, column) GRADIENT((frame) * BATCH + sample)[column]
-// A work-item keeps to one pair, in every ABREAST-th frame.
-#define ABREAST (GROUP_SIZE / PAIRS)
-#define TURNS DIVIDE_UP(FRAMES, ABREAST)
-#define LISTED min(frame, (uint)FRAMES - 1)
-#define EACH_FRAME UNROLL for (uint turn = 0, frame = ITEM / PAIRS; turn < TURNS; turn++, frame += ABREAST)
-// Keeps the compiler from moving each load behind the test for its frame, where they would wait for each other.
-#define READ_LOGITS EACH_FRAME asm volatile("ld.global.nc.f32 %0, [%1];" : "=f"(held[turn]) : "l"(&LOGIT(LISTED, column)));
+#define FRAME_STEP (BATCH * CLASSES)
+#define OVER_LANES(count) UNROLL for (int k = 0, at = 0; at < count; k++, at += LANES)
+#define ACROSS_LANES(value, combined) UNROLL for (int apart = LANES / 2; apart > 0; apart /= 2) { \
+    const float other = __shfl_xor_sync(~0u, value, apart); \
+    value = combined; \
+  }
+// `later` counts from the work-item's first frame, so that it is a constant in each address.
+#define OVER_FRAMES(abreast) UNROLL for (int turn = 0, later = 0; later < FRAMES; turn++, later += abreast)
+#define EXISTS(first, abreast) (later + (abreast) <= FRAMES || (first) + later < FRAMES)
+#define EACH_FRAME OVER_FRAMES(GROUP_SIZE / LANES)
+#define EACH_FRAME_OF_PAIR OVER_FRAMES(GROUP_SIZE / PAIRS)
+// The work-items that do not walk.
+#define OTHERS (GROUP_SIZE - 2 * SIZE)
+
+// In assembly, a test is no branch, behind which loads would wait for each other.
+INLINE float load_if(bool test, const float* from) {
+  float value = MINUS_INFINITY;
+  asm volatile("{ .reg .pred p; setp.ne.u32 p, %2, 0; @p ld.global.nc.f32 %0, [%1]; }" : "+f"(value) : "l"(from), "r"((uint)test));
+  return value;
+}
+
+// As `wide_exp`, for a logit that is not positive and a scale of 1.
+INLINE float2 wide_power(float shifted) {
+  const float exponent = floor(shifted * 1.44269502f);
+  float mantissa = __saturatef(fmaf(shifted, 1.92596299e-8f, fmaf(shifted, 1.44269502f, -exponent)));
+  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(mantissa));
+  return FLOAT2(mantissa, fmax(exponent, NEVER));
+}
 
 KERNEL(GROUP_SIZE, GROUPS_AT_ONCE) run(KERNEL_PARAMETERS) {
   BEGIN LET_NEXT_START
-  LOCAL_ARRAY(memory, WALK_FLOATS + 2 * FRAMES * (PAIRS + 2) + 2 * PAIRS);
-  float2 *const cells = (float2*)(memory + WALK_FLOATS), *const blanks = cells + FRAMES * PAIRS, *const rows = blanks + FRAMES;
-  uint *const classes = (uint*)(rows + FRAMES), *const links = classes + PAIRS;
-  const uint sample = GROUP_ID, pair = ITEM % PAIRS;
+  LOCAL_ARRAY(memory, WALK_FLOATS + FRAMES * (2 * PAIRS + 3) + 2 * PAIRS + GROUP_SIZE / 32);
+  float2 *const cells = (float2*)(memory + WALK_FLOATS), *const blanks = cells + FRAMES * PAIRS;
+  float *const shifts = (float*)(blanks + FRAMES), *const parts = shifts + FRAMES;
+  uint *const classes = (uint*)(parts + GROUP_SIZE / 32), *const links = classes + PAIRS;
+  const int sample = GROUP_ID, lane = ITEM % LANES, first = ITEM / LANES;
+  float2* const own_cells = cells + first * PAIRS + lane;
   const float length = lengths[lengths_at + sample], given = label_lengths[label_lengths_at + sample];
-  const float own = labels[labels_at + sample * (PAIRS - 1) + min(pair, (uint)PAIRS - 2)];
-#if LANES == 0
-  for (uint frame = ITEM; frame < FRAMES; frame += GROUP_SIZE) rows[frame] = ((const float2*)scratch)[frame * BATCH + sample];
-#else
-#define EACH_CLASS UNROLL for (uint turn = 0, at = ITEM % LANES; turn < DIVIDE_UP(CLASSES, LANES); turn++, at += LANES)
-  if (ITEM / 32 * 32 < FRAMES * LANES) {
-    const uint frame = ITEM / LANES;
-    float terms[DIVIDE_UP(CLASSES, LANES)], top = MINUS_INFINITY, sum = 0.0f;
-    EACH_CLASS terms[turn] = at < CLASSES ? LOGIT(LISTED, at) : top;
-    EACH_CLASS top = fmax(top, terms[turn]);
-    UNROLL for (int apart = LANES / 2; apart > 0; apart /= 2) top = fmax(top, __shfl_xor_sync(~0u, top, apart));
-    EACH_CLASS sum += terms[turn] = exp(terms[turn] - top);
-    UNROLL for (int apart = LANES / 2; apart > 0; apart /= 2) sum += __shfl_xor_sync(~0u, sum, apart);
-    const float scale = 1.0f / sum;
-    if (frame < FRAMES) {
-      EACH_CLASS if (at < CLASSES) AT(frame, at) = frame < length ? terms[turn] * scale : 0.0f;
-      if (ITEM % LANES == 0) rows[frame] = FLOAT2(top, scale);
-    }
+  float own[DIVIDE_UP(PAIRS, LANES)], held[DIVIDE_UP(FRAMES, GROUP_SIZE / LANES)][DIVIDE_UP(PAIRS, LANES)];
+  OVER_LANES(PAIRS) own[k] = load_if(lane + at < PAIRS - 1, labels + labels_at + sample * (PAIRS - 1) + lane + at);
+  bool is_sound = has_sound_lengths(length, given);
+  OVER_LANES(PAIRS) {
+    const uint column = (uint)own[k];
+    is_sound &= (lane + at >= given) | ((float)column == own[k] & column < CLASSES & column != BLANK);
   }
-#endif
-  const bool is_sound = __syncthreads_and(has_sound_lengths(length, given) && (pair >= given || is_entry(own)));
-  const uint frames = is_sound ? min((uint)ceil(length), (uint)FRAMES) : 0, entries = is_sound ? (uint)given : 0;
-  // The class of the last pair is the blank.
-  const uint column = pair < entries ? (uint)own : BLANK;
-  const bool has_pair = ITEM < ABREAST * PAIRS && pair <= entries;
-  if (ITEM < PAIRS) classes[pair] = column;
-  float held[TURNS];
-  READ_LOGITS
+  is_sound = __all_sync(~0u, is_sound);
+  const int frames = is_sound ? min((int)ceil(length), FRAMES) : 0, entries = is_sound ? (int)given : 0;
+  OVER_LANES(PAIRS) {
+    // The class of the last pair is the blank.
+    const uint column = lane + at < entries ? (uint)own[k] : BLANK;
+    if (first == 0 && lane + at < PAIRS) classes[lane + at] = column;
+    const float* const from = logits + logits_at + ((long long)first * BATCH + sample) * CLASSES + column;
+    EACH_FRAME held[turn][k] = load_if(first + later < frames & lane + at <= entries, from + later * FRAME_STEP);
+  }
+  float tops[DIVIDE_UP(FRAMES, GROUP_SIZE / LANES)];
   EACH_FRAME {
-    const float2 row = rows[LISTED], wide = wide_exp(held[turn] - row.x, row.y);
-    if (has_pair && frame < frames) cells[frame * PAIRS + pair] = wide;
-    if (has_pair && frame < frames && pair == entries) blanks[frame] = FLOAT2(isnan(row.y) ? row.y : wide.x, wide.y);
+    tops[turn] = -3e38f;
+    OVER_LANES(PAIRS) tops[turn] = fmax(tops[turn], held[turn][k]);
+    ACROSS_LANES(tops[turn], fmax(tops[turn], other))
+  }
+  EACH_FRAME if (EXISTS(first, GROUP_SIZE / LANES)) {
+    shifts[first + later] = tops[turn];
+    OVER_LANES(PAIRS) {
+      const float2 wide = wide_power(held[turn][k] - tops[turn]);
+      if (at + LANES <= PAIRS || lane + at < PAIRS) own_cells[later * PAIRS + at] = wide;
+      if (lane + at == entries) blanks[first + later] = wide;
+    }
   }
   BARRIER;
 
-  float loss = 0.0f;
+  // Of the loss.
+  float part = 0.0f;
   if (ITEM < 2 * SIZE) {
-    loss = walk_halves(memory, cells, blanks, classes, frames, entries, !is_sound);
-    if (ITEM == 0) LOSS(sample) = loss;
-  } else if (ITEM < 2 * SIZE + PAIRS) {
-    uint next = 0, is_first = 1;
-    for (int other = entries - 1; other >= 0; other--) {
-      next = classes[other] == column && other > pair ? other : next;
-      is_first = classes[other] == column && other < pair ? 0 : is_first;
+    const float2 total = walk_halves(memory, cells, blanks, classes, frames, entries, !is_sound);
+    if (ITEM == 0) parts[0] = total.y <= NEVER ? -MINUS_INFINITY : -log(total.x) - total.y * 0.693147181f;
+  } else {
+    for (int pair = GROUP_SIZE - 1 - ITEM; pair <= entries; pair += OTHERS) {
+      uint next = 0, is_first = 1;
+      _Pragma("unroll 4") for (int other = entries - 1; other >= 0; other--) {
+        next = classes[other] == classes[pair] && other > pair ? other : next;
+        is_first = classes[other] == classes[pair] && other < pair ? 0 : is_first;
+      }
+      links[pair] = 2 * next + is_first;
     }
-    links[pair] = 2 * next + is_first;
+#if HAS_SOFTMAX
+    ROLLED for (int start = (ITEM / 32 - 2) * (32 / LANES); start < FRAMES; start += OTHERS / LANES) {
+      const int frame = start + ITEM % 32 / LANES;
+      const long long row_at = ((long long)frame * BATCH + sample) * CLASSES + lane;
+      float terms[DIVIDE_UP(CLASSES, LANES)], top = MINUS_INFINITY, sum = 0.0f;
+      OVER_LANES(CLASSES) terms[k] = load_if(frame < frames & lane + at < CLASSES, logits + logits_at + row_at + at);
+      OVER_LANES(CLASSES) top = fmax(top, terms[k]);
+      ACROSS_LANES(top, fmax(top, other))
+      OVER_LANES(CLASSES) sum += terms[k] = exp(terms[k] - top);
+      ACROSS_LANES(sum, sum + other)
+      const float scale = inverse(sum);
+      float* const to = GRADIENT(0) + row_at;
+      OVER_LANES(CLASSES) if (frame < FRAMES & lane + at < CLASSES) to[at] = frame < frames ? terms[k] * scale : 0.0f;
+      if (frame < frames && lane == 0) part += top - shifts[frame] + log(sum);
+    }
+    UNROLL for (int apart = 16; apart > 0; apart /= 2) part += __shfl_xor_sync(~0u, part, apart);
+    if (ITEM % 32 == 0) parts[ITEM / 32 - 1] = part;
+#endif
   }
-  if (__syncthreads_or(!isfinite(loss))) {
-    for (uint at = ITEM; at < FRAMES * CLASSES; at += GROUP_SIZE) AT(at / CLASSES, at % CLASSES) = 0.0f;
+  BARRIER;
+
+#if HAS_SOFTMAX
+  float loss = 0.0f;
+  UNROLL for (int warp = 0; warp < GROUP_SIZE / 32 - 1; warp++) loss += parts[warp];
+  if (ITEM == 0) LOSS(sample) = loss < 0.0f ? 0.0f : loss;
+  if (!isfinite(loss)) {
+    ROLLED for (uint at = ITEM; at < FRAMES * CLASSES; at += GROUP_SIZE) GRADIENT(at / CLASSES * BATCH + sample)[at % CLASSES] = 0.0f;
     return;
   }
+#define SUMS_AT(frame, pair, column) (GRADIENT(sample) + (long long)(frame) * FRAME_STEP + (column))
+#define GIVE(sum) SUBTRACT(to + later * FRAME_STEP, sum)
+#else
+  if (ITEM == 0) WALKED(sample) = parts[0], REAL_FRAMES(sample) = frames;
+  for (int frame = ITEM; frame < frames; frame += GROUP_SIZE) SHIFTS(sample)[frame] = shifts[frame];
+  if (ITEM < PAIRS) COLUMNS_OF(sample)[ITEM] = ITEM == entries || (ITEM < entries && links[ITEM] % 2) ? classes[ITEM] : CLASSES;
+#define SUMS_AT(frame, pair, column) (SUMS((frame) * BATCH + sample) + (pair))
+#define GIVE(sum) to[later * (BATCH * PAIRS)] = sum
+#endif
+  float of_blanks[DIVIDE_UP(FRAMES, GROUP_SIZE / LANES)] = {};
+  EACH_FRAME OVER_LANES(PAIRS) of_blanks[turn] += first + later < frames & lane + at <= entries ? own_cells[later * PAIRS + at].x : 0.0f;
+  EACH_FRAME ACROSS_LANES(of_blanks[turn], of_blanks[turn] + other)
+  float* to = SUMS_AT(first, entries, BLANK);
+  if (lane == 0) EACH_FRAME if (EXISTS(first, GROUP_SIZE / LANES)) GIVE(of_blanks[turn]);
 
-  READ_LOGITS
-  // The last work-items sum the blanks of each frame.
-  for (uint frame = GROUP_SIZE - 1 - ITEM; frame < frames; frame += GROUP_SIZE) {
-    float logit = LOGIT(frame, BLANK), sum = 0.0f;
-    _Pragma("unroll 8") for (uint other = 0; other <= entries; other++) sum += cells[frame * PAIRS + other].x;
-    AT(frame, BLANK) = exp(logit - rows[frame].x) * rows[frame].y - sum;
-  }
-  if (!has_pair || pair == entries || links[pair] % 2 == 0) return;
-  float sums[TURNS] = {};
-  uint other = pair;
+  // From here a work-item keeps to one pair, and sums the entries of its class if it is the first of them.
+  const int pair = ITEM % PAIRS, start = ITEM / PAIRS;
+  if (start >= GROUP_SIZE / PAIRS || pair >= entries || links[pair] % 2 == 0) return;
+  float sums[DIVIDE_UP(FRAMES, GROUP_SIZE / PAIRS)] = {};
+  int other = pair;
   do {
-    EACH_FRAME sums[turn] += cells[LISTED * PAIRS + other].y;
-  } while ((other = links[other] / 2) > 0);
-  EACH_FRAME held[turn] = exp(held[turn] - rows[LISTED].x) * rows[LISTED].y - sums[turn];
-  EACH_FRAME if (frame < frames) AT(frame, column) = held[turn];
+    const float2* const from = cells + start * PAIRS + other;
+    other = links[other] / 2;
+    EACH_FRAME_OF_PAIR if (EXISTS(start, GROUP_SIZE / PAIRS)) sums[turn] += from[later * PAIRS].y;
+  } while (other > 0);
+  to = SUMS_AT(start, pair, classes[pair]);
+  EACH_FRAME_OF_PAIR if (EXISTS(start, GROUP_SIZE / PAIRS)) GIVE(start + later < frames ? sums[turn] : 0.0f);
 }

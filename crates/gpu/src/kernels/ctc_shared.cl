@@ -1,4 +1,4 @@
-// What the launches of CTC share: ctc_labels, ctc_softmax, a lattice and ctc_gradient, or ctc_softmax and ctc_chip.
+// What the launches of CTC share: ctc_labels, ctc_softmax, a lattice and ctc_gradient, or those of ctc_chip.
 //
 // Pair `i` of a lattice is two states: the blank before entry `i` of the label, and that entry. The last pair has only
 // its blank. The way forward sums the probabilities of the paths into each state, and keeps the share of each sum that

@@ -1,6 +1,6 @@
 // The softmax of each row of the logits [frame][sample][class], which is already the gradient of each class that the
 // label lacks. The probabilities of the blank and of the entries go to the scratch memory too, as wide numbers.
-// With IS_FIRST no launch has checked the labels, and only the row's maximum and scale go there.
+// With IS_BESIDE it runs beside ctc_chip instead, which has waited for the logits, and ctc_beside.cu ends each row.
 //
 // LANES work-items share a row, each with every LANES-th class. If IS_HELD, those stay in registers and are read once.
 
@@ -40,15 +40,18 @@ INLINE float across_row(float value, bool is_max, LOCAL float* meeting) {
 #endif
 
 KERNEL(GROUP_SIZE, 1) run(KERNEL_PARAMETERS) {
+#if IS_BESIDE
+  LET_NEXT_START
+#else
   BEGIN
-  if (IS_FIRST) { EARLY }
+#endif
 #if LANES > 1
   LOCAL_ARRAY(meeting, 2 * GROUP_SIZE);
 #endif
   const uint lane = ITEM % LANES, wanted = GROUP_ID * (GROUP_SIZE / LANES) + ITEM / LANES;
   const uint row = min(wanted, (uint)FRAMES * BATCH - 1), frame = row / BATCH, sample = row % BATCH;
-  const bool is_real = IS_FIRST ? frame < lengths[lengths_at + sample] : frame < FRAMES_OF(sample);
-  const uint entries = IS_FIRST ? 0 : ENTRIES_OF(sample);
+  const bool is_real = IS_BESIDE ? frame < lengths[lengths_at + sample] : frame < FRAMES_OF(sample);
+  const uint entries = IS_BESIDE ? 0 : ENTRIES_OF(sample);
   GLOBAL const float* const from = logits + logits_at + row * CLASSES;
 
   float top = MINUS_INFINITY, sum = 0.0f;
@@ -71,7 +74,8 @@ KERNEL(GROUP_SIZE, 1) run(KERNEL_PARAMETERS) {
     sum = larger;
   }
 #endif
-  const float scale = 1.0f / ACROSS_ROW(sum, false);
+  sum = ACROSS_ROW(sum, false);
+  const float scale = 1.0f / sum;
   if (wanted != row) return;
 
 #if HAS_GRADIENT && IS_HELD
@@ -81,8 +85,10 @@ KERNEL(GROUP_SIZE, 1) run(KERNEL_PARAMETERS) {
   _Pragma("unroll 4") for (uint at = lane; at < CLASSES; at += LANES)
     GRADIENT(row)[at] = is_real ? exp(from[at] - top) * scale : 0.0f;
 #endif
-  if (IS_FIRST && lane == 0) ((GLOBAL float2*)scratch)[row] = FLOAT2(top, scale);
-  if (IS_FIRST || !is_real) return;
+#if IS_BESIDE
+  end_row(GRADIENT(row), scratch, row, lane, LANES, top, sum);
+#endif
+  if (IS_BESIDE || !is_real) return;
   // The class of the last pair is the blank.
   for (uint pair = lane; pair <= entries; pair += LANES) {
     const float2 wide = wide_exp(from[CLASSES_OF(sample)[pair]] - top, scale);

@@ -116,12 +116,13 @@ template <int DIRECTION> INLINE void walk_out(const Walk& walk, float2* states) 
   }
 }
 
-INLINE float2 wide_product(float2 a, float2 b) { return normalised(FLOAT2(a.x * b.x, a.y + b.y)); }
+INLINE float2 wide_product(bool is_real, float2 a, float2 b) {
+  return FLOAT2(is_real ? a.x * b.x : 0.0f, is_real ? a.y + b.y : 4.0f * NEVER);
+}
 
-INLINE float share_of(float2 part, float2 whole) { return part.x * power_of_two(part.y - whole.y) / whole.x; }
-
-// The first 2 SIZE threads call it, with one sample's cells, blanks and classes. It gives the loss.
-INLINE float walk_halves(float* memory, float2* cells, const float2* blanks, const uint* classes, int frames, int entries, bool has_flaw) {
+// The first 2 SIZE threads call it, with one sample's cells, blanks and classes. It gives the sum over all
+// paths, whose mantissa is NaN after a fault.
+INLINE float2 walk_halves(float* memory, float2* cells, const float2* blanks, const uint* classes, int frames, int entries, bool has_flaw) {
   float2 *const posts = (float2*)memory, *const ends = posts + 4 * SIZE, *const totals = ends + 4 * SIZE * OWN;
   float* const faults = (float*)(totals + 2 * WARPS);
   const int side = ITEM / SIZE, frame = side ? frames - 1 : 0;
@@ -139,26 +140,33 @@ INLINE float walk_halves(float* memory, float2* cells, const float2* blanks, con
   else walk_in<1>(walk);
 
   EACH_PAIR ends[2 * (ITEM * OWN + k)] = walk.blank[k], ends[2 * (ITEM * OWN + k) + 1] = walk.entry[k];
+  if (ITEM % 32 == 0) faults[ITEM / 32] = walk.fault;
   MEET(3, 2 * SIZE);
   const float2* const others = ends + (1 - side) * 2 * SIZE * OWN;
-  float2 blank[OWN], entry[OWN], states[OWN], total = IMPOSSIBLE;
+  float2 blank[OWN], entry[OWN], states[OWN], total = FLOAT2(0.0f, 4.0f * NEVER);
   EACH_PAIR {
-    const int mirror = entries - 1 - (WALKER * OWN + k);
-    blank[k] = walk.has_blank[k] ? wide_product(walk.blank[k], others[2 * (mirror + 1)]) : IMPOSSIBLE;
-    entry[k] = walk.has_entry[k] ? wide_product(walk.entry[k], others[2 * mirror + 1]) : IMPOSSIBLE;
-    if (k == 0) total = blank[k];
-    else add_to(&total, blank[k]);
-    add_to(&total, entry[k]);
+    const int mirror = entries - (WALKER * OWN + k);
+    blank[k] = wide_product(walk.has_blank[k], walk.blank[k], others[max(2 * mirror, 0)]);
+    entry[k] = wide_product(walk.has_entry[k], walk.entry[k], others[max(2 * mirror - 1, 0)]);
+    total.y = fmax(total.y, fmax(blank[k].y, entry[k].y));
   }
-  UNROLL for (int apart = 16; apart > 0; apart /= 2)
-    add_to(&total, FLOAT2(__shfl_down_sync(~0u, total.x, apart), __shfl_down_sync(~0u, total.y, apart)));
-  if (ITEM % 32 == 0) totals[ITEM / 32] = total, faults[ITEM / 32] = walk.fault;
+  UNROLL for (int apart = 16; apart > 0; apart /= 2) total.y = fmax(total.y, __shfl_xor_sync(~0u, total.y, apart));
+  EACH_PAIR {
+    states[k] = FLOAT2(blank[k].x * power_of_two(blank[k].y - total.y), entry[k].x * power_of_two(entry[k].y - total.y));
+    total.x += states[k].x + states[k].y;
+  }
+  UNROLL for (int apart = 16; apart > 0; apart /= 2) total.x += __shfl_xor_sync(~0u, total.x, apart);
+  const float own_exponent = total.y;
+#if WARPS > 1
+  if (ITEM % 32 == 0) totals[ITEM / 32] = total;
   MEET(3, 2 * SIZE);
   total = totals[0];
   UNROLL for (int warp = 1; warp < WARPS; warp++) add_to(&total, totals[warp]);
-
-  EACH_PAIR states[k] = FLOAT2(share_of(blank[k], total), share_of(entry[k], total));
+#endif
+  const float scale = power_of_two(own_exponent - total.y) * inverse(total.x);
+  EACH_PAIR states[k].x *= scale, states[k].y *= scale;
   if (side) walk_out<-1>(walk, states);
   else walk_out<1>(walk, states);
-  return loss_of(normalised(total), faults[0] + faults[WARPS]);
+  total = normalised(total);
+  return FLOAT2(isnan(faults[0] + faults[WARPS]) ? NOT_A_NUMBER : total.x, total.y);
 }

@@ -4,7 +4,7 @@ use sextant_graph::primitive::Window;
 use sextant_plan::{Conv, Core, Precision, Step};
 
 use super::packing::depth;
-use crate::codegen::{Four, four, four_in, may_align};
+use crate::codegen::{Lie, four, four_in, may_align};
 use crate::shapes::reads_along_rows;
 
 /// The most rows or columns of a padded window that a mask holds.
@@ -69,7 +69,7 @@ impl Problem {
         }
         let padded = conv.group_channels().next_multiple_of(depth);
         let by_tap = source.taps() == 1 || 2 * padded <= 3 * conv.group_channels();
-        let is_vector = may_align(step) && four(&source.shape.array(), &source.view, &[2, 3]) == Four::Vector;
+        let is_vector = may_align(step) && four(&source.shape.array(), &source.view, &[2, 3]) == Lie::Vector;
         Some(Self {
             precision: step.precision,
             is_gradient: false,
@@ -82,7 +82,7 @@ impl Problem {
             taps: source.taps(),
             stride: source.windows[1].stride,
             piece: if source.windows == [Window::POINT; 2] && is_vector { 2 } else { 1 },
-            width: if four_in(step, &step.output, &[2, 3]) == Four::Vector { 4 } else { 1 },
+            width: if four_in(step, &step.output, &[2, 3]) == Lie::Vector { 4 } else { 1 },
         })
     }
 }

@@ -2,7 +2,7 @@
 
 use sextant_plan::{Core, Nchw, Precision, Source, Step, View};
 
-use crate::codegen::{Four, spread};
+use crate::codegen::{Lie, spread};
 use crate::shapes::{is_channels_last, reads_along_rows};
 
 /// The most rows or columns of a padded window that a mask holds.
@@ -28,7 +28,7 @@ pub struct Problem {
 pub fn lies_in_pieces(view: &View, shape: Nchw, groups: usize) -> bool {
     view.format.is_half()
         && shape.channels.is_multiple_of(8 * groups)
-        && spread(&shape.array(), view, &[1], 8) == Four::Vector
+        && spread(&shape.array(), view, &[1], 8) == Lie::Vector
 }
 
 impl Problem {

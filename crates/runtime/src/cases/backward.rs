@@ -24,6 +24,7 @@ const INPUT_GRADIENTS: &[Convolution] = &[
     ("train input gradient stride 2", [3, 7, 11, 14], 10, [window(3, 2, 1); 2], 1, Masked),
     ("train input gradient 1x1 stride 2", [2, 21, 9, 12], 34, [window(1, 2, 0); 2], 1, MaskedSum),
     ("train input gradient dilated", [1, 6, 11, 8], 15, [UNEVEN, window(2, 1, 3)], 3, Bare),
+    ("train input gradient unpadded", [3, 23, 9, 11], 13, [window(5, 1, 0), window(4, 1, 0)], 1, Masked),
     // No window reaches the last two columns.
     ("train input gradient stride 3", [2, 3, 7, 19], 5, [Window::POINT, window(5, 3, 0)], 1, Bare),
     ("train input gradient depthwise", [2, 19, 9, 13], 19, [window(3, 1, 1), window(5, 2, 2)], 19, Masked),

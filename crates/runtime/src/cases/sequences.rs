@@ -51,6 +51,7 @@ const CTCS: &[(&str, [usize; 4], usize, bool)] = &[
     ("train ctc", [23, 13, 11, 9], 0, true),
     ("train ctc of two classes", [9, 37, 2, 1], 1, true),
     ("train ctc of a large alphabet", [7, 11, 5003, 4], 1234, true),
+    ("train ctc of a middling alphabet", [19, 13, 301, 9], 300, true),
     ("train ctc of 70 labels", [95, 6, 132, 70], 0, true),
     ("train ctc of 700 labels", [1013, 1, 19, 700], 3, true),
 ];

@@ -117,7 +117,7 @@ pub fn peaks(step: &Step) -> impl Iterator<Item = Result<Inputs>> {
         let (shape, [rows, columns]) = (source.shape.array(), source.windows);
         let plain = Probe::Integers.inputs(step, None);
         (0..source.taps()).map(move |tap| {
-            let mut inputs = plain.as_ref().map_err(|error| Error::new(error.kind(), error.message()))?.clone();
+            let mut inputs = plain.as_ref().map_err(Error::clone)?.clone();
             for (index, at) in source.view.positions(&shape).enumerate() {
                 let (y, x) = (index / shape[3] % shape[2] / rows.dilation, index % shape[3] / columns.dilation);
                 if y % rows.kernel * columns.kernel + x % columns.kernel == tap {

@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashSet};
 use sextant_drivers::{Dialect, Properties, TensorCores};
 use sextant_gpu::Variant;
 use sextant_graph::primitive::Primitive;
-use sextant_plan::{Description, Layout, Step, schedule};
+use sextant_plan::{Description, Layout, Precision, Step, schedule};
 use sextant_runtime::cases::{self, Case, thorough_trials, trials};
 
 use crate::answers::{random_inputs, reference};
@@ -110,6 +110,24 @@ fn an_h100_compiles_under_1800_kernels() {
     assert_eq!(tried, offered.iter().flatten().collect());
     println!("{kernels} kernels for {} cases", cases.len());
     assert!(kernels < 1800, "{kernels}");
+}
+
+#[test]
+fn every_variant_keeps_to_a_tiny_work_group() {
+    let halves = Description {
+        storage: Precision::F16,
+        precision: Precision::F16,
+        ..description(Layout::ChannelsFirst, 1 << 28)
+    };
+    let in_halves = |case: &Case| Vec::from_iter(schedule(&case.program, &halves).unwrap().steps().cloned());
+    let cases = cases::all().unwrap();
+    let device = Properties { dialect: Dialect::OpenCl, max_group_size: 4, ..cuda_properties(0, 2, 32) };
+    for step in cases.iter().flat_map(gpu_steps).chain(cases.iter().flat_map(in_halves)) {
+        for variant in Variant::all(&step, &device) {
+            let prepared = variant.prepare(&step, &device).unwrap();
+            assert!(prepared.launches().all(|(_, geometry)| geometry.group_size <= 4), "{variant} for {step}");
+        }
+    }
 }
 
 #[test]

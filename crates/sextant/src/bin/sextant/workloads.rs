@@ -64,7 +64,8 @@ fn speech() -> Builder {
 
 fn ctc([frames, length, classes, batch]: [usize; 4]) -> Builder {
     let mut net = Builder::new(&format!("t{frames}_l{length}_a{classes}_b{batch}"));
-    let inputs = [net.input("logits", &[frames, batch, classes]), net.input("labels", &[batch, length])];
+    let (logits, labels) = (net.input("logits", &[frames, batch, classes]), net.input("labels", &[batch, length]));
+    let inputs = [logits, labels, net.input("lengths", &[batch]), net.input("label_lengths", &[batch])];
     let [losses, gradient] = net.add_with_results("ctc", CtcLoss::new().per_sample(), inputs);
     net.output("losses", losses);
     net.output("gradient", gradient);
