@@ -88,7 +88,8 @@ impl Cpu {
             precision: Precision::F32,
             storage: Precision::F32,
             widens: false,
-            max_buffer_len: isize::MAX as usize / 4,
+            // A 32-bit process must be able to count it, because one may drive this device from afar.
+            max_buffer_len: (isize::MAX as usize / 4).min(u32::MAX as usize),
             memory_bytes: host::memory_bytes(),
         };
         let sets = InstructionSet::available().into_iter().skip_while(|set| set.name() != best.name()).collect();
@@ -153,6 +154,12 @@ impl Device for Cpu {
         // SAFETY: as in `write`.
         unsafe { from.copy_to_nonoverlapping(values.as_mut_ptr(), values.len()) };
         Ok(())
+    }
+
+    fn change(&self, at: &Address, len: usize, change: &mut dyn FnMut(&mut [f32]) -> Result<()>) -> Result<()> {
+        let start = floats(&at.buffer, at.offset, len)?;
+        // SAFETY: the range lies in the buffer, and is the caller's own for this time.
+        change(unsafe { std::slice::from_raw_parts_mut(start, len) })
     }
 
     fn variants(&self, step: &Step) -> Vec<String> {

@@ -21,30 +21,27 @@ impl InstructionSet {
 
     /// The best first, and the portable one last.
     pub fn available() -> Vec<Self> {
-        let portable = Self::of::<vector::Portable>("portable");
-        Self::native().into_iter().flatten().chain([portable]).collect()
-    }
-
-    #[cfg(target_arch = "x86_64")]
-    fn native() -> [Option<Self>; 2] {
-        let avx2 = is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma");
-        let avx512 = avx2 && is_x86_feature_detected!("avx512f");
-        [avx512.then_some(Self::of::<vector::Avx512>("avx512")), avx2.then_some(Self::of::<vector::Avx2>("avx2"))]
-    }
-
-    #[cfg(target_arch = "aarch64")]
-    fn native() -> [Option<Self>; 1] {
-        let neon = std::arch::is_aarch64_feature_detected!("neon");
-        [neon.then_some(Self::of::<vector::Neon>("neon"))]
-    }
-
-    #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
-    fn native() -> [Option<Self>; 0] {
-        []
+        let all = [
+            #[cfg(target_arch = "x86_64")]
+            (has_avx2() && is_x86_feature_detected!("avx512f"), Self::of::<vector::Avx512>("avx512")),
+            #[cfg(target_arch = "x86_64")]
+            (has_avx2(), Self::of::<vector::Avx2>("avx2")),
+            #[cfg(target_arch = "aarch64")]
+            (std::arch::is_aarch64_feature_detected!("neon"), Self::of::<vector::Neon>("neon")),
+            #[cfg(all(target_arch = "arm", any(target_abi = "eabihf", target_os = "android")))]
+            (vector::neon32::is_present(), Self::of::<vector::neon32::Neon32>("neon")),
+            (true, Self::of::<vector::Portable>("portable")),
+        ];
+        all.into_iter().filter_map(|(is_present, set)| is_present.then_some(set)).collect()
     }
 
     /// `avx512`, `avx2`, `neon` or `portable`.
     pub fn name(&self) -> &'static str {
         self.name
     }
+}
+
+#[cfg(target_arch = "x86_64")]
+fn has_avx2() -> bool {
+    is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma")
 }

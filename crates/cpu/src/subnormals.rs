@@ -56,7 +56,30 @@ mod control {
     }
 }
 
-#[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
+#[cfg(all(target_arch = "arm", any(target_abi = "eabihf", target_os = "android")))]
+mod control {
+    use std::arch::asm;
+
+    pub const FLUSH: usize = 1 << 24;
+
+    pub fn read() -> usize {
+        let bits;
+        // SAFETY: any program may read this register.
+        unsafe { asm!("vmrs {}, fpscr", out(reg) bits, options(nostack, preserves_flags)) };
+        bits
+    }
+
+    pub fn write(bits: usize) {
+        // SAFETY: only flushing and flags differ from now, and no address or length depends on a subnormal result.
+        unsafe { asm!("vmsr fpscr, {}", in(reg) bits, options(nostack)) };
+    }
+}
+
+#[cfg(not(any(
+    target_arch = "x86_64",
+    target_arch = "aarch64",
+    all(target_arch = "arm", any(target_abi = "eabihf", target_os = "android"))
+)))]
 mod control {
     pub const FLUSH: usize = 0;
 
@@ -67,7 +90,7 @@ mod control {
     pub fn write(_: usize) {}
 }
 
-#[cfg(all(test, any(target_arch = "x86_64", target_arch = "aarch64")))]
+#[cfg(all(test, any(target_arch = "x86_64", target_arch = "aarch64", target_abi = "eabihf")))]
 mod tests {
     use std::hint::black_box;
 

@@ -30,7 +30,7 @@ pub use pixels::{Image, MAX_PIXELS, MAX_SIDE, Region, Size};
 pub use prepare::{Prepared, check_preprocessing, prepare};
 #[cfg(feature = "datasets")]
 pub use {
-    loader::{Batch, Batching, CaffeTransform, Loader, Order, Position, Transform, hash},
+    loader::{Batch, Batching, CaffeTransform, Loader, Order, Position, Share, Transform, hash},
     sets::transcripts::{Media, Utterance, read_transcripts},
     sets::{Dataset, Field, Kind, Options, Place},
 };

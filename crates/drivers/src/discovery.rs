@@ -45,6 +45,31 @@ pub fn list(api: Api) -> Result<Vec<Found>> {
     }
 }
 
+/// More [`Found::details`] for a device of this API, or with none for the host: the libraries that it can do without,
+/// and the variables that name others. It opens them, which may take long.
+pub fn library_details(api: Option<Api>) -> Vec<(String, String)> {
+    let (optional, needed) = match api {
+        None => {
+            let (found, variable) = crate::mpi::library();
+            (vec![("MPI", found, variable)], &[][..])
+        }
+        Some(Api::Cuda) => (cuda::optional_libraries().into(), &["SEXTANT_CUDA_LIBRARY", "SEXTANT_NVRTC_LIBRARY"][..]),
+        Some(Api::OpenCl) => (Vec::new(), &["SEXTANT_OPENCL_LIBRARY"][..]),
+    };
+    let setting = |variable: &str| match std::env::var_os(variable).filter(|value| !value.is_empty()) {
+        Some(value) => format!("{variable}={}", value.display()),
+        None => variable.to_owned(),
+    };
+    let variables =
+        Vec::from_iter(needed.iter().chain(optional.iter().map(|(.., variable)| variable)).map(|it| setting(it)));
+    let detail = |(name, found, _): (&str, Result<String>, _)| {
+        let absent =
+            |error: Error| format!("optional; {}", error.message().split(" (tried ").next().unwrap_or_default());
+        (name.to_owned(), found.unwrap_or_else(absent))
+    };
+    optional.into_iter().map(detail).chain([("overrides".to_owned(), variables.join(", "))]).collect()
+}
+
 /// Opens the device at `index` in [`list`].
 pub fn open(api: Api, index: usize) -> Result<Arc<dyn Driver>> {
     Ok(match api {

@@ -170,6 +170,11 @@ pub trait Driver: Send + Sync {
         Err(Error::new(ErrorKind::Unsupported, format!("{} cannot use {vendor:?}", self.properties().id)))
     }
 
+    /// NCCL on this device, if it is one of CUDA's.
+    fn nccl(&self) -> Option<Result<crate::Nccl>> {
+        None
+    }
+
     /// Launches that run one after another, ready to replay. The recording keeps their kernels and memory alive.
     fn record(&self, launches: &[Launch]) -> Result<Handle>;
 

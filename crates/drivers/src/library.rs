@@ -6,6 +6,8 @@ use std::path::{Path, PathBuf};
 
 use sextant_graph::{Error, ErrorKind, Result};
 
+use crate::system;
+
 /// An open shared library. It is never unloaded, because drivers leave threads and exit handlers behind. Its functions
 /// therefore stay valid for ever.
 pub struct Library {
@@ -17,9 +19,18 @@ pub struct Library {
 impl Library {
     /// Opens a path, or a bare name on the loader's path.
     pub fn open(name: &Path) -> Result<Self, libloading::Error> {
-        // SAFETY: opening runs the library's initialisers. It is the system's driver, or one that the user named.
-        let handle = unsafe { libloading::Library::new(name) }?;
-        Ok(Self { handle: ManuallyDrop::new(handle), path: name.to_owned() })
+        Ok(Self { handle: ManuallyDrop::new(system::open(name)?), path: name.to_owned() })
+    }
+
+    /// Lets the libraries that this one opens see its symbols, as Open MPI's components need to.
+    pub fn share_symbols(&self) {
+        system::share_symbols(&self.path);
+    }
+
+    /// The address of a variable or a function.
+    pub fn address(&self, symbol: &str) -> Option<*const c_void> {
+        // SAFETY: the address is only looked up, never followed.
+        unsafe { self.handle.get::<*const c_void>(symbol.as_bytes()) }.ok().map(|address| *address)
     }
 
     /// The function called `name`.
@@ -43,30 +54,10 @@ impl Library {
 
     /// Sets `path` to the file that holds `symbol`.
     fn locate(&mut self, symbol: &str) {
-        // SAFETY: the address is only looked up, never followed.
-        let address = unsafe { self.handle.get::<*const c_void>(symbol.as_bytes()) };
-        if let Some(path) = address.ok().and_then(|address| file_at(*address)) {
-            self.path = path.canonicalize().unwrap_or(path);
+        if let Some(path) = self.address(symbol).and_then(system::file_at) {
+            self.path = path;
         }
     }
-}
-
-#[cfg(unix)]
-fn file_at(address: *const c_void) -> Option<PathBuf> {
-    use std::ffi::{CStr, OsStr};
-    use std::os::unix::ffi::OsStrExt;
-
-    // SAFETY: `Dl_info` is plain pointers. On success the name is a C string that lives as long as the library.
-    unsafe {
-        let mut info: libc::Dl_info = std::mem::zeroed();
-        (libc::dladdr(address, &mut info) != 0 && !info.dli_fname.is_null())
-            .then(|| OsStr::from_bytes(CStr::from_ptr(info.dli_fname).to_bytes()).into())
-    }
-}
-
-#[cfg(not(unix))]
-fn file_at(_: *const c_void) -> Option<PathBuf> {
-    None
 }
 
 /// Where to look for one library.
@@ -88,6 +79,10 @@ pub struct Search<'a> {
 impl Search<'_> {
     /// What `accept` makes of the first library that it takes. If it takes none, the error has each of its reasons.
     pub fn find<T>(&self, mut accept: impl FnMut(Library) -> Result<T>) -> Result<T> {
+        if cfg!(all(target_env = "musl", target_feature = "crt-static")) {
+            let error = Error::new(ErrorKind::Device, format!("a static binary cannot open {}", self.title));
+            return Err(error.with_help("use the build for this system's own C library: glibc, or Android's"));
+        }
         let chosen = std::env::var_os(self.variable).filter(|value| !value.is_empty()).map(PathBuf::from);
         let mut seen = Vec::new();
         let mut refusals = Vec::new();

@@ -2,10 +2,10 @@
 
 use std::any::Any;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
-use sextant_graph::Result;
+use sextant_graph::{Result, limits};
 
 use crate::{Packing, Precision, Step};
 
@@ -108,6 +108,14 @@ pub trait Device: Send + Sync {
     /// Copies from the device.
     fn read(&self, from: &Address, values: &mut [f32]) -> Result<()>;
 
+    /// Lets the host change `len` floats, which no other thread may use meanwhile.
+    fn change(&self, at: &Address, len: usize, change: &mut dyn FnMut(&mut [f32]) -> Result<()>) -> Result<()> {
+        let mut values = limits::filled(len, 0.0)?;
+        self.read(at, &mut values)?;
+        change(&mut values)?;
+        self.write(at, &values)
+    }
+
     /// The names of the variants that can do this step: the best guess first, the plainest last.
     fn variants(&self, step: &Step) -> Vec<String>;
 
@@ -127,6 +135,12 @@ pub trait Device: Send + Sync {
 
     /// Replays a recording `times` times.
     fn run(&self, recording: &Handle, times: usize) -> Result<()>;
+
+    /// As [`Self::run`], with the time that it took by the clock of the device's own machine.
+    fn timed_run(&self, recording: &Handle, times: usize) -> Result<Duration> {
+        let start = Instant::now();
+        self.run(recording, times).map(|()| start.elapsed())
+    }
 
     /// How long each call takes.
     fn time(&self, calls: &[Call]) -> Result<Vec<Duration>>;

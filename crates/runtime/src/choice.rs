@@ -13,9 +13,9 @@ pub enum Choice {
     Auto,
     /// The host's processor.
     Cpu,
-    /// The CUDA device of this index.
-    Cuda(usize),
-    /// The OpenCL device of this index, else the first GPU, else the first device.
+    /// The CUDA device of this index, else the first, or under MPI the rank's own.
+    Cuda(Option<usize>),
+    /// The OpenCL device of this index, else a GPU as for CUDA, else the first device.
     OpenCl(Option<usize>),
     /// The plain loops in f64.
     Reference,
@@ -31,7 +31,7 @@ impl FromStr for Choice {
             ("auto", Ok(None)) => Ok(Self::Auto),
             ("cpu", Ok(None)) => Ok(Self::Cpu),
             ("reference", Ok(None)) => Ok(Self::Reference),
-            ("cuda", Ok(index)) => Ok(Self::Cuda(index.unwrap_or(0))),
+            ("cuda", Ok(index)) => Ok(Self::Cuda(index)),
             ("opencl", Ok(index)) => Ok(Self::OpenCl(index)),
             _ => Err(Error::invalid(format!("`{text}` names no device"))
                 .with_help("use auto, cpu, cuda, cuda:N, opencl, opencl:N or reference")),

@@ -4,15 +4,15 @@ use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex, Once};
 
 use sextant_graph::{Error, ErrorKind, LayerId, Model, Program, Result, Tensor, shape};
-use sextant_plan::{Device, Handle, Kernel, Plan, Precision, Slot, SlotId, Step, Task};
+use sextant_plan::{Device, Handle, Plan, Precision, Slot, SlotId, Step, Task};
 
 use crate::arenas::{Arenas, Loan};
 use crate::room::{Idle, Room};
-use crate::selection::{Built, Selector};
+use crate::selection::{Built, select};
 use crate::trial::Proving;
-use crate::weights::{DeviceWeights, Wanted};
+use crate::weights::{DeviceWeights, Form, Wanted};
 use crate::workspace::Workspace;
-use crate::{Target, lock, parallel};
+use crate::{Target, lock};
 
 /// Where working memory comes from.
 pub enum Lender {
@@ -36,6 +36,8 @@ pub struct Executable {
     /// The device's memory that one run takes, with its weights and states.
     pub bytes: u64,
     pub lender: Lender,
+    /// The numbers of tasks after which a run can be looked in on.
+    pub pauses: Vec<usize>,
     idle: Arc<Idle>,
 }
 
@@ -57,12 +59,9 @@ impl Executable {
         // Setting up a kernel takes memory too, in proportion to its filter.
         let filters: Vec<Wanted> = steps.iter().filter_map(|step| filter(step, None)).collect();
         check_memory(&*device, &plan, &filters, &[]).map_err(|error| blame_largest(model, &plan, &[], error))?;
-        let mut built = {
-            let selector = Selector::new(&proving, &target.settings);
-            parallel::map(threads, &steps, |step| {
-                selector.select(step).map_err(|error| blame(model, &step.layers, error))
-            })?
-        };
+        let mut built = select(&proving, &target.settings, &steps).map_err(|(step, error)| {
+            blame(model, step.and_then(|step| steps.get(step)).map_or(&[], |step| &step.layers), error)
+        })?;
 
         let constant = |slot: SlotId| match &plan.slots[slot.0] {
             Slot::Constant(weight) => Some((slot, weight.clone())),
@@ -70,11 +69,15 @@ impl Executable {
         };
         let plain: Vec<_> = steps.iter().flat_map(|step| step.views()).filter_map(|view| constant(view.slot)).collect();
         let mut wanted: Vec<_> =
-            plain.iter().map(|(_, weight)| Wanted { weight: weight.clone(), packing: None }).collect();
-        wanted.extend(steps.iter().zip(&built).filter_map(|(step, built)| filter(step, Some(&built.kernel))));
+            plain.iter().map(|(_, weight)| Wanted { weight: weight.clone(), form: Form::Plain }).collect();
+        wanted.extend(steps.iter().zip(&built).filter_map(|(step, built)| filter(step, Some(built))));
         let blamed = |error| blame_largest(model, &plan, &built, error);
         let bytes = check_memory(&*device, &plan, &wanted, &built).map_err(blamed)?;
-        let mut buffers = lock(weights).provide(&*device, &wanted, threads).map_err(blamed)?.into_iter();
+        let buffers = match &proving.remote {
+            Some(remote) => lock(weights).provide_remotely(remote, &wanted, threads),
+            None => lock(weights).provide(&*device, &wanted, threads),
+        };
+        let mut buffers = buffers.map_err(blamed)?.into_iter();
         let shared = plain.iter().map(|(slot, _)| *slot).zip(&mut buffers).collect();
         let filtered = steps.iter().zip(&mut built).filter(|(step, _)| step.fixed_filter().is_some());
         filtered.zip(buffers).for_each(|((_, built), buffer)| built.filter = Some(buffer));
@@ -98,6 +101,7 @@ impl Executable {
             host_constants,
             bytes,
             lender: Lender::Arenas(Arc::default()),
+            pauses: Vec::new(),
             idle,
         }))
     }
@@ -164,15 +168,15 @@ impl Executable {
     pub fn run(&self, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
         self.with_workspace(|workspace| {
             workspace.write_inputs(self, inputs)?;
-            workspace.run(self, 1)?;
+            workspace.run(self, |_| ())?;
             workspace.read_outputs(self)
         })
     }
 }
 
 /// A fixed filter: as its kernel wants it, or row-major while there is none.
-fn filter(step: &Step, kernel: Option<&Kernel>) -> Option<Wanted> {
-    Some(Wanted { weight: step.fixed_filter()?.clone(), packing: kernel.and_then(|kernel| kernel.packing.clone()) })
+fn filter(step: &Step, built: Option<&Built>) -> Option<Wanted> {
+    Some(Wanted { weight: step.fixed_filter()?.clone(), form: built.map_or(Form::Plain, |built| built.form.clone()) })
 }
 
 /// The error with the name of the first of these layers.
@@ -192,9 +196,9 @@ fn blame_largest(model: &Model, plan: &Plan, built: &[Built], error: Error) -> E
     let floats = |task: &&Task| match task {
         Task::Host(step) => shape::len(&step.node.shape),
         Task::Device(step) => {
-            let kernel = built.next().map(|built| &built.kernel);
-            let weights = filter(step, kernel).map_or(0, |filter| filter.len());
-            step.spans().chain(kernel.map(|kernel| kernel.scratch)).fold(weights, usize::saturating_add)
+            let built = built.next();
+            let weights = filter(step, built).map_or(0, |filter| filter.len());
+            step.spans().chain(built.map(|built| built.kernel.scratch)).fold(weights, usize::saturating_add)
         }
     };
     blame(model, plan.tasks.iter().max_by_key(floats).map_or(&[], Task::layers), error)

@@ -52,6 +52,8 @@ impl Target {
                 }
             }
         };
-        Ok(Explanation { steps: plan.tasks.iter().map(text).collect(), arena_bytes: plan.arena_bytes() })
+        let steps = plan.tasks.iter().map(text).collect();
+        self.remote().map_or(Ok(()), |remote| remote.check())?;
+        Ok(Explanation { steps, arena_bytes: plan.arena_bytes() })
     }
 }

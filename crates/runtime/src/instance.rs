@@ -15,6 +15,7 @@ use sextant_plan::ceiling;
 use crate::arenas::Arenas;
 use crate::executable::{Executable, Lender, blame};
 use crate::selection::replacement;
+use crate::trial::Standing;
 use crate::verify::Culprit;
 use crate::weights::DeviceWeights;
 use crate::{Target, lock, refused_sample};
@@ -205,8 +206,8 @@ impl Instance {
             match attempt {
                 Ok((Ok(outputs), prepared)) => {
                     // Only now is it certain that the kernels were at fault, and not the input.
-                    for Culprit { proving, subject, verdict, step, variant } in culprits {
-                        proving.ledger.store(subject, &verdict);
+                    for Culprit { proving, verdict, step, variant } in culprits {
+                        proving.mark(&step, &variant, Standing::Struck(verdict.clone()));
                         if self.target.is_on(&proving) {
                             let reason = verdict.reason().unwrap_or_default();
                             tracing::warn!("{}", replacement(&*proving.device, &step, &variant, reason));
@@ -218,14 +219,14 @@ impl Instance {
                     return Ok((prepared, outputs));
                 }
                 Ok((Err(culprit), _)) => {
-                    *lock(&culprit.proving.ledger.finding(culprit.subject)) = Some(culprit.verdict.clone());
+                    culprit.proving.mark(&culprit.step, &culprit.variant, Standing::Suspended(culprit.verdict.clone()));
                     culprits.push(culprit);
                     lock(&self.prepared).clear();
                 }
                 Err(error) => {
                     if let Err(error) = target.move_on(error) {
                         // No kernel did better, so the cause may be this input, and the next must not pay for it.
-                        culprits.iter().for_each(|one| *lock(&one.proving.ledger.finding(one.subject)) = None);
+                        culprits.iter().for_each(|one| one.proving.mark(&one.step, &one.variant, Standing::Restored));
                         return Err(error);
                     }
                 }

@@ -18,10 +18,12 @@ mod instance;
 mod ledger;
 pub mod parallel;
 mod peaks;
+mod ranks;
 mod room;
 mod selection;
 mod session;
 mod specimen;
+mod summing;
 mod target;
 mod timing;
 mod trial;
@@ -37,12 +39,15 @@ pub use doctor::{Diagnosis, Finding, Progress, Trial};
 pub use explain::{Explanation, StepText};
 pub use instance::Instance;
 pub use peaks::Peaks;
+pub use ranks::Ranks;
 pub use session::{Routine, Session};
+pub use sextant_drivers::Seat;
 pub use specimen::Specimen;
+pub use summing::Summing;
 pub use target::{Listing, Settings, Target, devices};
 pub use timing::{StepTiming, Timing};
 pub use tuner::{Change, Timed, Tuning};
-pub use worker::{Lab, serve};
+pub use worker::{Lab, RemoteCommand, serve};
 
 /// Locks a mutex whose contents stay valid even if a thread panicked while it held them.
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {

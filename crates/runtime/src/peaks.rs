@@ -31,14 +31,15 @@ impl Target {
         let (graph, weights) = (Graph::default(), Mutex::<DeviceWeights>::default());
         let program = graph.program(&[graph.input(&[len / 1024, 1024])?.mul(2.0)?]);
         // Nothing is made of its answer.
-        let unchecked = Self::new(device.clone(), &Settings { unchecked: true, ..(*self.settings).clone() });
+        let mut unchecked = self.fork();
+        unchecked.settings = Arc::new(Settings { unchecked: true, ..(*self.settings).clone() });
         let Some(executable) = Executable::build(&Arc::default(), &unchecked, &program, &weights)? else {
             return Ok(None);
         };
         let input = Tensor::new(&program.inputs[0], limits::filled(len / 1024 * 1024, 1f32)?)?;
         let ms = executable.with_workspace(|workspace| {
             workspace.write_inputs(&executable, std::slice::from_ref(&input))?;
-            median_ms(BURST / 3, |times| workspace.run(&executable, times))
+            median_ms(BURST / 3, |times| workspace.timed_run(&executable, times))
         })?;
         Ok(Some(Peaks { flops, bytes: 8e3 * input.len() as f64 / ms }))
     }

@@ -8,20 +8,44 @@ use sextant_plan::{Device, Handle, Kernel, Step};
 
 use crate::ledger::{Subject, Verdict, Work};
 use crate::trial::Proving;
+use crate::weights::Form;
 use crate::worker::{Lab, Test};
-use crate::{Settings, check, lock};
+use crate::{Settings, check, lock, parallel};
 
 /// One step, ready to run.
 pub struct Built {
     pub variant: String,
     pub kernel: Kernel,
+    /// Of a fixed filter.
+    pub form: Form,
     pub filter: Option<Handle>,
     /// Whether it had to be checked, because no verdict was on record.
     pub checked: bool,
 }
 
+/// A kernel for each step, or an error with the step that it is of.
+pub type Selected = Result<Vec<Built>, (Option<usize>, Error)>;
+
+/// On the device's own machine.
+pub fn select(proving: &Proving, settings: &Settings, steps: &[&Step]) -> Selected {
+    match &proving.remote {
+        Some(remote) => remote.select(steps, settings.unchecked),
+        None => select_here(proving, settings, steps, &|| ()),
+    }
+}
+
+/// `advance` is called after each step.
+pub fn select_here(proving: &Proving, settings: &Settings, steps: &[&Step], advance: &(dyn Fn() + Sync)) -> Selected {
+    let (selector, failed) = (Selector::new(proving, settings), Mutex::new(BTreeSet::new()));
+    let one = |&index: &usize| {
+        selector.select(steps[index]).inspect(|_| advance()).inspect_err(|_| _ = lock(&failed).insert(index))
+    };
+    parallel::map(settings.threads, &Vec::from_iter(0..steps.len()), one)
+        .map_err(|error| (lock(&failed).first().copied(), error))
+}
+
 /// Chooses the kernels of one plan, from any number of threads.
-pub struct Selector<'a> {
+struct Selector<'a> {
     proving: &'a Proving,
     settings: &'a Settings,
     /// For kernels that may have crashed an earlier process, one at a time.
@@ -48,11 +72,11 @@ enum Attempt {
 }
 
 impl<'a> Selector<'a> {
-    pub fn new(proving: &'a Proving, settings: &'a Settings) -> Self {
+    fn new(proving: &'a Proving, settings: &'a Settings) -> Self {
         Self { proving, settings, lab: OnceLock::new(), warned: Mutex::default() }
     }
 
-    pub fn select(&self, step: &Step) -> Result<Built> {
+    fn select(&self, step: &Step) -> Result<Built> {
         let work = Work::of(&*self.proving.device, step);
         let mut queue: Vec<_> = self.proving.variants(step, work).into_iter().map(|variant| (variant, false)).collect();
         let mut strikes: Vec<Strike> = Vec::new();
@@ -113,7 +137,13 @@ impl<'a> Selector<'a> {
             ledger.store(subject, finding.insert(outcome.as_ref().err().cloned().unwrap_or(Verdict::Passed)));
         }
         Ok(match outcome {
-            Ok(kernel) => Attempt::Built(Built { variant: variant.to_owned(), kernel, filter: None, checked }),
+            Ok(kernel) => Attempt::Built(Built {
+                variant: variant.to_owned(),
+                form: Form::of(&kernel),
+                kernel,
+                filter: None,
+                checked,
+            }),
             Err(verdict) => Attempt::Struck(verdict, true),
         })
     }

@@ -1,17 +1,18 @@
 //! Programs that share states on one device, as the steps and the tests of a training run do.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, mpsc};
 
 use sextant_graph::{Error, ErrorKind, Model, Program, Result, Tensor, limits, shape};
-use sextant_plan::{Address, Device, Handle, Slot, SlotId};
+use sextant_plan::{Address, Device, Handle, Plan, Slot, SlotId, Task, View};
 
 use crate::executable::{Executable, Lender, blame};
 use crate::room::Room;
-use crate::timing::{BURST, median_ms};
+use crate::timing::{BURST, median_ms, timed};
+use crate::trial::Standing;
 use crate::verify::Culprit;
 use crate::weights::DeviceWeights;
-use crate::{Target, Timing, lock};
+use crate::{Summing, Target, Timing};
 
 /// A state goes to the device when the first program that uses it is prepared.
 enum Stored {
@@ -36,6 +37,8 @@ pub struct Routine {
     program: Program,
     /// None on the reference.
     executable: Option<Executable>,
+    /// The states that can be summed over the ranks, each with the tasks that must end before its turn.
+    summed: Vec<(String, usize)>,
 }
 
 impl Routine {
@@ -47,7 +50,7 @@ impl Routine {
 
     /// How many of its plan's tasks run before the one that updates this state has ended.
     pub fn steps_until(&self, state: &str) -> usize {
-        let writes = |plan: &sextant_plan::Plan, task: &sextant_plan::Task| {
+        let writes = |plan: &Plan, task: &Task| {
             let slot = task.on_device().map(|step| &plan.slots[step.output.slot.0]);
             matches!(slot, Some(Slot::State { name, .. }) if name == state)
         };
@@ -60,7 +63,7 @@ impl Routine {
     }
 
     /// Its plan, unless it runs on the reference.
-    pub fn plan(&self) -> Option<&sextant_plan::Plan> {
+    pub fn plan(&self) -> Option<&Plan> {
         self.executable.as_ref().map(|executable| &executable.plan)
     }
 }
@@ -117,6 +120,11 @@ impl Session {
 
     /// Builds and checks the kernels of a program whose states have all been written. `model` names its layers.
     pub fn prepare(&mut self, model: &Arc<Model>, program: Program) -> Result<Routine> {
+        self.prepare_summing(model, program, &[])
+    }
+
+    /// As [`Self::prepare`], for [`Self::run_summing`] to sum these states in this order.
+    pub fn prepare_summing(&mut self, model: &Arc<Model>, program: Program, summed: &[String]) -> Result<Routine> {
         for state in &program.states {
             let shape = match self.state(&state.name)? {
                 Stored::Host(tensor) => tensor.shape(),
@@ -128,10 +136,12 @@ impl Session {
         }
         loop {
             let target = self.target.current().clone();
-            match self.build(model, &target, &program) {
+            match self.build(model, &target, &program, summed) {
                 Ok(executable) => {
                     self.is_settled = true;
-                    return Ok(Routine { model: model.clone(), program, executable });
+                    let turns = executable.as_ref().map_or(vec![0; summed.len()], |built| turns(&built.plan, summed));
+                    let summed = summed.iter().cloned().zip(turns).collect();
+                    return Ok(Routine { model: model.clone(), program, executable, summed });
                 }
                 Err(error) if self.is_settled => return Err(error),
                 Err(error) => {
@@ -143,11 +153,21 @@ impl Session {
     }
 
     /// After an error, the states are where they were.
-    fn build(&mut self, model: &Arc<Model>, target: &Target, program: &Program) -> Result<Option<Executable>> {
+    fn build(
+        &mut self,
+        model: &Arc<Model>,
+        target: &Target,
+        program: &Program,
+        summed: &[String],
+    ) -> Result<Option<Executable>> {
         let Some(mut executable) = Executable::build(model, target, program, &self.weights)? else {
             return Ok(None);
         };
         executable.lender = Lender::Room(self.room.clone());
+        executable.pauses = turns(&executable.plan, summed);
+        if !summed.is_empty() {
+            tracing::debug!("of {} steps, sums can start after {:?}", executable.plan.tasks.len(), executable.pauses);
+        }
         let mut moved = Vec::new();
         for (index, slot) in executable.plan.slots.iter().enumerate() {
             let Slot::State { name, len } = slot else { continue };
@@ -180,6 +200,67 @@ impl Session {
         }
     }
 
+    /// As [`Self::run`], after which each of the routine's summed states holds its sum over the ranks. On a GPU a sum
+    /// starts once its state is complete. Every rank must call this straight after a meeting.
+    pub fn run_summing(&mut self, routine: &Routine, inputs: &[Tensor], summing: &mut Summing) -> Result<Vec<Tensor>> {
+        let ranks = summing.ranks;
+        ranks.in_step(|| {
+            match routine.executable.as_ref().filter(|_| summing.overlaps && !self.target.settings.verify) {
+                Some(executable) => self.run_beside_sums(routine, executable, inputs, summing),
+                None => {
+                    let outputs = self.run(routine, inputs)?;
+                    for (name, _) in &routine.summed {
+                        match self.state(name)? {
+                            Stored::Device { buffer, shape } => {
+                                summing.sum(&**self.device()?, buffer, shape::len(shape))?
+                            }
+                            Stored::Host(own) => {
+                                let mut values = limits::collected(own.values::<f32>()?.iter().copied())?;
+                                ranks.sum(&mut values)?;
+                                self.write(name, &Tensor::new(own.shape(), values)?)?;
+                            }
+                        }
+                    }
+                    Ok(outputs)
+                }
+            }
+        })
+    }
+
+    fn run_beside_sums(
+        &self,
+        routine: &Routine,
+        executable: &Executable,
+        inputs: &[Tensor],
+        summing: &mut Summing,
+    ) -> Result<Vec<Tensor>> {
+        let (reached, progress) = mpsc::channel();
+        let sum_all = move || {
+            let mut ended = 0;
+            routine.summed.iter().try_for_each(|(name, turn)| {
+                while ended < *turn {
+                    ended = progress.recv().map_err(|_| Error::invalid("the pass has failed"))?;
+                }
+                match self.state(name)? {
+                    Stored::Device { buffer, shape } => summing.sum(&*executable.device, buffer, shape::len(shape)),
+                    Stored::Host(_) => Err(Error::invalid(format!("the program has no state `{name}`"))),
+                }
+            })
+        };
+        std::thread::scope(|scope| {
+            let failed = |cause: &dyn std::fmt::Debug| {
+                Error::new(ErrorKind::Memory, format!("the thread for sums failed: {cause:?}"))
+            };
+            let thread = std::thread::Builder::new().spawn_scoped(scope, sum_all).map_err(|cause| failed(&cause))?;
+            let outputs = executable.with_workspace(move |workspace| {
+                workspace.write_inputs(executable, inputs)?;
+                workspace.run(executable, |ended| _ = reached.send(ended))?;
+                workspace.read_outputs(executable)
+            })?;
+            thread.join().map_err(|cause| failed(&cause))?.map(|()| outputs)
+        })
+    }
+
     fn evaluate(&mut self, Routine { model, program, .. }: &Routine, given: &[Tensor]) -> Result<Vec<Tensor>> {
         let mut states: Vec<_> = program.states.iter().collect();
         states.sort_by_key(|state| state.input);
@@ -207,12 +288,28 @@ impl Session {
             Some(executable) => timing.add(executable, inputs, profile)?,
             None => {
                 let session = std::cell::RefCell::new(self);
-                let run = |n| (0..n).try_for_each(|_| session.borrow_mut().evaluate(routine, inputs).map(drop));
+                let run =
+                    |n| timed(|| (0..n).try_for_each(|_| session.borrow_mut().evaluate(routine, inputs).map(drop)));
                 timing.median_ms = median_ms(BURST, run)?;
             }
         }
         Ok(timing)
     }
+}
+
+/// For each state, the tasks after which neither it nor one before it is touched again.
+fn turns(plan: &Plan, states: &[String]) -> Vec<usize> {
+    let mut latest = 0;
+    let turn = |state: &String| {
+        let is_it = |view: &View| matches!(&plan.slots[view.slot.0], Slot::State { name, .. } if name == state);
+        let touches = |task: &Task| match task {
+            Task::Device(step) => step.views().any(is_it),
+            Task::Host(step) => is_it(&step.output) || step.operands.iter().any(|(view, _)| is_it(view)),
+        };
+        latest = plan.tasks.iter().rposition(touches).map_or(0, |task| task + 1).max(latest);
+        latest
+    };
+    states.iter().map(turn).collect()
 }
 
 fn check_shape(name: &str, stored: &[usize], used: &[usize]) -> Result<()> {
@@ -223,10 +320,9 @@ fn check_shape(name: &str, stored: &[usize], used: &[usize]) -> Result<()> {
 }
 
 /// The run cannot be made again with another kernel, because it may have changed the states.
-fn strike_off(Culprit { proving, subject, verdict, step, variant }: Culprit) -> Error {
+fn strike_off(Culprit { proving, verdict, step, variant }: Culprit) -> Error {
     let (id, reason) = (&proving.device.describe().id, verdict.reason().unwrap_or_default());
     let error = Error::new(ErrorKind::Device, format!("{id}: for `{step}`, {variant} {reason}"));
-    proving.ledger.store(subject, &verdict);
-    *lock(&proving.ledger.finding(subject)) = Some(verdict);
+    proving.mark(&step, &variant, Standing::Struck(verdict));
     error.with_help("that kernel is now struck off: start again, or resume from a checkpoint, and another is used")
 }

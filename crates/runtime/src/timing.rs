@@ -55,12 +55,12 @@ pub(crate) fn timed(work: impl FnOnce() -> Result<()>) -> Result<Duration> {
     work().map(|()| start.elapsed())
 }
 
-/// The median time of one run, where `run(n)` makes `n` of them.
-pub(crate) fn median_ms(burst: Duration, run: impl Fn(usize) -> Result<()>) -> Result<f64> {
-    let once = timed(|| run(1))?.max(Duration::from_micros(1));
+/// The median time of one run, where `run(n)` makes `n` of them and tells their time.
+pub(crate) fn median_ms(burst: Duration, run: impl Fn(usize) -> Result<Duration>) -> Result<f64> {
+    let once = run(1)?.max(Duration::from_micros(1));
     let count = (burst.as_nanos() / once.as_nanos()).max(1) as usize;
     let bursts = if once > 30 * burst { 3 } else { BURSTS };
-    let mut times = (0..bursts).map(|_| timed(|| run(count))).collect::<Result<Vec<_>>>()?;
+    let mut times = (0..bursts).map(|_| run(count)).collect::<Result<Vec<_>>>()?;
     times.sort();
     Ok(milliseconds(times[bursts / 2]) / count as f64)
 }
@@ -74,8 +74,9 @@ impl Instance {
         let mut timing = Timing { first_run_ms: milliseconds(first_run), ..Timing::default() };
         for (prepared, inputs) in &stages {
             let Some(executable) = &prepared.executable else {
-                timing.median_ms +=
-                    median_ms(BURST, |n| (0..n).try_for_each(|_| self.run_stage(prepared, inputs).map(drop)))?;
+                timing.median_ms += median_ms(BURST, |n| {
+                    timed(|| (0..n).try_for_each(|_| self.run_stage(prepared, inputs).map(drop)))
+                })?;
                 continue;
             };
             timing.add(executable, inputs, profile)?;
@@ -91,7 +92,7 @@ impl Timing {
         self.kernels_checked += executable.built.iter().filter(|step| step.checked).count();
         executable.with_workspace(|workspace| {
             workspace.write_inputs(executable, inputs)?;
-            self.median_ms += median_ms(BURST, |n| workspace.run(executable, n))?;
+            self.median_ms += median_ms(BURST, |n| workspace.timed_run(executable, n))?;
             if profile {
                 self.steps.extend(steps(executable, workspace)?);
             }

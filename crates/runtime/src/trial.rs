@@ -2,17 +2,24 @@
 
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 
+use serde::{Deserialize, Serialize};
+use sextant_drivers::Driver;
 use sextant_graph::{Error, ErrorKind, Result};
 use sextant_plan::{Address, Device, Kernel, Step};
 
 use crate::check::{self, Fault};
 use crate::ledger::{Ledger, Subject, Verdict, Work};
+use crate::worker::Remote;
 use crate::{Settings, lock};
 
 /// A device with what is known of its kernels.
 pub struct Proving {
     pub device: Arc<dyn Device>,
     pub ledger: Ledger,
+    /// The same device, if it is a worker's. That has the ledger then.
+    pub remote: Option<Arc<Remote>>,
+    /// Under the device, if it is a GPU of this machine.
+    pub driver: Option<Arc<dyn Driver>>,
     bytes_in_use: Mutex<u64>,
     freed: Condvar,
 }
@@ -20,10 +27,21 @@ pub struct Proving {
 /// A kernel that may be used, or why it is struck off.
 pub type Outcome = Result<Kernel, Verdict>;
 
+/// What a real run has shown of a kernel.
+#[derive(Serialize, Deserialize)]
+pub enum Standing {
+    /// This process is not to use it.
+    Suspended(Verdict),
+    /// Nor is any later one.
+    Struck(Verdict),
+    /// It was not at fault after all.
+    Restored,
+}
+
 impl Proving {
     pub fn new(device: Arc<dyn Device>, settings: &Settings) -> Self {
         let ledger = Ledger::new(settings.cache_dir.as_deref());
-        Self { device, ledger, bytes_in_use: Mutex::default(), freed: Condvar::new() }
+        Self { device, ledger, remote: None, driver: None, bytes_in_use: Mutex::default(), freed: Condvar::new() }
     }
 
     /// Builds the variant and lets `test` at it, under a mark in the cache unless it `has_passed` before. An error is
@@ -68,6 +86,18 @@ impl Proving {
         *lock(&self.bytes_in_use) -= bytes;
         self.freed.notify_all();
         result
+    }
+
+    pub fn mark(&self, step: &Step, variant: &str, standing: Standing) {
+        if let Some(remote) = &self.remote {
+            return remote.mark(step, variant, standing);
+        }
+        let subject = Subject::new(&*self.device, step, variant);
+        *lock(&self.ledger.finding(subject)) = match standing {
+            Standing::Suspended(verdict) => Some(verdict),
+            Standing::Struck(verdict) => Some(verdict).inspect(|verdict| self.ledger.store(subject, verdict)),
+            Standing::Restored => None,
+        };
     }
 
     /// Whether the device still takes calls.

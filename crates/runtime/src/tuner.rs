@@ -72,7 +72,7 @@ impl Lab {
         progress: Progress<'_>,
     ) -> Result<Tuning> {
         let start = Instant::now();
-        if let Some(folder) = output {
+        if let Some(folder) = output.filter(|_| !self.is_remote()) {
             std::fs::create_dir_all(folder).map_err(|cause| Error::io("write", folder, cause))?;
         }
         let program = lower(model, &Stage { outputs: model.outputs.clone(), ..model.whole() }, shapes)?;

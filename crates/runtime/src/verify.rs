@@ -8,7 +8,7 @@ use sextant_plan::Step;
 use crate::Specimen;
 use crate::check::{self, Fault};
 use crate::executable::Executable;
-use crate::ledger::{Subject, Verdict};
+use crate::ledger::Verdict;
 use crate::selection::Built;
 use crate::trial::Proving;
 use crate::workspace::Workspace;
@@ -16,7 +16,6 @@ use crate::workspace::Workspace;
 /// A kernel that passed its check and has now failed.
 pub struct Culprit {
     pub proving: Arc<Proving>,
-    pub subject: Subject,
     pub verdict: Verdict,
     pub step: Step,
     pub variant: String,
@@ -52,9 +51,8 @@ impl Executable {
                     (Ok(()), None) => None,
                 };
                 if let Some(verdict) = verdict {
-                    let (proving, subject) = (self.proving.clone(), Subject::new(&*self.device, step, &built.variant));
                     let (step, variant) = (step.clone(), built.variant.clone());
-                    return Ok(Err(Culprit { proving, subject, verdict, step, variant }));
+                    return Ok(Err(Culprit { proving: self.proving.clone(), verdict, step, variant }));
                 }
             }
             workspace.read_outputs(self).map(Ok)

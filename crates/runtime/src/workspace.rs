@@ -1,6 +1,7 @@
 //! The memory and the recordings of one run at a time.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use sextant_graph::primitive::Primitive;
 use sextant_graph::{Result, Tensor, folding, limits, shape};
@@ -11,9 +12,10 @@ use crate::arenas::Arena;
 use crate::check::{Filter, Inputs};
 use crate::executable::{Executable, blame};
 use crate::selection::Built;
+use crate::timing::timed;
 
 pub enum Segment {
-    /// The steps between two on the host, and their recording.
+    /// The steps up to one on the host or a pause, and their recording.
     Device(Vec<Call>, Handle),
     Host(Box<HostStep>),
 }
@@ -32,7 +34,18 @@ impl Workspace {
         let scratch = blocks.remove(0);
         let mut workspace = Self { blocks, segments: Vec::new(), arena };
         let mut built = built.iter();
-        for tasks in plan.tasks.chunk_by(|a, b| matches!((a, b), (Task::Device(_), Task::Device(_)))) {
+        let mut rest = &plan.tasks[..];
+        while !rest.is_empty() {
+            let ended = plan.tasks.len() - rest.len();
+            let pause = executable
+                .pauses
+                .iter()
+                .filter(|&&pause| pause > ended)
+                .min()
+                .map_or(usize::MAX, |pause| pause - ended);
+            let tasks;
+            (tasks, rest) =
+                rest.split_at(rest.iter().take_while(|task| task.on_device().is_some()).count().clamp(1, pause));
             if let [Task::Host(step)] = tasks {
                 workspace.segments.push(Segment::Host(Box::new(step.clone())));
                 continue;
@@ -149,13 +162,27 @@ impl Workspace {
         Ok(Some(Specimen { step: step.clone(), variant: executable.variant(task).to_owned(), inputs }))
     }
 
-    pub fn run(&self, executable: &Executable, times: usize) -> Result<()> {
-        if let [Segment::Device(_, recording)] = self.segments.as_slice() {
-            return executable.device.run(recording, times);
+    /// `reach` is told how many tasks have ended, at each of the executable's pauses and perhaps between them.
+    pub fn run(&self, executable: &Executable, mut reach: impl FnMut(usize)) -> Result<()> {
+        let mut ended = 0;
+        for segment in &self.segments {
+            ended += match segment {
+                Segment::Device(calls, recording) => executable.device.run(recording, 1).map(|()| calls.len()),
+                Segment::Host(step) => self.run_on_host(executable, step).map(|()| 1),
+            }?;
+            reach(ended);
         }
-        (0..times).flat_map(|_| &self.segments).try_for_each(|segment| match segment {
-            Segment::Device(_, recording) => executable.device.run(recording, 1),
-            Segment::Host(step) => self.run_on_host(executable, step),
-        })
+        Ok(())
+    }
+
+    pub fn timed_run(&self, executable: &Executable, times: usize) -> Result<Duration> {
+        if let [Segment::Device(_, recording)] = self.segments.as_slice() {
+            return executable.device.timed_run(recording, times);
+        }
+        let time = |segment: &Segment| match segment {
+            Segment::Device(_, recording) => executable.device.timed_run(recording, 1),
+            Segment::Host(step) => timed(|| self.run_on_host(executable, step)),
+        };
+        (0..times).flat_map(|_| &self.segments).map(time).sum()
     }
 }

@@ -4,7 +4,7 @@ use std::fmt;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use sextant_runtime::{Choice, Lab, Listing, Settings, Target};
+use sextant_runtime::{Choice, Lab, Listing, RemoteCommand, Seat, Settings, Target};
 
 use crate::{Error, Precision, Result, environment};
 
@@ -15,6 +15,7 @@ pub struct Device(pub(crate) Target);
 impl Device {
     /// Opens `auto`, `cpu`, `cuda`, `cuda:N`, `opencl`, `opencl:N` or `reference`. `auto` takes a GPU that works, else
     /// the CPU, and moves on to the next for a model that it cannot run there. No other name ever falls back.
+    /// Under `mpirun`, a name with no number gives each of a machine's ranks another GPU, and a share of its cores.
     pub fn open(name: &str) -> Result<Self> {
         DeviceOptions::new().open(name)
     }
@@ -63,6 +64,8 @@ pub struct DeviceOptions {
     precision: Precision,
     verify: bool,
     worker: Option<PathBuf>,
+    pub(crate) can_work_alone: bool,
+    remote: Option<String>,
     timeout: Option<Duration>,
 }
 
@@ -103,6 +106,14 @@ impl DeviceOptions {
         self
     }
 
+    /// Devices are those of another machine, which this shell command reaches by running `sextant worker` there, as
+    /// `ssh board sextant worker` does. That must be of this version. The `reference` stays on this machine.
+    #[must_use]
+    pub fn remote(mut self, command: impl Into<String>) -> Self {
+        self.remote = Some(command.into());
+        self
+    }
+
     /// How long a [worker](Self::worker) may take over one kernel before it is taken to hang: a minute by default, and
     /// a second more for every 50 million operations.
     #[must_use]
@@ -123,7 +134,7 @@ impl DeviceOptions {
 
     /// As [`Device::list`], in the [worker](Self::worker) if there is one.
     pub fn list(&self) -> Result<Vec<DeviceInfo>> {
-        let info = |Listing { id, name, problem, details }| DeviceInfo {
+        let info = |Listing { id, name, problem, details, .. }| DeviceInfo {
             id,
             name,
             problem: problem.map(Error::from),
@@ -138,15 +149,21 @@ impl DeviceOptions {
         Ok(Lab::open(choice, &self.settings()?)?)
     }
 
-    fn settings(&self) -> Result<Settings> {
+    pub(crate) fn settings(&self) -> Result<Settings> {
         let threads = match self.threads {
             Some(0) => return Err(sextant_graph::Error::invalid("the number of threads must be at least 1").into()),
             Some(threads) => Some(threads),
             None => environment::threads()?,
         };
+        let remote = |command| Ok::<_, Error>(RemoteCommand { command, silence: environment::remote_timeout()? });
+        let remote = self.remote.clone().map(remote).transpose()?;
+        let seat = Seat::own().filter(|seat| seat.local_ranks > 1 && remote.is_none());
         let (cache_dir, worker, patience) = (environment::cache_dir(), self.worker.clone(), self.timeout);
         Ok(Settings {
-            threads,
+            threads: threads.or_else(|| seat.map(|seat| seat.threads())),
+            local_rank: seat.map_or(0, |seat| seat.local_rank),
+            remote,
+            can_work_alone: self.can_work_alone,
             cache_dir,
             precision: self.precision.inner(),
             verify: self.verify,

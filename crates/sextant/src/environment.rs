@@ -3,6 +3,7 @@
 use std::env;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use sextant_graph::{Error, Result};
 use sextant_runtime::Choice;
@@ -25,7 +26,23 @@ pub(crate) fn threads() -> Result<Option<usize>> {
     text("SEXTANT_THREADS").map(count).transpose()
 }
 
+pub(crate) fn remote_timeout() -> Result<Option<Duration>> {
+    let seconds = |value: String| {
+        // A worker sends a pulse each second.
+        let found =
+            value.parse().ok().filter(|&seconds: &u32| seconds >= 2).map(|seconds| Duration::from_secs(seconds.into()));
+        found.ok_or_else(|| {
+            Error::invalid(format!("SEXTANT_REMOTE_TIMEOUT is `{value}`, but must be whole seconds from 2 up"))
+        })
+    };
+    text("SEXTANT_REMOTE_TIMEOUT").map(seconds).transpose()
+}
+
 pub(crate) fn cache_dir() -> Option<PathBuf> {
     let named = env::var_os("SEXTANT_CACHE_DIR").filter(|value| !value.is_empty());
-    named.map(PathBuf::from).or_else(|| Some(dirs::cache_dir()?.join("sextant")))
+    // A phone's shell has no home that can be written.
+    let on_a_phone =
+        env::var_os("ANDROID_ROOT").is_some() && env::var_os("HOME").is_none_or(|home| home == "/" || home == "/data");
+    let usual = if on_a_phone { Some("/data/local/tmp/cache".into()) } else { dirs::cache_dir() };
+    named.map(PathBuf::from).or_else(|| Some(usual?.join("sextant")))
 }

@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use sextant_formats::{safetensors, write_whole};
 use sextant_graph::{Error, ErrorKind, Result, Weight, limits};
-use ureq::tls::{RootCerts, TlsConfig};
+use ureq::tls::{Certificate, RootCerts, TlsConfig};
 
 use crate::{Download, environment};
 
@@ -116,11 +116,23 @@ fn is_offline() -> bool {
     value.is_some_and(|value| !matches!(value.to_lowercase().as_str(), "0" | "false" | "no" | "off"))
 }
 
+/// Android's own verifier needs a Java machine, and a static binary on a phone has none to ask.
+fn roots() -> RootCerts {
+    let folders = ["/apex/com.android.conscrypt/cacerts", "/system/etc/security/cacerts"];
+    match folders.iter().find_map(|folder| fs::read_dir(folder).ok()) {
+        None if !cfg!(target_os = "android") => RootCerts::PlatformVerifier,
+        files => {
+            let texts = files.into_iter().flatten().flatten().filter_map(|file| fs::read(file.path()).ok());
+            texts.filter_map(|text| Certificate::from_pem(&text).ok()).into()
+        }
+    }
+}
+
 /// A client that trusts the system's certificates, and takes its proxy from the usual variables.
 fn agent() -> ureq::Agent {
     #[allow(deprecated, reason = "ring lacks post-quantum key exchange, which a download of public files can spare")]
     let provider = Arc::new(rustls::crypto::ring::default_provider());
-    let tls = TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).unversioned_rustls_crypto_provider(provider);
+    let tls = TlsConfig::builder().root_certs(roots()).unversioned_rustls_crypto_provider(provider);
     let config = ureq::Agent::config_builder()
         .tls_config(tls.build())
         .user_agent(concat!("sextant/", env!("CARGO_PKG_VERSION")))

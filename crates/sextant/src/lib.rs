@@ -27,6 +27,8 @@
 //! - `cli` (default): all of those, and the `sextant` binary.
 
 mod builder;
+#[cfg(feature = "train")]
+mod cluster;
 mod compare;
 pub mod ctc;
 mod device;
@@ -61,6 +63,8 @@ mod tuner;
 mod vision;
 
 pub use builder::{Builder, Node};
+#[cfg(feature = "train")]
+pub use cluster::{rank, ranks};
 pub use compare::CompareOptions;
 pub use device::{Device, DeviceInfo, DeviceOptions};
 pub use doctor::{Diagnosis, Doctor, KernelFailure};
@@ -109,6 +113,17 @@ pub mod internal {
         let mut evaluator = crate::Evaluator::new(model);
         evaluator.scoring.net = Some(net);
         evaluator
+    }
+
+    pub fn settings(options: &crate::DeviceOptions) -> crate::Result<sextant_runtime::Settings> {
+        options.settings()
+    }
+
+    /// With this program as the worker, unless it cannot be started.
+    pub fn with_own_worker(options: crate::DeviceOptions) -> crate::DeviceOptions {
+        let mut options = std::env::current_exe().into_iter().fold(options, crate::DeviceOptions::worker);
+        options.can_work_alone = true;
+        options
     }
 
     pub fn target(device: &Device) -> &sextant_runtime::Target {

@@ -9,6 +9,8 @@ use sextant_graph::{Learning, Result, Tensor, Value, limits, shape};
 
 /// The most floats in a bucket of several weights: half the smallest buffer that OpenCL must allow.
 const MAX_LEN: usize = 1 << 24;
+/// The same where gradients are summed over ranks, so that the first sums can start early in the backward pass.
+const MAX_SUMMED_LEN: usize = 1 << 21;
 
 pub struct Member {
     pub name: String,
@@ -33,14 +35,39 @@ pub enum Part {
     Slot(usize),
 }
 
-/// Each weight has its name, its shape and how it learns.
-pub fn pack(mut weights: Vec<(String, Vec<usize>, Learning)>) -> Vec<Bucket> {
+/// A weight's name, its shape and how it learns.
+pub type Entry = (String, Vec<usize>, Learning);
+
+pub fn pack(weights: Vec<Entry>) -> Vec<Bucket> {
+    let mut buckets = Vec::new();
+    add(&mut buckets, weights);
+    buckets
+}
+
+/// For weights in the order that their gradients are complete. The buckets are complete in their order too.
+pub fn pack_for_sums(weights: Vec<Entry>) -> Vec<Bucket> {
+    let (mut buckets, mut held, mut len) = (Vec::new(), Vec::new(), 0);
+    for weight in weights {
+        len += shape::len(&weight.1);
+        held.push(weight);
+        if len >= MAX_SUMMED_LEN {
+            add(&mut buckets, std::mem::take(&mut held));
+            len = 0;
+        }
+    }
+    add(&mut buckets, held);
+    buckets
+}
+
+/// In new buckets.
+fn add(buckets: &mut Vec<Bucket>, mut weights: Vec<Entry>) {
     // Odd lengths go last, so that the rest start where vectors can be loaded.
     weights.sort_by_key(|(_, shape, _)| std::cmp::Reverse(shape::len(shape).trailing_zeros().min(4)));
-    let mut buckets: Vec<Bucket> = Vec::new();
+    let first = buckets.len();
     for (name, shape, learning) in weights {
         let (len, learning) = (shape::len(&shape), Learning { filler: None, ..learning });
-        let takes = |bucket: &Bucket| bucket.learning == learning && bucket.len + len <= MAX_LEN;
+        let takes =
+            |bucket: &Bucket| bucket.index >= first && bucket.learning == learning && bucket.len + len <= MAX_LEN;
         // A limit on norms needs the weight's own shape.
         let index = buckets.iter().position(takes).filter(|_| learning.max_norm.is_none()).unwrap_or(buckets.len());
         if index == buckets.len() {
@@ -50,7 +77,6 @@ pub fn pack(mut weights: Vec<(String, Vec<usize>, Learning)>) -> Vec<Bucket> {
         bucket.members.push(Member { name, shape, start: bucket.len });
         bucket.len += len;
     }
-    buckets
 }
 
 impl Bucket {

@@ -3,9 +3,12 @@
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use sextant_graph::layers::{Averaging, Op};
+use sextant_data::Share;
+use sextant_graph::layers::Op;
 use sextant_graph::{ClassInput, Error, ErrorKind, Layer, Model, Result, Tensor, TensorId, limits, lower, shape};
+use sextant_runtime::Ranks;
 
+use crate::basis::{Basis, Counted};
 use crate::measures::{self, Measure};
 use crate::source::{Source, label_fault, nan_fault};
 use crate::{Evaluation, Feed, Metric};
@@ -18,51 +21,24 @@ pub trait Exam: Send {
     /// Refuses what could not be tested with the weights of this model.
     fn check(&self, trained: &Model) -> Result<()>;
 
-    /// `watch` is told the samples so far and in all, and may give up, in which case there is no result.
+    /// Each rank scores a share, and gets the whole result. `watch` is told the samples so far and in all, and may give
+    /// up, in which case there is none.
     fn take(
         &self,
+        ranks: Ranks,
         infer: &mut Infer<'_>,
         watch: &mut dyn FnMut(usize, usize) -> ControlFlow<()>,
     ) -> Result<Option<Evaluation>>;
 }
 
-/// What one batch's value of a measure is a mean over.
-#[derive(Clone, Debug)]
-enum Basis {
-    Samples,
-    /// The labels in this tensor that are not ignored, each with its class's weight.
-    Labels {
-        labels: TensorId,
-        ignored: Option<i32>,
-        weights: Option<Vec<f32>>,
-    },
-    /// It is a sum, and the result is that of a whole batch.
-    Sum,
+pub fn share_of(ranks: Ranks) -> Share {
+    Share { index: ranks.rank(), count: ranks.count() }
 }
 
-impl Basis {
-    fn of(layer: &Layer, measure: &Measure, shapes: &[Vec<usize>]) -> Self {
-        let len = |tensor: TensorId| shape::len(&shapes[tensor.0]);
-        let (averaging, ignored, weights) = match &layer.op {
-            _ if measure.loss_weight != 0.0 && !shapes[measure.tensor.0].is_empty() => return Self::Sum,
-            Op::Accuracy(it) => (Averaging::Counted, it.ignore_label, None),
-            Op::SoftmaxLoss(it) => (it.averaging, it.ignore_label, None),
-            Op::InfogainLoss(it) => (it.averaging, it.ignore_label, None),
-            Op::SigmoidLoss(it) => (it.averaging, it.ignore_label, None),
-            Op::LikelihoodLoss(it) => (Averaging::Counted, it.ignore_label, it.class_weights.clone()),
-            Op::CrossEntropyLoss(it) if len(layer.inputs[0]) != len(layer.inputs[1]) => {
-                (Averaging::Counted, it.ignore_label, it.class_weights.clone())
-            }
-            _ => return Self::Samples,
-        };
-        match averaging {
-            Averaging::Counted if ignored.is_some() || weights.is_some() => {
-                Self::Labels { labels: layer.inputs[1], ignored, weights }
-            }
-            Averaging::None => Self::Sum,
-            _ => Self::Samples,
-        }
-    }
+/// The sums over the ranks, unless one of them has given up.
+pub fn pooled(ranks: Ranks, has_given_up: bool, sums: &[f64]) -> Result<Option<Vec<f64>>> {
+    let mut totals = ranks.total("a test", &[sums, &[has_given_up.into()]].concat())?;
+    Ok((totals.pop() == Some(0.0)).then_some(totals))
 }
 
 #[derive(Clone, Copy, Default)]
@@ -84,8 +60,7 @@ impl Mean {
 /// The second output of Caffe's Accuracy.
 struct ByClass {
     shares: TensorId,
-    labels: TensorId,
-    ignored: Option<i32>,
+    counted: Counted,
     classes: usize,
 }
 
@@ -108,19 +83,22 @@ impl NetExam {
         feed.check(&model)?;
         measures::add_accuracies(&mut model, feed.shapes(), tops)?;
         let (measures, shapes) = (measures::measures(&model), measures::tensor_shapes(&model, feed.shapes())?);
-        let bases: Vec<_> = measures.iter().map(|one| Basis::of(&model.layers[one.layer], one, &shapes)).collect();
+        let bases: Vec<_> = measures
+            .iter()
+            .map(|one| Basis::of(&model.layers[one.layer], one.tensor, one.loss_weight != 0.0, &shapes))
+            .collect();
         let by_class = |layer: &Layer| match (&layer.op, &layer.outputs[..]) {
             (Op::Accuracy(it), &[_, shares]) => {
                 let (labels, classes) = (layer.inputs[1], shape::len(&shapes[shares.0]));
-                Some(ByClass { shares, labels, ignored: it.ignore_label, classes })
+                Some(ByClass { shares, counted: Counted { labels, ignored: it.ignore_label, weights: None }, classes })
             }
             _ => None,
         };
         let by_class: Vec<_> = model.layers.iter().filter_map(by_class).collect();
         let labels =
-            bases.iter().filter_map(|it| if let Basis::Labels { labels, .. } = it { Some(*labels) } else { None });
+            bases.iter().filter_map(|it| if let Basis::Labels(counted) = it { Some(counted.labels) } else { None });
         let mut wanted: Vec<_> = measures.iter().map(|measure| measure.tensor).chain(labels).collect();
-        wanted.extend(by_class.iter().flat_map(|one| [one.shares, one.labels]));
+        wanted.extend(by_class.iter().flat_map(|one| [one.shares, one.counted.labels]));
         wanted.retain(|&tensor| model.inputs.iter().all(|input| input.tensor != tensor));
         wanted.sort_unstable();
         wanted.dedup();
@@ -145,10 +123,6 @@ impl NetExam {
             let found = known.iter().find(|(tensor, _)| *tensor == wanted);
             found.ok_or_else(|| Error::invalid("a test lacks one of its tensors"))?.1.values::<f32>()
         };
-        let counted = |labels: TensorId, ignored: Option<i32>| {
-            let is_counted = move |label: &&f32| ignored.is_none_or(|ignored| ignored as f32 != **label);
-            values(labels).map(|labels| labels.iter().filter(is_counted).map(|&label| label as usize))
-        };
         let (means, mut of_classes) = means.split_at_mut(self.measures.len());
         for ((measure, basis), mean) in self.measures.iter().zip(&self.bases).zip(means) {
             let found = values(measure.tensor)?;
@@ -157,15 +131,12 @@ impl NetExam {
             match basis {
                 Basis::Samples => mean.add(sum / found.len().max(1) as f64, samples as f64),
                 Basis::Sum => *mean = Mean { sum: mean.sum + sum, weight: mean.weight + share },
-                Basis::Labels { labels, ignored, weights } => {
-                    let weight = |class| weights.as_ref().and_then(|it| it.get(class)).map_or(1.0, |&it| f64::from(it));
-                    mean.add(sum, counted(*labels, *ignored)?.map(weight).sum());
-                }
+                Basis::Labels(counted) => mean.add(sum, counted.total(values(counted.labels)?)),
             }
         }
         for one in &self.by_class {
             let shares = values(one.shares)?;
-            for class in counted(one.labels, one.ignored)?.filter(|&class| class < one.classes) {
+            for class in one.counted.classes(values(one.counted.labels)?).filter(|&class| class < one.classes) {
                 of_classes[class].add(shares[class].into(), 1.0);
             }
             of_classes = &mut of_classes[one.classes..];
@@ -173,7 +144,7 @@ impl NetExam {
         Ok(())
     }
 
-    fn evaluation(&self, count: usize, means: &[Mean]) -> Evaluation {
+    fn evaluation(&self, [count, skipped]: [usize; 2], means: &[Mean]) -> Evaluation {
         let mut values: Vec<f64> = means.iter().map(|mean| mean.value()).collect();
         for (value, (measure, mean)) in values.iter_mut().zip(self.measures.iter().zip(means)) {
             // An accuracy is a ratio of counts, which the batches' own ratios have rounded.
@@ -192,7 +163,7 @@ impl NetExam {
         let losses = metrics.iter().filter(|metric| metric.loss_weight != 0.0);
         Evaluation {
             count,
-            skipped: self.feed.skipped(),
+            skipped,
             loss: losses.map(|metric| metric.value * metric.loss_weight).reduce(|sum, term| sum + term),
             accuracy: measures::accuracy(&self.measures, &values, 1),
             top5: measures::accuracy(&self.measures, &values, 5),
@@ -218,16 +189,20 @@ impl Exam for NetExam {
 
     fn take(
         &self,
+        ranks: Ranks,
         infer: &mut Infer<'_>,
         watch: &mut dyn FnMut(usize, usize) -> ControlFlow<()>,
     ) -> Result<Option<Evaluation>> {
         let batches = self.batches.and_then(|batches| usize::try_from(batches).ok()).unwrap_or(usize::MAX);
         let (full, classes) = (self.feed.batch_size(), self.by_class.iter().map(|one| one.classes).sum::<usize>());
         let total = batches.saturating_mul(full).min(self.feed.samples().unwrap_or(usize::MAX));
-        let (mut means, mut count) = (limits::filled(self.measures.len() + classes, Mean::default())?, 0);
-        for batch in self.feed.single_pass()?.take(batches) {
-            if watch(count, total).is_break() {
-                return Ok(None);
+        let (mut means, mut count) = (limits::filled(self.measures.len() + classes, Mean::default())?, 0usize);
+        let own = if ranks.count() > 1 { share_of(ranks).of(total.div_ceil(full)) } else { 0..usize::MAX };
+        let (is_first, mut has_given_up) = (own.start == 0, false);
+        for batch in self.feed.part_of_pass(own)?.take(batches) {
+            has_given_up = watch(count.saturating_mul(ranks.count()).min(total), total).is_break();
+            if has_given_up {
+                break;
             }
             let batch = batch?;
             let fault = label_fault(&self.model, &self.readings, &batch.tensors);
@@ -237,7 +212,7 @@ impl Exam for NetExam {
             let samples = batch.indexes.first().map_or(full, Vec::len);
             let mut known: Vec<_> = self.model.inputs.iter().map(|input| input.tensor).zip(batch.tensors).collect();
             match infer(&self.model, &known, &self.wanted) {
-                Err(error) if error.kind() == ErrorKind::Shape && samples < full && count > 0 => {
+                Err(error) if error.kind() == ErrorKind::Shape && samples < full && (count > 0 || !is_first) => {
                     tracing::warn!(
                         "the last {samples} samples are not scored, since the net takes only batches of {full}"
                     );
@@ -248,7 +223,12 @@ impl Exam for NetExam {
             self.tally(&known, samples, &mut means)?;
             count += samples;
         }
-        let _ = watch(count, count);
-        Ok(Some(self.evaluation(count, &means)))
+        let sums =
+            means.iter().flat_map(|mean| [mean.sum, mean.weight]).chain([count as f64, self.feed.skipped() as f64]);
+        let Some(sums) = pooled(ranks, has_given_up, &Vec::from_iter(sums))? else { return Ok(None) };
+        let mut means = Vec::from_iter(sums.as_chunks().0.iter().map(|&[sum, weight]| Mean { sum, weight }));
+        let counts = means.pop().map_or([0; 2], |last| [last.sum as usize, last.weight as usize]);
+        let _ = watch(counts[0], counts[0]);
+        Ok(Some(self.evaluation(counts, &means)))
     }
 }

@@ -1,11 +1,12 @@
 //! A model's inputs, taken from data sets or drawn at random.
 
+use std::ops::Range;
 use std::path::Path;
 
-use sextant_data::{Batching, Dataset, Loader, Transform};
-use sextant_graph::{Error, ErrorKind, Filler, Model, Result, shape};
+use sextant_data::{Batching, Dataset, Loader, Share, Transform};
+use sextant_graph::{Error, ErrorKind, Filler, Model, Result, Tensor, limits, shape};
 
-use crate::source::{Batch, Fault, Position, Source, Start, bad_label};
+use crate::source::{Batch, Fault, Position, Source, Start, bad_label, own_samples};
 
 /// A data set, and the inputs that it gives.
 #[derive(Clone, Debug)]
@@ -41,7 +42,10 @@ pub struct Feed {
     supplies: Vec<Supply>,
     /// The inputs that are drawn anew for each batch, at their stated shapes.
     noise: Vec<(usize, Filler)>,
+    /// Of a whole batch, and of its share.
+    whole: Vec<Vec<usize>>,
     shapes: Vec<Vec<usize>>,
+    share: Share,
     seed: u64,
     batches: u64,
     loaders: Vec<Loader>,
@@ -62,8 +66,17 @@ impl Feed {
                 shapes[input] = Some([&[supply.batch_size], stated.unwrap_or(&sample)].concat());
             }
         }
-        let shapes = shapes.into_iter().map(Option::unwrap_or_default).collect();
-        Ok(Self { supplies, noise, shapes, seed: 0, batches: 0, loaders: Vec::new() })
+        let shapes = Vec::from_iter(shapes.into_iter().map(Option::unwrap_or_default));
+        Ok(Self {
+            supplies,
+            noise,
+            whole: shapes.clone(),
+            shapes,
+            share: Share::WHOLE,
+            seed: 0,
+            batches: 0,
+            loaders: Vec::new(),
+        })
     }
 
     /// Its data sets.
@@ -86,12 +99,29 @@ impl Feed {
 
     /// Each sample once and in order, as for a test. Without a data set, it does not end.
     pub fn single_pass(&self) -> Result<impl Iterator<Item = Result<Batch>>> {
-        let open = |one: &Supply| Loader::single_pass(&one.data, &one.transform, one.batching(0));
+        self.part_of_pass(0..usize::MAX)
+    }
+
+    /// The batches of that pass with these numbers. Each sample that cannot be read is made up for by a later one of them.
+    pub fn part_of_pass(&self, batches: Range<usize>) -> Result<impl Iterator<Item = Result<Batch>>> {
+        let open = |one: &Supply| {
+            let samples = batches.start.saturating_mul(one.batch_size)..batches.end.saturating_mul(one.batch_size);
+            Loader::part_of_pass(&one.data, &one.transform, one.batching(0), samples)
+        };
         let mut loaders = self.supplies.iter().map(open).collect::<Result<Vec<_>>>()?;
-        Ok((0..).map_while(move |number| {
+        Ok((batches.start as u64..batches.end as u64).map_while(move |number| {
             let parts: Result<Vec<_>> = loaders.iter_mut().map(Iterator::next).collect::<Option<_>>()?;
             Some(parts.and_then(|parts| self.assemble(number, parts)))
         }))
+    }
+
+    fn own_rows(&self, input: usize, whole: Tensor) -> Result<Tensor> {
+        let own = &self.shapes[input];
+        if whole.shape() == own {
+            return Ok(whole);
+        }
+        let values = &whole.values::<f32>()?[self.share.of(whole.shape()[0]).start * shape::len(&own[1..])..];
+        Tensor::new(own, limits::collected(values[..shape::len(own)].iter().copied())?)
     }
 
     fn assemble(&self, number: u64, parts: Vec<sextant_data::Batch>) -> Result<Batch> {
@@ -107,7 +137,7 @@ impl Feed {
         }
         for &(input, filler) in &self.noise {
             let seed = scramble(scramble(self.seed) ^ number).wrapping_add(input as u64);
-            tensors.push((input, filler.draw(&self.shapes[input], seed)?));
+            tensors.push((input, self.own_rows(input, filler.draw(&self.whole[input], seed)?)?));
         }
         tensors.sort_by_key(|&(input, _)| input);
         Ok(Batch {
@@ -130,7 +160,7 @@ impl Source for Feed {
 
     fn batch_size(&self) -> usize {
         let first = self.supplies.first().map_or(0, |supply| supply.inputs[0]);
-        self.shapes.get(first).and_then(|shape| shape.first()).copied().unwrap_or(1)
+        self.whole.get(first).and_then(|shape| shape.first()).copied().unwrap_or(1)
     }
 
     fn samples(&self) -> Option<usize> {
@@ -154,6 +184,19 @@ impl Source for Feed {
         Ok(())
     }
 
+    fn divide(&mut self, share: Share) -> Result<()> {
+        let batch_size = self.batch_size();
+        // Noise of another length is no part of the batch.
+        let noise =
+            self.noise.iter().map(|(input, _)| input).filter(|&&input| self.whole[input].first() == Some(&batch_size));
+        own_samples(share, batch_size)?;
+        for &input in self.supplies.iter().flat_map(|supply| &supply.inputs).chain(noise) {
+            self.shapes[input][0] = own_samples(share, self.whole[input][0])?.len();
+        }
+        self.share = share;
+        Ok(())
+    }
+
     fn seek(&mut self, seed: u64, start: Start<'_>) -> Result<Position> {
         let position = match start {
             Start::At(position) if position.len() == 1 + self.supplies.len() => position.to_vec(),
@@ -167,7 +210,13 @@ impl Source for Feed {
             }
         };
         let open = |(one, &draws): (&Supply, &u64)| {
-            Loader::training(&one.data, &one.transform, one.batching(seed), sextant_data::Position { draws })
+            Loader::share_of_training(
+                &one.data,
+                &one.transform,
+                one.batching(seed),
+                sextant_data::Position { draws },
+                self.share,
+            )
         };
         self.loaders = self.supplies.iter().zip(&position[1..]).map(open).collect::<Result<_>>()?;
         (self.seed, self.batches) = (seed, position[0]);

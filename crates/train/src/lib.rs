@@ -4,6 +4,7 @@
 //! batches from a [`Source`], and is tested by [`Exam`]s. `jobs` makes a job of a model with losses, of any
 //! classifier, or of a Caffe solver. This crate knows no particular device.
 
+mod basis;
 mod buckets;
 mod exam;
 mod feed;
@@ -22,6 +23,7 @@ mod schedule;
 pub mod sequences;
 #[cfg(feature = "series")]
 pub mod series;
+mod shares;
 mod solver;
 mod source;
 #[cfg(feature = "speech")]

@@ -38,7 +38,11 @@ pub enum Dial {
     IsFirst,
 }
 
-pub const DIALS: usize = 7;
+/// Under MPI, further numbers follow: for a pass, the factor of each of its outputs; for the books, those outputs' sums.
+const DIALS: usize = 7;
+
+/// Under MPI, the state that holds this rank's part of the mean of all the running statistics.
+const POOLED: &str = "pooled statistics";
 
 /// Where the weights that training changes are.
 pub struct Layout {
@@ -47,6 +51,8 @@ pub struct Layout {
     pub statistics: BTreeMap<String, Vec<usize>>,
     /// Whether gradients are those of a scaled loss until they are applied.
     pub scales_loss: bool,
+    /// Under MPI, the number of ranks and that of a pass's outputs.
+    pub shared: Option<(usize, usize)>,
 }
 
 /// What a pass over one batch does with the outputs of its forward program.
@@ -74,7 +80,11 @@ impl<'g> Assembly<'g> {
     }
 
     fn dial(&self, dial: Dial) -> Result<Value<'g>> {
-        self.given[self.given.len() - 1].narrow(0, dial as usize, 1)?.reshape(&[])
+        self.number(dial as usize)
+    }
+
+    fn number(&self, position: usize) -> Result<Value<'g>> {
+        self.given[self.given.len() - 1].narrow(0, position, 1)?.reshape(&[])
     }
 
     fn state(&self, name: &str, shape: &[usize]) -> Result<Value<'g>> {
@@ -137,6 +147,21 @@ impl<'g> Assembly<'g> {
         self.include(program, &inputs, weights)
     }
 
+    /// What [`FAILURE`] is after a batch with this loss.
+    fn failure(&self, loss: Value<'g>) -> Result<Value<'g>> {
+        let before = self.state(FAILURE, &[])?;
+        before.select(before, flaw(loss)?.equal(0.0)?.select(0.0, self.dial(Dial::Mark)?)?)
+    }
+
+    fn keep_books(&self, remembered: usize, loss: Value<'g>, figures: &[Value<'g>]) -> Result<()> {
+        let is_here = positions(self.graph, 0, 1, remembered)?.equal(self.dial(Dial::Place)?)?;
+        self.update(LOSSES, is_here.select(loss, self.state(LOSSES, &[remembered])?)?);
+        for (index, &figure) in figures.iter().enumerate() {
+            self.update(&total(index), self.state(&total(index), &[])?.add(figure)?);
+        }
+        Ok(())
+    }
+
     fn apply(&self, solver: &Solver, gradients: &[Value<'g>], halted: Value<'g>) -> Result<()> {
         if !self.layout.scales_loss {
             return self.descend(solver, gradients, halted);
@@ -186,29 +211,48 @@ pub fn flaw(x: Value<'_>) -> Result<Value<'_>> {
     x.sub(x)
 }
 
-/// The shapes of a training program's inputs, with the dials in place of its key.
-fn with_dials(forward: &Program) -> Vec<Vec<usize>> {
-    [&forward.inputs[..forward.inputs.len() - 1], &[vec![DIALS]]].concat()
-}
-
 impl Layout {
-    /// Forward and backward over one batch, and the update too unless that takes several batches.
+    /// How many dials there are.
+    pub fn dials(&self) -> usize {
+        DIALS + self.shared.map_or(0, |(_, outputs)| outputs)
+    }
+
+    /// The shapes of a training program's inputs, with the dials in place of its key.
+    fn with_dials(&self, forward: &Program) -> Vec<Vec<usize>> {
+        [&forward.inputs[..forward.inputs.len() - 1], &[vec![self.dials()]]].concat()
+    }
+
+    /// Whether the update is a program of its own.
+    pub fn updates_apart(&self, solver: &Solver) -> bool {
+        solver.batches > 1 || self.shared.is_some()
+    }
+
+    /// The states that are summed over the ranks before an update, in order.
+    pub fn summed(&self) -> Vec<String> {
+        let pooled = (!self.statistics.is_empty()).then(|| POOLED.to_owned());
+        let all = self.buckets.iter().map(|bucket| bucket.state(Part::Gradients)).chain(pooled);
+        all.filter(|_| self.shared.is_some()).collect()
+    }
+
+    /// Forward and backward over one batch, with the books and the update unless those are apart. Under MPI it gives this
+    /// rank's parts of the loss and of the reported figures.
     pub fn pass(&self, forward: &TrainingProgram, objective: &Objective, solver: &Solver) -> Result<Program> {
         let graph = Graph::default();
-        let step = Assembly::new(&graph, self, &with_dials(&forward.program))?;
+        let step = Assembly::new(&graph, self, &self.with_dials(&forward.program))?;
         let weights = step.weights()?;
         let outputs = step.forward(&forward.program, &weights)?;
 
+        let own_part = |value, output: usize| {
+            if self.shared.is_some() { Value::mul(value, step.number(DIALS + output)?) } else { Ok(value) }
+        };
         let mut loss: Option<Value<'_>> = None;
         for &(output, factor) in &objective.losses {
-            let sum = grand_total(outputs[output])?;
+            let sum = own_part(grand_total(outputs[output])?, output)?;
             let term = if factor == 1.0 { sum } else { sum.mul(factor)? };
             loss = Some(loss.map_or(Ok(term), |loss| loss.add(term))?);
         }
         let loss = loss.ok_or_else(|| Error::invalid("the network has no loss"))?;
-        let before = step.state(FAILURE, &[])?;
-        let failure = before.select(before, flaw(loss)?.equal(0.0)?.select(0.0, step.dial(Dial::Mark)?)?)?;
-        step.update(FAILURE, failure);
+        let failure = step.failure(loss)?;
 
         let members = self.buckets.iter().flat_map(|bucket| &bucket.members);
         let variables: Vec<Value<'_>> = members.map(|member| weights[member.name.as_str()]).collect();
@@ -225,37 +269,74 @@ impl Layout {
         for bucket in &self.buckets {
             gradients.push(bucket.join(&found.by_ref().take(bucket.members.len()).collect::<Result<Vec<_>>>()?)?);
         }
-        if solver.batches == 1 {
+        if !self.updates_apart(solver) {
             step.apply(solver, &gradients, failure)?;
         } else {
             for (bucket, gradient) in self.buckets.iter().zip(gradients) {
-                let sum =
-                    step.dial(Dial::IsFirst)?.select(gradient, step.part(bucket, Part::Gradients)?.add(gradient)?);
-                step.update(&bucket.state(Part::Gradients), sum?);
+                let earlier = step.part(bucket, Part::Gradients)?;
+                let sum = match solver.batches {
+                    1 => gradient,
+                    _ => step.dial(Dial::IsFirst)?.select(gradient, earlier.add(gradient)?)?,
+                };
+                step.update(&bucket.state(Part::Gradients), sum);
             }
         }
 
+        let mut renewed = BTreeMap::new();
         for (name, new) in forward.statistics.iter().zip(&outputs[outputs.len() - forward.statistics.len()..]) {
             let old = weights[name.as_str()];
-            step.update(&statistic(name), failure.select(old.reshape(&new.shape())?, *new)?.reshape(&old.shape())?);
+            let new = failure.select(old.reshape(&new.shape())?, *new)?.reshape(&old.shape())?;
+            renewed.insert(name, new.reshape(&[shape::len(&new.shape())])?);
+            if self.shared.is_none() || solver.batches > 1 {
+                step.update(&statistic(name), new);
+            }
         }
-        let is_here = positions(&graph, 0, 1, objective.remembered)?.equal(step.dial(Dial::Place)?)?;
-        step.update(LOSSES, is_here.select(loss, step.state(LOSSES, &[objective.remembered])?)?);
-        for (index, &output) in objective.reported.iter().enumerate() {
+        if let Some((ranks, _)) = self.shared.filter(|_| !renewed.is_empty()) {
+            let parts = renewed.into_values().map(|new| new.div(ranks as f32)).collect::<Result<Vec<_>>>()?;
+            let all = graph.concat(&parts, 0)?;
+            step.state(POOLED, &all.shape())?;
+            step.update(POOLED, all);
+        }
+        let mut figures = Vec::new();
+        for &output in &objective.reported {
             let is_loss = objective.losses.iter().any(|&(loss, _)| outputs[loss].id() == outputs[output].id());
             let count = if is_loss { 1 } else { shape::len(&outputs[output].shape()).max(1) };
-            let figure = grand_total(outputs[output])?.div(count as f32)?;
-            step.update(&total(index), step.state(&total(index), &[])?.add(figure)?);
+            figures.push(own_part(grand_total(outputs[output])?.div(count as f32)?, output)?);
         }
+        if self.shared.is_some() {
+            return Ok(step.finish([vec![loss], figures].concat(), true));
+        }
+        step.update(FAILURE, failure);
+        step.keep_books(objective.remembered, loss, &figures)?;
         Ok(step.finish(Vec::new(), true))
     }
 
-    /// The update from the gradients that several passes have summed. Its one input is the dials.
+    /// Under MPI, what notes the sums of a pass's outputs. Its one input is the dials.
+    pub fn books(&self, objective: &Objective) -> Result<Program> {
+        let graph = Graph::default();
+        let step = Assembly::new(&graph, self, &[vec![self.dials()]])?;
+        let sums =
+            (0..=objective.reported.len()).map(|index| step.number(DIALS + index)).collect::<Result<Vec<_>>>()?;
+        step.update(FAILURE, step.failure(sums[0])?);
+        step.keep_books(objective.remembered, sums[0], &sums[1..])?;
+        Ok(step.finish(Vec::new(), true))
+    }
+
+    /// The update from the gradients that several passes, or ranks, have summed. Its one input is the dials.
     pub fn update(&self, solver: &Solver) -> Result<Program> {
         let graph = Graph::default();
-        let step = Assembly::new(&graph, self, &[vec![DIALS]])?;
+        let step = Assembly::new(&graph, self, &[vec![self.dials()]])?;
         let sums = self.buckets.iter().map(|bucket| step.part(bucket, Part::Gradients)).collect::<Result<Vec<_>>>()?;
         step.apply(solver, &sums, step.state(FAILURE, &[])?)?;
+        let (mut start, len) = (0, self.statistics.values().map(|shape| shape::len(shape)).sum());
+        for (name, shape) in self.statistics.iter().filter(|_| self.shared.is_some()) {
+            step.state(&statistic(name), shape)?;
+            step.update(
+                &statistic(name),
+                step.state(POOLED, &[len])?.narrow(0, start, shape::len(shape))?.reshape(shape)?,
+            );
+            start += shape::len(shape);
+        }
         Ok(step.finish(Vec::new(), true))
     }
 
@@ -270,7 +351,7 @@ impl Layout {
     /// A forward pass that changes nothing, and gives for each of its outputs 0 if that is finite throughout.
     pub fn flaws(&self, forward: &Program) -> Result<Program> {
         let graph = Graph::default();
-        let run = Assembly::new(&graph, self, &with_dials(forward))?;
+        let run = Assembly::new(&graph, self, &self.with_dials(forward))?;
         let outputs = run.forward(forward, &run.weights()?)?;
         let flaws = outputs.into_iter().map(|output| grand_total(flaw(output)?)).collect::<Result<_>>()?;
         Ok(run.finish(flaws, false))

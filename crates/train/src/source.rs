@@ -1,5 +1,8 @@
 //! Where batches come from, and the checks that each gets on the host.
 
+use std::ops::Range;
+
+use sextant_data::Share;
 use sextant_graph::{ClassInput, Error, Model, Result, Tensor};
 
 /// Searching an input up to this size for NaN costs next to nothing. In a larger one, the device's loss shows it.
@@ -35,7 +38,7 @@ pub trait Source: Send {
     /// For each of the model's inputs; where batches differ, in the largest.
     fn shapes(&self) -> &[Vec<usize>];
 
-    /// The samples in a batch.
+    /// The samples in a whole batch.
     fn batch_size(&self) -> usize;
 
     /// The samples in an epoch, unless they are made up.
@@ -43,6 +46,9 @@ pub trait Source: Send {
 
     /// Refuses data that the model cannot take, such as a label that is no class.
     fn check(&self, model: &Model) -> Result<()>;
+
+    /// From now on a batch, and [`Self::shapes`], hold only this share of the samples. It is an error if that cannot be.
+    fn divide(&mut self, share: Share) -> Result<()>;
 
     /// Comes before the first batch.
     fn seek(&mut self, seed: u64, start: Start<'_>) -> Result<Position>;
@@ -58,6 +64,15 @@ pub trait Source: Send {
 
     /// How many different samples could not be read.
     fn skipped(&self) -> usize;
+}
+
+/// The samples of a batch that fall to a share, of which every share must have one.
+pub fn own_samples(share: Share, batch_size: usize) -> Result<Range<usize>> {
+    if batch_size < share.count {
+        let error = Error::invalid(format!("a batch of {batch_size} cannot be divided among {} ranks", share.count));
+        return Err(error.with_help("the batch size is that of all ranks together: raise it, or start fewer ranks"));
+    }
+    Ok(share.of(batch_size))
 }
 
 /// A value that a model cannot take.

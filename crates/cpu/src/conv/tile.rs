@@ -132,6 +132,10 @@ impl Product<'_> {
                 for row in 0..P {
                     inputs[row] = self.source.add((*places.add(row)).source + segment.offset);
                 }
+                if V::add_terms(&mut sums, inputs, weights, segment.len) {
+                    weights = weights.add(segment.len * N * V::LANES);
+                    continue;
+                }
                 macro_rules! term {
                     ($term:expr) => {
                         let mut factors = [V::splat(0.0); N];

@@ -170,16 +170,20 @@ mod tests {
 
     #[test]
     fn functions_agree_with_the_standard_library_in_f64() {
-        compare::<crate::vector::Portable>();
+        compare::<crate::vector::Portable>(false);
         #[cfg(target_arch = "aarch64")]
-        compare::<crate::vector::Neon>();
+        compare::<crate::vector::Neon>(false);
+        #[cfg(all(target_arch = "arm", target_abi = "eabihf"))]
+        if crate::vector::neon32::is_present() {
+            compare::<crate::vector::neon32::Neon32>(true);
+        }
         #[cfg(target_arch = "x86_64")]
         if is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma") {
-            compare::<crate::vector::Avx2>();
+            compare::<crate::vector::Avx2>(false);
         }
     }
 
-    fn compare<V: Vector>() {
+    fn compare<V: Vector>(always_flushes: bool) {
         use Function::*;
         let specials = [0.0, -0.0, 1.0, f32::INFINITY, f32::NEG_INFINITY, f32::MAX, 88.7, 88.8, -103.0];
         let mut all = Vec::from_iter((0..u32::MAX).step_by(9973).map(f32::from_bits).chain(specials));
@@ -191,7 +195,8 @@ mod tests {
                 let expected = function.apply(|_| x.into()) as f32;
                 let close = (actual - expected).abs() <= 5e-7 * expected.abs() + 3e-45 && expected.is_finite();
                 let same = actual == expected || (actual.is_nan() && expected.is_nan());
-                assert!(close || same, "{function:?}({x:e}) is {expected:e}, not {actual:e}");
+                let is_flushed = always_flushes && (x.is_subnormal() || (expected.is_subnormal() && actual == 0.0));
+                assert!(close || same || is_flushed, "{function:?}({x:e}) is {expected:e}, not {actual:e}");
             }
         }
     }

@@ -2,6 +2,8 @@
 
 #[cfg(target_arch = "aarch64")]
 mod neon;
+#[cfg(all(target_arch = "arm", any(target_abi = "eabihf", target_os = "android")))]
+pub mod neon32;
 mod portable;
 #[cfg(target_arch = "x86_64")]
 mod x86;
@@ -95,6 +97,18 @@ pub trait Vector: Copy + Send + Sync + 'static {
     /// Asks for a cache line to be brought near. Any address will do.
     #[inline(always)]
     fn prefetch(_address: *const f32) {}
+
+    /// Adds `len` terms to a tile's sums, if the instruction set has a loop of its own for that size. `inputs` has
+    /// `len` floats for each row, and `weights` has `N` vectors for each term.
+    #[inline(always)]
+    unsafe fn add_terms<const P: usize, const N: usize>(
+        _sums: &mut [[Self; N]; P],
+        _inputs: [*const f32; P],
+        _weights: *const f32,
+        _len: usize,
+    ) -> bool {
+        false
+    }
 
     /// A vector of one number.
     #[inline(always)]

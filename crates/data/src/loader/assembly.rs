@@ -54,14 +54,17 @@ impl Assembler {
     fn fill(&mut self, mut skip: impl FnMut(usize, Error)) -> Result<Option<Batch>> {
         let (recipe, start) = (&*self.recipe, Position { draws: self.draw });
         let (data, shapes, order) = (&recipe.fitted.data, &recipe.fitted.shapes, recipe.order);
-        let size = recipe.end().saturating_sub(self.draw).min(self.size as u64) as usize;
+        let size = recipe.end.saturating_sub(self.draw).min(self.size as u64) as usize;
         let (mut buffers, mut indexes) = (recipe.buffers(size)?, limits::reserved(size)?);
-        while indexes.len() < size && self.draw < recipe.end() {
+        let first = self.draw.saturating_add(recipe.stride.map_or(0, |stride| stride.first));
+        let ahead = recipe.stride.map_or(u64::MAX, |stride| first.saturating_add(stride.len));
+        self.draw = first;
+        while indexes.len() < size && self.draw < recipe.end {
             if self.stop.load(Ordering::Relaxed) {
                 return Err(stopped());
             }
             let index = order.index(self.draw);
-            let outcome = match &mut self.workers {
+            let outcome = match self.workers.as_mut().filter(|_| self.draw < ahead) {
                 Some(workers) => workers.append(shapes, &mut buffers)?,
                 None => recipe.append(self.draw, index, &mut self.slots, &mut buffers),
             };
@@ -77,6 +80,7 @@ impl Assembler {
                 Err(error) => skip(index, error),
             }
         }
+        self.draw = recipe.stride.map_or(self.draw, |stride| start.draws.saturating_add(stride.whole));
         if indexes.is_empty() {
             return Ok(None);
         }

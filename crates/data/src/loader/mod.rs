@@ -2,14 +2,16 @@
 //!
 //! Samples are *drawn* one after another, epoch after epoch. Which sample a draw takes, and how it is cropped and
 //! mirrored, follow from the seed and the draw's number alone. A batch is the next so many draws that can be read, so
-//! one number says where a run stands.
+//! one number says where a run stands. Where processes share a batch, it is the next so many draws, readable or not.
 
 mod assembly;
 mod order;
 mod recipe;
+mod share;
 mod transform;
 mod workers;
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
@@ -21,7 +23,8 @@ use crate::Dataset;
 use assembly::{Assembler, Delivery};
 #[cfg(feature = "audio")]
 pub use order::{Order, hash};
-use recipe::{Fitted, Recipe};
+use recipe::{Fitted, Recipe, Stride};
+pub use share::Share;
 pub use transform::{CaffeTransform, Transform};
 use workers::Producer;
 
@@ -74,15 +77,43 @@ pub struct Loader {
 impl Loader {
     /// Full batches without end, with random crops and mirroring.
     pub fn training(data: &Dataset, transform: &Transform, batching: Batching, start: Position) -> Result<Self> {
-        let order = Order { len: data.len() as u64, seed: batching.seed, shuffle: batching.shuffle };
-        Self::spawn(Recipe { fitted: Fitted::new(data, transform)?, order, training: true }, batching, start)
+        Self::share_of_training(data, transform, batching, start, Share::WHOLE)
+    }
+
+    /// One share of each batch, whose positions are the whole batch's. The draws after the share stand in for any of its
+    /// own that cannot be read, so that no process needs to know what another has met.
+    pub fn share_of_training(
+        data: &Dataset,
+        transform: &Transform,
+        batching: Batching,
+        start: Position,
+        share: Share,
+    ) -> Result<Self> {
+        let (order, own) =
+            (Order { len: data.len() as u64, seed: batching.seed, shuffle: batching.shuffle }, share.of(batching.size));
+        let stride =
+            Stride { origin: start.draws, whole: batching.size as u64, first: own.start as u64, len: own.len() as u64 };
+        let stride = (share.count > 1).then_some(stride);
+        let recipe = Recipe { fitted: Fitted::new(data, transform)?, order, training: true, end: u64::MAX, stride };
+        Self::spawn(recipe, Batching { size: own.len(), ..batching }, start)
     }
 
     /// Every sample once and in order, with centred crops. The last batch may be short.
     pub fn single_pass(data: &Dataset, transform: &Transform, batching: Batching) -> Result<Self> {
-        let order = Order { len: data.len() as u64, seed: 0, shuffle: false };
-        let recipe = Recipe { fitted: Fitted::new(data, transform)?, order, training: false };
-        Self::spawn(recipe, batching, Position::default())
+        Self::part_of_pass(data, transform, batching, 0..data.len())
+    }
+
+    /// As [`Self::single_pass`], over those of these samples that there are.
+    pub fn part_of_pass(
+        data: &Dataset,
+        transform: &Transform,
+        batching: Batching,
+        samples: Range<usize>,
+    ) -> Result<Self> {
+        let (order, end) =
+            (Order { len: data.len() as u64, seed: 0, shuffle: false }, samples.end.min(data.len()) as u64);
+        let recipe = Recipe { fitted: Fitted::new(data, transform)?, order, training: false, end, stride: None };
+        Self::spawn(recipe, batching, Position { draws: samples.start as u64 })
     }
 
     fn spawn(recipe: Recipe, Batching { size, threads, .. }: Batching, start: Position) -> Result<Self> {

@@ -113,14 +113,27 @@ fn fit(shape: &[usize], usual: &[usize]) -> Result<()> {
 pub(super) struct Recipe {
     pub(super) fitted: Fitted,
     pub(super) order: Order,
-    /// Whether draws are augmented, and go on for ever.
+    /// Whether draws are augmented.
     pub(super) training: bool,
+    /// The first draw that is not made.
+    pub(super) end: u64,
+    pub(super) stride: Option<Stride>,
+}
+
+/// The draws of a share: from `origin` on, `len` of every `whole`, starting with the `first`.
+#[derive(Clone, Copy)]
+pub(super) struct Stride {
+    pub(super) origin: u64,
+    pub(super) whole: u64,
+    pub(super) first: u64,
+    pub(super) len: u64,
 }
 
 impl Recipe {
-    /// The first draw that is not made.
-    pub(super) fn end(&self) -> u64 {
-        if self.training { u64::MAX } else { self.order.len }
+    /// The draw that is made in this turn. Turns count on from the first draw.
+    pub(super) fn draw(&self, turn: u64) -> u64 {
+        let Some(Stride { origin, whole, first, len }) = self.stride else { return turn };
+        origin.wrapping_add(((turn - origin) / len).wrapping_mul(whole)).wrapping_add(first + (turn - origin) % len)
     }
 
     pub(super) fn slots(&self) -> Vec<Slot> {

@@ -71,11 +71,11 @@ impl Workers {
         let samples = (PIECE_BYTES / recipe.sample_bytes()).clamp(1, MAX_PIECE_SAMPLES);
         let spawn = |worker: usize| {
             let (recipe, stopping, mut slots) = (recipe.clone(), stop.clone(), recipe.slots());
-            let mut firsts = (start..recipe.end()).step_by(samples).skip(worker).step_by(count);
+            let mut firsts = (start..recipe.end).step_by(samples).skip(worker).step_by(count);
             Producer::spawn(1, stop.clone(), move || {
-                let draws = (firsts.next()?..recipe.end()).take(samples);
+                let draws = (firsts.next()?..recipe.end).take(samples);
                 Some(recipe.buffers(samples).map(|mut buffers| {
-                    let draws = draws.take_while(|_| !stopping.load(Ordering::Relaxed));
+                    let draws = draws.take_while(|_| !stopping.load(Ordering::Relaxed)).map(|turn| recipe.draw(turn));
                     let append = |draw| recipe.append(draw, recipe.order.index(draw), &mut slots, &mut buffers);
                     Piece { outcomes: draws.map(append).collect::<Vec<_>>().into_iter(), buffers, taken: 0 }
                 }))

@@ -123,6 +123,13 @@ functions! {
     }
 }
 
+functions! {
+    /// What tells one GPU from all others.
+    Identity {
+        fn cuDeviceGetUuid(uuid: *mut [u32; 4], device: c_int) -> Status;
+    }
+}
+
 /// Capturing lets the thread do anything else meanwhile, as a library may need to.
 pub const CAPTURE_RELAXED: c_int = 2;
 
@@ -152,7 +159,7 @@ impl Binding {
             title: "NVIDIA's driver",
             variable: "SEXTANT_CUDA_LIBRARY",
             names: if cfg!(windows) { &["nvcuda.dll"] } else { &["libcuda.so.1", "libcuda.so"] },
-            folders: Vec::new(),
+            folders: crate::folders::nvidia_driver(),
             symbol: "cuDriverGetVersion",
             cure: "if this machine has an NVIDIA GPU, install a current driver (in a container, pass `--gpus all`)",
         };

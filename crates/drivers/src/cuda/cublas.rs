@@ -38,15 +38,20 @@ pub struct CublasLt {
     handle: Raw,
 }
 
+pub const VARIABLE: &str = "SEXTANT_CUBLASLT_LIBRARY";
+
+pub fn find() -> Result<(crate::library::Library, String)> {
+    let names: &[&str] = if cfg!(windows) {
+        &["cublasLt64_13.dll", "cublasLt64_12.dll"]
+    } else {
+        &["libcublasLt.so.13", "libcublasLt.so.12"]
+    };
+    vendors::find(("cuBLASLt", VARIABLE, "cublasLtGetProperty"), names, 12..=13)
+}
+
 impl CublasLt {
     pub fn open() -> Result<Self> {
-        let names: &[&str] = if cfg!(windows) {
-            &["cublasLt64_13.dll", "cublasLt64_12.dll"]
-        } else {
-            &["libcublasLt.so.13", "libcublasLt.so.12"]
-        };
-        let (library, title) =
-            vendors::find(("cuBLASLt", "SEXTANT_CUBLASLT_LIBRARY", "cublasLtGetProperty"), names, 12..=13)?;
+        let (library, title) = find()?;
         let (opened, mut handle) =
             (Self { functions: Functions::bind(&library)?, title, handle: Raw::NULL }, Raw::NULL);
         // SAFETY: it writes one handle.

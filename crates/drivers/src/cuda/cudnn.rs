@@ -53,10 +53,16 @@ pub struct Cudnn {
     handle: Raw,
 }
 
+pub const VARIABLE: &str = "SEXTANT_CUDNN_LIBRARY";
+
+pub fn find() -> Result<(crate::library::Library, String)> {
+    let names: &[&str] = if cfg!(windows) { &["cudnn64_9.dll"] } else { &["libcudnn.so.9"] };
+    vendors::find(("cuDNN", VARIABLE, "cudnnGetProperty"), names, 9..=9)
+}
+
 impl Cudnn {
     pub fn open() -> Result<Self> {
-        let names: &[&str] = if cfg!(windows) { &["cudnn64_9.dll"] } else { &["libcudnn.so.9"] };
-        let (library, title) = vendors::find(("cuDNN", "SEXTANT_CUDNN_LIBRARY", "cudnnGetProperty"), names, 9..=9)?;
+        let (library, title) = find()?;
         let (opened, mut handle) =
             (Self { functions: Functions::bind(&library)?, title, handle: Raw::NULL }, Raw::NULL);
         // SAFETY: it writes one handle.

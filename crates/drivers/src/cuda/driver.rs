@@ -10,6 +10,7 @@ use sextant_graph::{Error, Result};
 use super::binding::*;
 use super::context::{Context, Owned};
 use super::device::Device;
+use super::nccl::Nccl;
 use super::nvrtc::Nvrtc;
 use super::target::Target;
 use super::vendors::{Foreign, Vendors};
@@ -30,9 +31,9 @@ pub struct Cuda {
     vendors: Vendors,
 }
 
-struct Memory {
-    address: Owned<Address>,
-    len: usize,
+pub(super) struct Memory {
+    pub address: Owned<Address>,
+    pub len: usize,
 }
 
 struct Kernel {
@@ -284,6 +285,10 @@ impl Driver for Cuda {
     fn routine(&self, vendor: Vendor, convolution: &Convolution) -> Result<Routine> {
         let routine = self.vendors.prepare(&self.context, vendor, convolution)?;
         Ok(Routine { workspace: routine.lens[3], kernel: Arc::new(routine) })
+    }
+
+    fn nccl(&self) -> Option<Result<Nccl>> {
+        Some(Nccl::open(&self.context))
     }
 
     fn record(&self, launches: &[Launch]) -> Result<Handle> {

@@ -1,7 +1,6 @@
 //! NVRTC, the compiler that comes with the CUDA toolkit and not with the driver.
 
 use std::ffi::{CStr, c_char, c_int};
-use std::path::{Path, PathBuf};
 use std::ptr::null;
 
 use sextant_graph::{Error, ErrorKind, Result};
@@ -9,6 +8,7 @@ use sextant_graph::{Error, ErrorKind, Result};
 use super::target::{self, Abilities, Target, Version};
 use crate::TensorCores;
 use crate::checks::c_string;
+use crate::folders;
 use crate::library::{Library, Raw, Search, call, functions, text_from};
 
 type Status = c_int;
@@ -21,9 +21,24 @@ const OLDEST: Version = Version { major: 10, minor: 0 };
 const LANGUAGE: &CStr = c"--std=c++11";
 
 const NAMES: &[&str] = if cfg!(windows) {
-    &["nvrtc64_130_0.dll", "nvrtc64_120_0.dll", "nvrtc64_112_0.dll", "nvrtc64_102_0.dll"]
+    &[
+        "nvrtc64_130_0.dll",
+        "nvrtc64_120_0.dll",
+        "nvrtc64_112_0.dll",
+        "nvrtc64_111_0.dll",
+        "nvrtc64_110_0.dll",
+        "nvrtc64_102_0.dll",
+    ]
 } else {
-    &["libnvrtc.so.13", "libnvrtc.so.12", "libnvrtc.so.11.2", "libnvrtc.so.10.2", "libnvrtc.so"]
+    &[
+        "libnvrtc.so.13",
+        "libnvrtc.so.12",
+        "libnvrtc.so.11.2",
+        "libnvrtc.so.11.1",
+        "libnvrtc.so.11.0",
+        "libnvrtc.so.10.2",
+        "libnvrtc.so",
+    ]
 };
 
 functions! {
@@ -196,25 +211,12 @@ impl Nvrtc {
     }
 }
 
-/// Where the toolkit keeps its libraries.
-pub(super) fn toolkit_folders() -> Vec<PathBuf> {
-    let named = ["CUDA_PATH", "CUDA_HOME"].into_iter().filter_map(std::env::var_os).filter(|root| !root.is_empty());
-    let local = Path::new("/usr/local").read_dir().into_iter().flatten().flatten();
-    let mut installed: Vec<_> =
-        local.filter(|entry| entry.file_name().as_encoded_bytes().starts_with(b"cuda")).map(|e| e.path()).collect();
-    // `cuda` is the one that the administrator chose. The others follow, newest first.
-    installed.sort_by_key(|root| (!root.ends_with("cuda"), std::cmp::Reverse(root.clone())));
-    let inside = if cfg!(windows) { ["bin/x64", "bin"] } else { ["lib64", "lib"] };
-    let folders = named.map(PathBuf::from).chain(installed).flat_map(|root| inside.map(|folder| root.join(folder)));
-    folders.filter(|folder| folder.is_dir()).collect()
-}
-
 fn search(cure: &str) -> Search<'_> {
     Search {
         title: "NVRTC",
         variable: "SEXTANT_NVRTC_LIBRARY",
         names: NAMES,
-        folders: toolkit_folders(),
+        folders: folders::cuda_library("cuda_nvrtc"),
         symbol: "nvrtcVersion",
         cure,
     }

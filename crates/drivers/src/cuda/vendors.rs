@@ -11,7 +11,6 @@ use super::binding::{Address, CAPTURE_RELAXED, Capture, STREAM_NON_BLOCKING, Sta
 use super::context::{Context, Owned};
 use super::cublas::CublasLt;
 use super::cudnn::Cudnn;
-use super::nvrtc::toolkit_folders;
 use crate::library::{Library, Raw, Search, call};
 use crate::{Convolution, Vendor};
 
@@ -95,7 +94,8 @@ pub fn find(
     names: &'static [&'static str],
     known: RangeInclusive<c_int>,
 ) -> Result<(Library, String)> {
-    let search = Search { title, variable, names, folders: toolkit_folders(), symbol, cure: "it is optional" };
+    let folders = crate::folders::cuda_library(title.to_lowercase().trim_end_matches("lt"));
+    let search = Search { title, variable, names, folders, symbol, cure: "it is optional" };
     search.find(|library| {
         let mut version = [0; 3];
         for (kind, number) in (0..).zip(&mut version) {

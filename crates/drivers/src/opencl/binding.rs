@@ -1,7 +1,6 @@
 //! The part of `cl.h` that is used, and the library that provides it.
 
 use std::ffi::{c_char, c_void};
-use std::path::PathBuf;
 use std::ptr::null_mut;
 
 use sextant_graph::Result;
@@ -51,13 +50,7 @@ const NAMES: &[&str] = if cfg!(windows) {
     &["/System/Library/Frameworks/OpenCL.framework/OpenCL"]
 } else {
     // Phones and boards often have the vendor's library and no loader.
-    &["libOpenCL.so.1", "libOpenCL.so", "libmali.so", "libGLES_mali.so", "libPVROCL.so"]
-};
-
-const ANDROID_FOLDERS: [&str; 2] = if cfg!(target_pointer_width = "64") {
-    ["/vendor/lib64", "/vendor/lib64/egl"]
-} else {
-    ["/vendor/lib", "/vendor/lib/egl"]
+    &["libOpenCL.so.1", "libOpenCL.so", "libOpenCL-pixel.so", "libmali.so", "libGLES_mali.so", "libPVROCL.so"]
 };
 
 functions! {
@@ -126,7 +119,7 @@ impl Binding {
             title: "OpenCL",
             variable: "SEXTANT_OPENCL_LIBRARY",
             names: NAMES,
-            folders: ANDROID_FOLDERS.iter().filter(|_| cfg!(target_os = "android")).map(PathBuf::from).collect(),
+            folders: crate::folders::android_vendor(),
             symbol: "clGetPlatformIDs",
             cure: "install the GPU vendor's OpenCL driver and a loader (on Debian, ocl-icd-libopencl1)",
         };

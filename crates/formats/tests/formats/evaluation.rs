@@ -58,7 +58,7 @@ macro_rules! on_each_device {
 
             #[test]
             fn on_cuda() {
-                match open(Choice::Cuda(0)) {
+                match open(Choice::Cuda(None)) {
                     Ok(target) => super::$check(&target),
                     Err(_) => sextant_testing::skip_hardware("a CUDA device"),
                 }

@@ -5,7 +5,7 @@ use sextant_plan::{ALIGNMENT, Address, Call, Device, Handle, Kernel, Precision, 
 
 use super::filter::Filter;
 use super::probes::SURROUNDING;
-use crate::weights::{DeviceWeights, Wanted};
+use crate::weights::{DeviceWeights, Form, Wanted};
 
 /// The elements on each side, where the device's buffers leave room.
 const GUARD: usize = 1024;
@@ -86,7 +86,7 @@ impl<'a> Rig<'a> {
     pub fn set_filter(&mut self, filter: Option<&Filter>) -> Result<()> {
         let Some(filter) = filter.filter(|_| self.takes_filter) else { return Ok(()) };
         self.filter = None;
-        let wanted = [Wanted { weight: filter.weight()?, packing: self.kernel.packing.clone() }];
+        let wanted = [Wanted { weight: filter.weight()?, form: Form::of(self.kernel) }];
         self.filter = DeviceWeights::default().provide(self.device, &wanted, Some(1))?.pop();
         Ok(())
     }

@@ -1,6 +1,9 @@
 //! A device that is reached through jobs, so that it can be in another process.
 
+mod holdings;
+mod launcher;
 mod process;
+mod remote;
 mod sequence;
 mod server;
 mod wire;
@@ -14,14 +17,19 @@ use serde::de::DeserializeOwned;
 use sextant_graph::{Error, ErrorKind, Result};
 use sextant_plan::{Description, Step};
 
+use crate::encoding::Failure;
 use crate::ledger::Verdict;
+use crate::target::Place;
 use crate::{Choice, Listing, Settings, Target, lock};
+use launcher::Launcher;
+pub use launcher::RemoteCommand;
 pub(crate) use process::HUNG;
 use process::{Process, Trouble};
+pub(crate) use remote::Remote;
 pub(crate) use sequence::Sequence;
 pub use server::serve;
 pub(crate) use wire::Test;
-use wire::{Failure, Job};
+use wire::{Job, Opened, Opening};
 
 /// The time that a worker gets for a job, unless the settings give another.
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -32,8 +40,8 @@ const WORKER_BYTES: u64 = 1 << 30;
 
 enum Site {
     Here(Target),
-    /// A worker program, and those of its processes that have no job.
-    Apart(PathBuf, Mutex<Vec<Process>>),
+    /// With the workers that have no job, and the cache that they are told to use.
+    Apart(Launcher, Mutex<Vec<Process>>, Option<PathBuf>),
 }
 
 /// Where `doctor` and `tune` try kernels. Threads may share it, and each then gets a worker of its own.
@@ -46,7 +54,28 @@ pub struct Lab {
 
 /// The time for what is no kernel's doing, to which a short timeout does not apply.
 fn patience(settings: &Settings) -> Duration {
-    settings.patience.unwrap_or_default().max(PATIENCE)
+    let silence = settings.remote.as_ref().and_then(|remote| remote.silence);
+    settings.patience.max(silence).unwrap_or_default().max(PATIENCE)
+}
+
+/// The further time for this many operations.
+fn time_for(flops: u64) -> Duration {
+    Duration::from_secs(flops / SLOWEST_FLOPS)
+}
+
+fn launcher(settings: &Settings) -> Option<Launcher> {
+    settings.remote.clone().map(Launcher::Remote).or_else(|| settings.worker.clone().map(Launcher::Program))
+}
+
+/// None where the settings can do without a worker, and it does not start: under an emulator, a program cannot run itself.
+fn greeted(launcher: &Launcher, settings: &Settings) -> Result<Option<Process>> {
+    match Process::start(launcher, patience(settings)) {
+        Err(error) if settings.can_work_alone && settings.remote.is_none() => {
+            tracing::warn!("working in this process, which a crash of the driver would end: {}", error.message());
+            Ok(None)
+        }
+        started => started.map(Some),
+    }
 }
 
 fn read<T: DeserializeOwned>(answer: Value) -> Result<T> {
@@ -58,32 +87,49 @@ fn read<T: DeserializeOwned>(answer: Value) -> Result<T> {
 /// The error for trouble with what is no kernel's fault.
 fn blamed(what: &str) -> impl Fn(Trouble) -> Error {
     move |trouble| match trouble {
-        Trouble::Failed(error) => error,
+        Trouble::Failed(error) | Trouble::Cut(error) => error,
         Trouble::Lost(how) => Error::new(ErrorKind::Device, format!("{what} {how}"))
             .with_help("update or remove the driver; SEXTANT_CUDA_LIBRARY and SEXTANT_OPENCL_LIBRARY choose another"),
     }
 }
 
-fn start(program: &std::path::Path, choice: Choice, settings: &Settings) -> Result<(Process, Value)> {
-    let patience = patience(settings);
-    let mut process = Process::start(program, patience)?;
-    let job = Job::Open {
-        choice,
-        threads: settings.threads,
-        cache_dir: settings.cache_dir.clone(),
-        precision: settings.precision,
-    };
-    let opened = process.ask(&job, patience).map_err(blamed("opening the device"))?;
+fn start(
+    launcher: &Launcher,
+    device: (Choice, Option<Place>),
+    cache_dir: Option<PathBuf>,
+    settings: &Settings,
+) -> Result<(Process, Opened)> {
+    open_in(Process::start(launcher, patience(settings))?, device, cache_dir, settings)
+}
+
+fn open_in(
+    mut process: Process,
+    (choice, after): (Choice, Option<Place>),
+    cache_dir: Option<PathBuf>,
+    settings: &Settings,
+) -> Result<(Process, Opened)> {
+    let Settings { threads, precision, .. } = *settings;
+    let job = Job::Open(Opening { choice, after, threads, cache_dir, is_remote: settings.remote.is_some(), precision });
+    let mut opened: Opened = read(process.ask(&job, &[], patience(settings)).map_err(blamed("opening the device"))?.0)?;
+    opened.description.name += if settings.remote.is_some() { ", remote" } else { "" };
     Ok((process, opened))
 }
 
 impl Lab {
-    /// In the worker program that the settings name, else in this process.
+    /// In the worker that the settings name, else in this process.
     pub fn open(choice: Choice, settings: &Settings) -> Result<Self> {
-        let Some(program) = &settings.worker else { return Self::here(Target::open(choice, settings)?) };
-        let (process, opened) = start(program, choice, settings)?;
-        let (description, passed_over) = read(opened)?;
-        let site = Site::Apart(program.clone(), Mutex::new(vec![process]));
+        Self::open_with(choice, settings.cache_dir.clone().filter(|_| settings.remote.is_none()), settings)
+    }
+
+    /// A remote worker has its own cache, unless it is told of another.
+    fn open_with(choice: Choice, cache_dir: Option<PathBuf>, settings: &Settings) -> Result<Self> {
+        let greet = |launcher: Launcher| Ok(greeted(&launcher, settings)?.map(|process| (launcher, process)));
+        let Some((launcher, process)) = launcher(settings).map_or(Ok::<_, Error>(None), greet)? else {
+            return Self::here(Target::open(choice, &Settings { cache_dir, worker: None, ..settings.clone() })?);
+        };
+        let (process, Opened { description, passed_over, .. }) =
+            open_in(process, (choice, None), cache_dir.clone(), settings)?;
+        let site = Site::Apart(launcher, Mutex::new(vec![process]), cache_dir);
         Ok(Self { site, settings: settings.clone(), description, passed_over })
     }
 
@@ -94,14 +140,16 @@ impl Lab {
         Ok(Self { site: Site::Here(target), settings, description, passed_over })
     }
 
-    /// As [`crate::devices`], in the worker program if the settings name one.
+    /// As [`crate::devices`], in the worker if the settings name one.
     pub fn devices(settings: &Settings) -> Result<Vec<Listing>> {
-        let Some(program) = &settings.worker else { return Ok(crate::devices(settings)) };
+        let process = launcher(settings).map_or(Ok(None), |launcher| greeted(&launcher, settings))?;
+        let Some(mut process) = process else { return Ok(crate::devices(settings)) };
         let (job, patience) = (Job::Devices { threads: settings.threads }, patience(settings));
-        let answer = Process::start(program, patience)?.ask(&job, patience).map_err(blamed("listing the devices"))?;
-        let listing = |(id, name, problem, details): (_, _, Option<Failure>, _)| Listing {
+        let (answer, _) = process.ask(&job, &[], patience).map_err(blamed("listing the devices"))?;
+        let listing = |(id, name, is_gpu, problem, details): (_, _, _, Option<Failure>, _)| Listing {
             id,
             name,
+            is_gpu,
             problem: problem.map(Error::from),
             details,
         };
@@ -118,40 +166,47 @@ impl Lab {
         &self.passed_over
     }
 
-    /// The same device with another cache.
+    /// Whether the device is on another machine.
+    pub fn is_remote(&self) -> bool {
+        self.settings.remote.is_some()
+    }
+
+    /// The same device with another cache, on its own machine.
     pub(crate) fn with_cache(&self, folder: PathBuf) -> Result<Self> {
-        Self::open(self.description.id.parse()?, &Settings { cache_dir: Some(folder), ..self.settings.clone() })
+        Self::open_with(self.description.id.parse()?, Some(folder), &self.settings)
     }
 
     /// How many jobs are worth doing at once.
     pub(crate) fn width(&self) -> usize {
-        let cores =
-            self.settings.threads.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from));
+        // Each remote worker is another login.
+        let own = || if self.is_remote() { 1 } else { std::thread::available_parallelism().map_or(1, usize::from) };
+        let cores = self.settings.threads.unwrap_or_else(own);
         cores.min((self.description.memory_bytes / WORKER_BYTES).try_into().unwrap_or(usize::MAX)).max(1)
     }
 
     /// The time for kernels that do this many operations.
     fn patience_for(&self, flops: u64) -> Duration {
-        self.settings.patience.unwrap_or(PATIENCE).saturating_add(Duration::from_secs(flops / SLOWEST_FLOPS))
+        self.settings.patience.unwrap_or(PATIENCE).saturating_add(time_for(flops))
     }
 
     fn ask<T: DeserializeOwned>(&self, job: Job, patience: Duration) -> Result<T, Trouble> {
         let answer = match &self.site {
             Site::Here(target) => server::answer(Some(target), job).map_err(Trouble::Failed),
-            Site::Apart(program, idle) => {
+            Site::Apart(launcher, idle, cache_dir) => {
                 let waiting = lock(idle).pop();
-                let fresh = || Ok(start(program, self.description.id.parse()?, &self.settings)?.0);
+                let fresh =
+                    || Ok(start(launcher, (self.description.id.parse()?, None), cache_dir.clone(), &self.settings)?.0);
                 let mut process = waiting.map_or_else(fresh, Ok).map_err(Trouble::Failed)?;
-                let mut answer = process.ask(&job, patience);
+                let mut answer = process.ask(&job, &[], patience);
                 // That is the job's fault only if it happens again, as when a compiler takes all the memory.
                 if answer.is_err() && process.was_stopped() {
                     process = fresh().map_err(Trouble::Failed)?;
-                    answer = process.ask(&job, patience);
+                    answer = process.ask(&job, &[], patience);
                 }
-                if !matches!(answer, Err(Trouble::Lost(_))) {
+                if !matches!(answer, Err(Trouble::Lost(_) | Trouble::Cut(_))) {
                     lock(idle).push(process);
                 }
-                answer
+                answer.map(|(value, _)| value)
             }
         };
         read(answer?).map_err(Trouble::Failed)
@@ -165,7 +220,7 @@ impl Lab {
     fn ask_about<T: DeserializeOwned>(&self, step: &Step, variant: &str, job: Job) -> Result<Result<T, Verdict>> {
         match self.ask(job, self.patience_for(step.flops())) {
             Ok(answer) => Ok(Ok(answer)),
-            Err(Trouble::Failed(error)) => Err(error),
+            Err(Trouble::Failed(error) | Trouble::Cut(error)) => Err(error),
             Err(Trouble::Lost(how)) => {
                 self.ask_plainly::<()>(Job::Strike(step.clone(), variant.to_owned(), Verdict::Fatal(how.clone())))?;
                 Ok(Err(Verdict::Fatal(how)))
@@ -212,7 +267,7 @@ impl Lab {
 
 impl Drop for Lab {
     fn drop(&mut self) {
-        if let Site::Apart(_, idle) = &self.site {
+        if let Site::Apart(_, idle, _) = &self.site {
             lock(idle).iter_mut().for_each(Process::dismiss);
         }
     }

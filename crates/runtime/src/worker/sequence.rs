@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use sextant_graph::{Result, Weight, shape};
 use sextant_plan::{Address, Call, Core, Device, Plan, Slot, Step, View};
 
-use crate::timing::{median_ms, milliseconds, timed};
-use crate::weights::{DeviceWeights, Wanted};
+use crate::timing::{median_ms, milliseconds};
+use crate::weights::{DeviceWeights, Form, Wanted};
 
 /// A single step is timed in bursts of about this length, and a plan in longer ones.
 const STEP_BURST: Duration = Duration::from_millis(1);
@@ -63,12 +63,12 @@ impl Sequence {
         let kernels =
             self.steps.iter().map(|(step, variant)| device.build(step, variant)).collect::<Result<Vec<_>>>()?;
         // Values near 1 keep clear of subnormal numbers, which some processors are slow with.
-        let filled = |&len: &usize| Ok(Wanted { weight: Weight::uniform(&[len], 0, 1.0, 0.5)?, packing: None });
+        let filled = |&len: &usize| Ok(Wanted { weight: Weight::uniform(&[len], 0, 1.0, 0.5)?, form: Form::Plain });
         let mut wanted = self.buffers.iter().map(filled).collect::<Result<Vec<_>>>()?;
         for ((step, _), kernel) in self.steps.iter().zip(&kernels) {
             if let (Core::Conv(conv), Some(_)) = (&step.core, step.fixed_filter()) {
                 let weight = Weight::uniform(conv.filter.shape(), 1, 0.0, (3.0 / conv.depth() as f32).sqrt())?;
-                wanted.push(Wanted { weight, packing: kernel.packing.clone() });
+                wanted.push(Wanted { weight, form: Form::of(kernel) });
             }
         }
         let buffers = DeviceWeights::default().provide(device, &wanted, threads)?;
@@ -89,15 +89,15 @@ impl Sequence {
         let recording = device.record(&calls)?;
         // The first launch may include the last of the compiling.
         device.run(&recording, 1)?;
-        let once = timed(|| device.run(&recording, 1))?;
+        let once = device.timed_run(&recording, 1)?;
         match calls.as_slice() {
             _ if once > SHORT && milliseconds(once) > self.hopeless_ms => Ok(milliseconds(once)),
             [call] if once < SHORT => {
                 let chain = device.record(&vec![call.clone(); 16])?;
-                Ok(median_ms(STEP_BURST, |times| device.run(&chain, times))? / 16.0)
+                Ok(median_ms(STEP_BURST, |times| device.timed_run(&chain, times))? / 16.0)
             }
-            [_] => median_ms(STEP_BURST, |times| device.run(&recording, times)),
-            _ => median_ms(PLAN_BURST, |times| device.run(&recording, times)),
+            [_] => median_ms(STEP_BURST, |times| device.timed_run(&recording, times)),
+            _ => median_ms(PLAN_BURST, |times| device.timed_run(&recording, times)),
         }
     }
 }

@@ -1,60 +1,106 @@
 //! Doing jobs: in the caller's process, or as a worker for another.
 
 use std::io::{BufReader, Read, Write};
-use std::sync::mpsc;
+use std::sync::{Mutex, mpsc};
+use std::time::Duration;
 
 use ciborium::Value;
 use serde::Serialize;
 use sextant_graph::{Error, ErrorKind, Result};
 use sextant_plan::{Kernel, Step};
 
-use super::wire::{self, Failure, Job, Reply, Test};
+use super::holdings::Holdings;
+use super::wire::{self, Frame, Job, Opened, Opening, Reply, Test};
 use crate::check::{self, Probe};
+use crate::encoding::Failure;
 use crate::ledger::{Subject, Verdict, Work};
 use crate::trial::Proving;
-use crate::{Listing, Settings, Specimen, Target, encoding};
+use crate::{Listing, Settings, Specimen, Target, lock};
+
+pub const PULSE: Duration = Duration::from_secs(1);
 
 /// Answers the jobs on `input` until it ends. `abandon` is called then, from another thread, so that it can end a
-/// process that hangs in a driver after its parent has gone.
+/// process that hangs in a driver after its parent has gone. `own` are the settings for a parent on another machine.
 pub fn serve(
     input: impl Read + Send + 'static,
-    mut output: impl Write,
+    output: impl Write + Send,
+    own: &Settings,
     abandon: impl FnOnce() + Send + 'static,
 ) -> Result<()> {
     let broken = |cause| Error::new(ErrorKind::Io, format!("the worker cannot answer: {cause}"));
-    let (sender, jobs) = mpsc::channel();
+    let (sender, frames) = mpsc::channel();
     let listen = move || {
-        let mut input = BufReader::new(input);
-        while wire::read_frame(&mut input).is_ok_and(|frame| sender.send(frame).is_ok()) {}
+        let mut input = BufReader::with_capacity(1 << 16, input);
+        while Frame::read(&mut input, drop).is_ok_and(|frame| sender.send(frame).is_ok()) {}
         drop(sender);
         abandon();
     };
     std::thread::Builder::new().spawn(listen).map_err(broken)?;
 
-    let mut send = |reply: Reply| wire::write_frame(&mut output, &encoding::encode(&reply)?).map_err(broken);
-    send(Reply::Hello(wire::VERSION.to_owned()))?;
-    let mut target: Option<Target> = None;
-    for frame in jobs {
-        let answer = encoding::decode(&frame).and_then(|job| match job {
-            Job::Open { choice, threads, cache_dir, precision } => {
-                let opened = target
-                    .insert(Target::open(choice, &Settings { threads, cache_dir, precision, ..Settings::default() })?);
-                value((proving(Some(opened))?.device.describe(), opened.passed_over()))
+    let output = Mutex::new(output);
+    let send = |reply: Reply, floats: &[f32]| {
+        let (frame, mut output) = (wire::frame(&reply, floats)?, lock(&output));
+        output.write_all(&frame).and_then(|()| output.flush()).map_err(broken)
+    };
+    send(Reply::Hello(wire::VERSION.to_owned()), &[])?;
+    std::thread::scope(|scope| {
+        let (_alive, ended) = mpsc::channel::<()>();
+        let is_due = move || ended.recv_timeout(PULSE) == Err(mpsc::RecvTimeoutError::Timeout);
+        let pulse = move || while is_due() && send(Reply::Pulse, &[]).is_ok() {};
+        std::thread::Builder::new().spawn_scoped(scope, pulse).map_err(broken)?;
+
+        let (mut target, mut holdings) = (None, Holdings::default());
+        for frame in frames {
+            if !frame.is_intact {
+                return Err(Error::new(
+                    ErrorKind::Io,
+                    "a request was changed on its way to the worker, as by a terminal",
+                ));
             }
-            job => answer(target.as_ref(), job),
-        });
-        send(match answer {
-            Ok(value) => Reply::Done(value),
-            Err(error) if proving(target.as_ref()).is_ok_and(|proving| !proving.is_alive()) => {
-                Reply::Lost(error.into())
-            }
-            Err(error) => Reply::Failed(error.into()),
-        })?;
-    }
-    Ok(())
+            let answer = frame.open().map_err(beyond_reach).and_then(|(job, mut floats)| {
+                let value = match job {
+                    Job::Open(opening) => open(opening, own, &mut target),
+                    Job::Serve(service) => {
+                        holdings.serve(target.as_ref(), service, &mut floats, &|| drop(send(Reply::Advanced, &[])))
+                    }
+                    Job::Devices { threads } => answer(None, Job::Devices { threads: threads.or(own.threads) }),
+                    job => answer(target.as_ref(), job),
+                };
+                Ok((value?, floats))
+            });
+            match answer {
+                Ok((value, floats)) => send(Reply::Done(value), &floats),
+                Err(error) if proving(target.as_ref()).is_ok_and(|proving| !proving.is_alive()) => {
+                    send(Reply::Lost(error.into()), &[])
+                }
+                Err(error) => send(Reply::Failed(error.into()), &[]),
+            }?;
+        }
+        Ok(())
+    })
 }
 
-fn value(answer: impl Serialize) -> Result<Value> {
+/// The frame was whole and the versions agree, so the cause is a size that only a wider parent can count.
+fn beyond_reach(error: Error) -> Error {
+    match error.kind() {
+        ErrorKind::Format if usize::BITS < 64 => {
+            Error::new(ErrorKind::Memory, format!("a size is beyond a 32-bit worker ({})", error.message()))
+        }
+        _ => error,
+    }
+}
+
+fn open(opening: Opening, own: &Settings, target: &mut Option<Target>) -> Result<Value> {
+    let Opening { choice, after, threads, cache_dir, is_remote, precision } = opening;
+    let own = if is_remote { own.clone() } else { Settings::default() };
+    let settings =
+        Settings { threads: threads.or(own.threads), cache_dir: cache_dir.or(own.cache_dir), precision, ..own };
+    let opened = target.insert(Target::open_after(choice, after, &settings)?);
+    let description = proving(Some(opened))?.device.describe().clone();
+    value(Opened { description, passed_over: opened.passed_over().to_vec(), place: opened.place })
+}
+
+pub(super) fn value(answer: impl Serialize) -> Result<Value> {
     Value::serialized(&answer).map_err(|cause| Error::invalid(format!("cannot encode an answer: {cause}")))
 }
 
@@ -65,7 +111,8 @@ pub(super) fn proving(target: Option<&Target>) -> Result<&Proving> {
 
 pub(super) fn answer(target: Option<&Target>, job: Job) -> Result<Value> {
     if let Job::Devices { threads } = job {
-        let sent = |Listing { id, name, problem, details }| (id, name, problem.map(Failure::from), details);
+        let sent =
+            |Listing { id, name, is_gpu, problem, details }| (id, name, is_gpu, problem.map(Failure::from), details);
         return value(
             crate::devices(&Settings { threads, ..Settings::default() }).into_iter().map(sent).collect::<Vec<_>>(),
         );
@@ -73,7 +120,7 @@ pub(super) fn answer(target: Option<&Target>, job: Job) -> Result<Value> {
     let proving = proving(target)?;
     let (device, ledger) = (&*proving.device, &proving.ledger);
     match job {
-        Job::Devices { .. } | Job::Open { .. } => Err(Error::invalid("the device is open already")),
+        Job::Devices { .. } | Job::Open(_) | Job::Serve(_) => Err(Error::invalid("that job needs a worker")),
         Job::Variants(step) => value(proving.variants(&step, Work::of(device, &step))),
         Job::OptionalVariants(step) => value(device.optional_variants(&step)),
         Job::Source(step, variant) => value(device.source(&step, &variant)),

@@ -30,7 +30,7 @@ pub fn opencl() -> Option<Arc<dyn Device>> {
 }
 
 pub fn cuda() -> Option<Arc<dyn Device>> {
-    open(Choice::Cuda(0)).or_else(|| {
+    open(Choice::Cuda(None)).or_else(|| {
         sextant_testing::skip_hardware("a CUDA device");
         None
     })

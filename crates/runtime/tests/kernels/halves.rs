@@ -128,7 +128,7 @@ fn on_opencl() {
 #[test]
 fn on_cuda() {
     for precision in [Precision::F16, Precision::Bf16] {
-        let Some(device) = open_at(Choice::Cuda(0), precision).filter(|device| device.describe().widens) else {
+        let Some(device) = open_at(Choice::Cuda(None), precision).filter(|device| device.describe().widens) else {
             return sextant_testing::skip_hardware("a CUDA device of compute capability 9.0");
         };
         check(widened(&device));

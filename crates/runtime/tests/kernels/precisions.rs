@@ -43,7 +43,7 @@ fn they_compile_with_nvrtc() {
 #[test]
 fn they_pass_their_checks_on_cuda() {
     for precision in LOWER {
-        let Ok(lab) = Lab::open(Choice::Cuda(0), &Settings { precision, ..Settings::default() }) else {
+        let Ok(lab) = Lab::open(Choice::Cuda(None), &Settings { precision, ..Settings::default() }) else {
             return sextant_testing::skip_hardware("a CUDA device");
         };
         for trial in lab.diagnose("3x3", true, &|_, _| ()).unwrap().trials {

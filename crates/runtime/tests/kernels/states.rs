@@ -148,7 +148,7 @@ fn on_opencl() {
 
 #[test]
 fn on_cuda() {
-    devices::cuda().inspect(|_| check(Choice::Cuda(0)));
+    devices::cuda().inspect(|_| check(Choice::Cuda(None)));
 }
 
 #[test]

@@ -90,6 +90,6 @@ fn extreme_sizes_on_opencl() {
 
 #[test]
 fn extreme_sizes_on_cuda() {
-    Target::open(Choice::Cuda(0), &Settings::default())
+    Target::open(Choice::Cuda(None), &Settings::default())
         .map_or_else(|_| skip_hardware("a CUDA device"), |it| extreme_sizes(&it));
 }

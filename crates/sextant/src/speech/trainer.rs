@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
+use sextant_runtime::Ranks;
 use sextant_train::Run;
 use sextant_train::speech::{Order, job};
 
@@ -127,7 +128,9 @@ impl Trainer {
 
     /// As [`Self::start`], telling `progress` the recordings that are read so far, and those in all.
     pub fn start_with(&self, device: &Device, mut progress: impl FnMut(usize, usize)) -> Result<TrainingRun> {
-        Ok(TrainingRun(Run::new(job(&self.0, &mut progress)?, device.0.fork())?))
+        let ranks = Ranks::join()?;
+        let job = job(&self.0, &mut progress).map_err(|error| ranks.concede(error))?;
+        Ok(TrainingRun(Run::new(job, device.0.fork(), ranks)?))
     }
 
     /// Starts, and trains to the end. The outcome's model is for [`Recognizer::new`](super::Recognizer::new).

@@ -66,7 +66,8 @@ impl TrainingRun {
     /// One update on these inputs, labels among them. Nothing is copied back from the device. If the solver
     /// [accumulates](crate::Solver::accumulate), the tensors hold all its batches, one after another.
     ///
-    /// Each new set of shapes is planned once, which is slow, so pad batches to a few sizes.
+    /// Each new set of shapes is planned once, which is slow, so pad batches to a few sizes. Under `mpirun`, each
+    /// [rank](crate::rank) gives its own share of the batch.
     pub fn step(&mut self, inputs: &[(&str, Tensor)]) -> Result<()> {
         let (network, mut given) = (self.0.network(), BTreeMap::new());
         let names = || network.inputs.iter().map(|input| network.tensor_name(input.tensor));
@@ -94,7 +95,7 @@ impl TrainingRun {
     }
 
     /// Writes [`Self::model`] as a `.sextant` file, with a checkpoint for
-    /// [`Trainer::resume_from`](crate::Trainer::resume_from).
+    /// [`Trainer::resume_from`](crate::Trainer::resume_from). Only [rank](crate::rank) 0 does.
     pub fn save(&mut self, path: impl AsRef<Path>) -> Result<()> {
         Ok(self.0.save(path.as_ref())?)
     }

@@ -7,6 +7,7 @@ use std::sync::atomic::AtomicBool;
 
 use sextant_formats::caffe::solver::{Solver as SolverFile, read_solver};
 use sextant_graph::Error;
+use sextant_runtime::{Ranks, Target};
 use sextant_train::jobs::{self, Request};
 use sextant_train::{Job, Run};
 
@@ -218,15 +219,21 @@ impl Trainer {
         }
     }
 
-    /// Checks everything, builds the kernels, and gives a run that has taken no step yet.
+    /// Checks everything, builds the kernels, and gives a run that has taken no step yet. Under `mpirun`, the
+    /// [ranks](crate::rank) share each batch.
     pub fn start(&self, device: &Device) -> Result<TrainingRun> {
+        let (ranks, target) = (Ranks::join()?, device.0.fork());
+        let job = self.job(&target).map_err(|error| ranks.concede(error.into()))?;
+        Ok(TrainingRun(Run::new(job, target, ranks)?))
+    }
+
+    fn job(&self, target: &Target) -> Result<Job> {
         let request = Request { rules: self.solver.as_ref().map(Solver::rules).transpose()?, ..self.request.clone() };
-        let target = device.0.fork();
-        let job = match &self.subject {
+        Ok(match &self.subject {
             _ if self.sequences.is_some() || self.test_sequences.is_some() => self.sequence_job(&request)?,
             Subject::OwnLoss(model) => jobs::with_own_loss(with_weights(&model.graph, &self.weights)?, &request)?,
             Subject::Classifier(model) => {
-                jobs::fine_tune(with_weights(&model.graph, &self.weights)?, &request, &target)?
+                jobs::fine_tune(with_weights(&model.graph, &self.weights)?, &request, target)?
             }
             Subject::SolverFile(solver) => {
                 let mut solver = SolverFile::clone(solver);
@@ -236,8 +243,7 @@ impl Trainer {
                 solver.train.model = with_weights(&solver.train.model, &files)?;
                 jobs::from_solver(solver, &request)?
             }
-        };
-        Ok(TrainingRun(Run::new(job, target)?))
+        })
     }
 
     fn sequence_job(&self, request: &Request) -> Result<Job> {

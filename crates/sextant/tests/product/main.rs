@@ -16,6 +16,8 @@ mod library;
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
 mod memory;
 mod networks;
+#[cfg(unix)]
+mod remote;
 mod run;
 mod series;
 mod speech;

@@ -42,10 +42,14 @@ impl Scoring {
             return Err(Error::invalid("the network has no loss and no accuracy, so there is nothing to score"));
         }
         let instance = Instance::new(exam.model().clone(), target);
-        let taken = exam.take(&mut |_, inputs, wanted| instance.run(inputs, wanted), &mut |done, total| {
-            watch(done, total);
-            ControlFlow::Continue(())
-        });
+        let taken = exam.take(
+            sextant_runtime::Ranks::default(),
+            &mut |_, inputs, wanted| instance.run(inputs, wanted),
+            &mut |done, total| {
+                watch(done, total);
+                ControlFlow::Continue(())
+            },
+        );
         Ok(taken?.unwrap_or_default())
     }
 

@@ -43,9 +43,13 @@ pub fn score_sequences(
     let exam = SequenceExam::new(model, alphabet, data)?;
     exam.check(exam.model())?;
     let instance = Instance::new(exam.model().clone(), target);
-    let taken = exam.take(&mut |_, inputs, wanted| instance.run(inputs, wanted), &mut |done, total| {
-        watch(done, total);
-        ControlFlow::Continue(())
-    });
+    let taken = exam.take(
+        sextant_runtime::Ranks::default(),
+        &mut |_, inputs, wanted| instance.run(inputs, wanted),
+        &mut |done, total| {
+            watch(done, total);
+            ControlFlow::Continue(())
+        },
+    );
     Ok(taken?.unwrap_or_default())
 }

@@ -90,7 +90,8 @@ impl Run {
         self.standing.iteration += 1;
         let is_stale = self.trail.since.get_or_insert_with(Instant::now).elapsed() >= POLL;
         let is_long = self.trail.batches.len() >= MAX_BATCHES || self.trail.held >= MAX_HELD;
-        if is_stale || is_long { self.check_loss() } else { Ok(()) }
+        // Ranks must find it at the same step, to search for its cause together.
+        if is_stale || is_long || self.ranks.is_joined() { self.check_loss() } else { Ok(()) }
     }
 
     /// Fails if any loss so far was not finite.
@@ -119,11 +120,18 @@ impl Run {
     fn explain(&mut self, batch: u64) -> Error {
         self.standing.iteration = batch / self.job.rules.solver.batches as u64;
         let prefix = format!("the loss is not finite at step {}", self.standing.iteration + 1);
-        match self.cause(batch) {
-            Ok(Some(cause)) => cause.prefixed(prefix + ": ").with_help(self.cure()),
-            Ok(None) => Error::invalid(prefix).with_help(self.cure()),
-            Err(error) => Error::invalid(format!("{prefix} (the search for the cause failed: {})", error.message())),
-        }
+        let found = match self.cause(batch) {
+            Ok(Some(cause)) => Err(cause.prefixed(format_args!("{prefix}: ")).with_help(self.cure())),
+            Ok(None) => Ok(()),
+            Err(error) => {
+                Err(Error::invalid(format!("{prefix} (the search for the cause failed: {})", error.message())))
+            }
+        };
+        // The cause may lie in another rank's share.
+        self.ranks
+            .agree("the cause of a loss that is not finite", found)
+            .err()
+            .unwrap_or_else(|| Error::invalid(prefix).with_help(self.cure()))
     }
 
     fn cause(&mut self, number: u64) -> Result<Option<Error>> {

@@ -51,6 +51,14 @@ struct Fitting<'r> {
 impl Run {
     /// Trains to the end. After an error that leaves the weights sound, they are saved if they can be.
     pub fn fit(&mut self, observer: &mut dyn FnMut(Event<'_>) -> ControlFlow<()>) -> Result<Summary> {
+        let ranks = self.ranks;
+        let summary = self.fit_own(observer).map_err(|error| ranks.concede(error))?;
+        // Rank 0 has saved once all have met.
+        let skipped = ranks.meet("the end", &[summary.skipped as f64])?;
+        Ok(Summary { skipped: skipped.iter().fold(0, |most, one| most.max(one[0] as usize)), ..summary })
+    }
+
+    fn fit_own(&mut self, observer: &mut dyn FnMut(Event<'_>) -> ControlFlow<()>) -> Result<Summary> {
         let Some(source) = &self.job.source else {
             return Err(Error::invalid("there is no training data").with_help("give a data set, or take single steps"));
         };
@@ -115,7 +123,7 @@ impl Fitting<'_> {
             if is_test_due && self.run.standing.tested != Some(iteration) && self.test()? {
                 self.judge()?;
             }
-            if iteration >= total || self.has_stalled || self.is_stopped() {
+            if iteration >= total || self.has_stalled || self.is_stopped()? {
                 break;
             }
             let is_asked = self.run.job.course.save.swap(false, Ordering::Relaxed);
@@ -153,8 +161,9 @@ impl Fitting<'_> {
         interval > 0 && self.run.standing.iteration.is_multiple_of(interval)
     }
 
-    fn is_stopped(&self) -> bool {
-        self.is_stopped || self.run.job.course.stop.load(Ordering::Relaxed)
+    /// Whether any rank is to stop.
+    fn is_stopped(&self) -> Result<bool> {
+        self.run.ranks.any("whether to stop", self.is_stopped || self.run.job.course.stop.load(Ordering::Relaxed))
     }
 
     fn tell(&mut self, event: Event<'_>) {
@@ -204,7 +213,7 @@ impl Fitting<'_> {
 
     /// Takes every exam, unless the run is stopped meanwhile. Tells whether there are new results.
     fn test(&mut self) -> Result<bool> {
-        if self.run.job.exams.is_empty() || self.is_stopped() {
+        if self.run.job.exams.is_empty() || self.is_stopped()? {
             return Ok(false);
         }
         if self.run.job.course.report_interval.is_none() {
@@ -222,14 +231,17 @@ impl Fitting<'_> {
         self.run.learner()?;
         for net in 0..self.run.job.exams.len() {
             self.tell(Event::Testing(net));
-            let Run { job, learner: Some(learner), standing, .. } = &mut *self.run else { return Ok(None) };
+            let Run { job, learner: Some(learner), standing, ranks, .. } = &mut *self.run else { return Ok(None) };
             let is_stopped = self.is_stopped;
             let mut watch = |_, _| match is_stopped || job.course.stop.load(Ordering::Relaxed) {
                 true => ControlFlow::Break(()),
                 false => ControlFlow::Continue(()),
             };
-            let taken =
-                job.exams[net].take(&mut |model, inputs, wanted| learner.infer(model, inputs, wanted), &mut watch);
+            let taken = job.exams[net].take(
+                *ranks,
+                &mut |model, inputs, wanted| learner.infer(model, inputs, wanted),
+                &mut watch,
+            );
             let Some(result) = taken? else { return Ok(None) };
             let result = Evaluation { iteration: standing.iteration, net, ..result };
             self.tell(Event::Test(&result));

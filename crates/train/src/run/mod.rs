@@ -10,8 +10,9 @@ use std::sync::atomic::AtomicBool;
 
 use sextant_graph::layers::{Op, RunningAverage, Statistics};
 use sextant_graph::{ClassInput, Error, LayerId, Model, Result, Tensor, Weight, limits, shape};
-use sextant_runtime::Target;
+use sextant_runtime::{Ranks, Target};
 
+use crate::exam::share_of;
 use crate::keeping::{Identity, Moment, Standing, Storage, Weights};
 use crate::measures::{self, Measure};
 use crate::source::{Source, Start};
@@ -76,6 +77,7 @@ pub struct Run {
     /// Its model has all its weights, of which the learner has the later values.
     job: Job,
     target: Target,
+    ranks: Ranks,
     standing: Standing,
     best: Option<Weights>,
     fork: Option<Box<Moment>>,
@@ -90,16 +92,25 @@ pub struct Run {
 }
 
 impl Run {
-    /// Makes every check that can be made before the first step. With a source, it also builds the kernels.
-    pub fn new(mut job: Job, target: Target) -> Result<Self> {
+    /// Makes every check that can be made before the first step. With a source, it also builds the kernels. Every
+    /// rank must make the same calls of this, [`Self::fit`] and [`Self::step_on`], and an error in one is theirs all.
+    pub fn new(job: Job, target: Target, ranks: Ranks) -> Result<Self> {
+        ranks.agree("the start", Self::start(job, target, ranks))
+    }
+
+    fn start(mut job: Job, target: Target, ranks: Ranks) -> Result<Self> {
         check(&job)?;
-        let shapes = job.source.as_ref().map_or_else(|| job.model.default_shapes(), |it| Ok(it.shapes().to_vec()))?;
+        let mut shapes =
+            job.source.as_ref().map_or_else(|| job.model.default_shapes(), |it| Ok(it.shapes().to_vec()))?;
         let (method, samples) = (job.rules.solver.method, job.source.as_ref().and_then(|source| source.samples()));
         let identity = Identity::new(&job.model, method, &job.product.labels, samples);
         let resumed = job.storage.read(&job.model, &identity, method.slots())?;
         job.source.iter().try_for_each(|source| source.check(&job.model))?;
         let Moment { mut standing, best, slots, fork, .. } = first_moment(&mut job, &shapes, resumed)?;
         job.exams.iter().try_for_each(|exam| exam.check(&job.model))?;
+        if let Some(source) = job.source.as_mut().filter(|_| ranks.count() > 1) {
+            shapes = divide(&job.model, &mut **source, ranks)?;
+        }
 
         let watch =
             |patience: Option<u64>, earlier: &Plateau| Plateau::new(patience.unwrap_or(0), IMPROVEMENT).after(earlier);
@@ -118,14 +129,37 @@ impl Run {
             trail: Trail::default(),
             job,
             target,
+            ranks,
             standing,
             shapes,
         };
+        run.rewind()?;
+        run.check_ranks()?;
         if run.job.source.is_some() {
-            run.rewind()?;
             run.learner()?;
         }
         Ok(run)
+    }
+
+    /// Ranks that read other files would train on, each with its own idea of the run.
+    fn check_ranks(&self) -> Result<()> {
+        let (Standing { iteration, seed, position, .. }, job) = (&self.standing, &self.job);
+        let facts = [
+            ("the iteration to start at", *iteration),
+            ("the iterations in all", job.course.iterations),
+            ("the seed", *seed),
+            ("the number of samples", self.samples_per_epoch().unwrap_or(0) as u64),
+            ("the batch size", job.source.as_ref().map_or(0, |source| source.batch_size()) as u64),
+            ("the place in the data", position.iter().fold(0, |sum, &one| sextant_data::hash(sum, one))),
+            ("the number of weights", job.model.weights.values().map(|one| shape::len(one.shape()) as u64).sum()),
+        ];
+        // Any 52 bits of a number are exact.
+        let all = self.ranks.meet("comparing the runs", &facts.map(|(_, fact)| (fact << 12 >> 12) as f64))?;
+        let mut pairs = (0..facts.len()).flat_map(|fact| (0..all.len()).map(move |rank| (fact, rank)));
+        pairs.find(|&(fact, rank)| all[rank][fact] != all[0][fact]).map_or(Ok(()), |(fact, rank)| {
+            Err(Error::invalid(format!("ranks 0 and {rank} differ in {}", facts[fact].0))
+                .with_help("give every rank the same arguments, and the same data and checkpoint at the same paths"))
+        })
     }
 
     /// Brings the source to where the last whole update left it.
@@ -152,6 +186,7 @@ impl Run {
                     reported: self.shown().iter().map(|measure| measure.tensor).collect(),
                     averaged: self.job.course.averaged,
                     seed: self.standing.seed,
+                    ranks: self.ranks,
                 };
                 let mut learner = Learner::new(Arc::new(self.job.model.clone()), self.target.clone(), setup)?;
                 learner.recall(&self.memory)?;
@@ -181,8 +216,12 @@ impl Run {
     }
 
     /// One update on the caller's tensors, given by their positions among the inputs. Where an update takes several
-    /// batches, the tensors hold them all, one after another.
+    /// batches, the tensors hold them all, one after another. Each rank gives its own share.
     pub fn step_on(&mut self, given: &BTreeMap<usize, Tensor>) -> Result<()> {
+        self.step_on_own(given).map_err(|error| self.ranks.concede(error))
+    }
+
+    fn step_on_own(&mut self, given: &BTreeMap<usize, Tensor>) -> Result<()> {
         let (model, batches) = (&self.job.model, self.job.rules.solver.batches);
         let wanted: Vec<_> = self.measures.iter().map(|measure| measure.tensor).collect();
         let needed: Vec<_> = model.stages(&wanted).into_iter().flat_map(|stage| stage.inputs).collect();
@@ -222,6 +261,11 @@ impl Run {
     /// The device in use.
     pub fn target(&self) -> &Target {
         self.learner.as_ref().map_or(&self.target, Learner::target)
+    }
+
+    /// Those that train together.
+    pub fn ranks(&self) -> Ranks {
+        self.ranks
     }
 
     /// The updates so far.
@@ -270,6 +314,22 @@ fn check(job: &Job) -> Result<()> {
         }
         _ => job.storage.check(),
     }
+}
+
+/// The shapes of this rank's share.
+fn divide(model: &Model, source: &mut dyn Source, ranks: Ranks) -> Result<Vec<Vec<usize>>> {
+    let help = "ranks divide the first axis of the data; train in one process";
+    if crate::samples::has_streams(model) {
+        let message = "Caffe's recurrent layers take a batch's rows for frames, so ranks cannot share a batch";
+        return Err(Error::new(sextant_graph::ErrorKind::Unsupported, message).with_help(help));
+    }
+    source.divide(share_of(ranks))?;
+    measures::tensor_shapes(model, source.shapes()).map_err(|error| {
+        let error = Error::shape(format!("the network cannot take one rank's share of a batch: {}", error.message()))
+            .at(error.location().cloned());
+        error.with_help("let no layer state the batch size: in a reshape, write 0 or -1 for it")
+    })?;
+    Ok(source.shapes().to_vec())
 }
 
 /// A lone value is its own mean, so such a layer would give the same for every sample and pass no gradient back.

@@ -62,19 +62,22 @@ impl Run {
         self.weights().map(|latest| self.product(&latest))
     }
 
-    /// Writes [`Self::model`] with a checkpoint.
+    /// Writes [`Self::model`] with a checkpoint, on rank 0.
     pub fn save(&mut self, path: &Path) -> Result<()> {
         check_extension(path)?;
+        if self.ranks.rank() > 0 {
+            return Ok(());
+        }
         let moment = self.moment()?;
         write_checkpoint(path, &self.product(&moment.weights), &moment)
     }
 
-    /// Writes the job's own files, and gives their paths.
+    /// Writes the job's own files on rank 0, and gives their paths.
     pub(super) fn store(&mut self, with_snapshot: bool) -> Result<Vec<PathBuf>> {
         let snapshots = self.job.storage.snapshots.clone().filter(|_| with_snapshot);
         let mut written: Vec<PathBuf> = self.job.storage.output.iter().cloned().collect();
-        if written.is_empty() && snapshots.is_none() {
-            return Ok(written);
+        if written.is_empty() && snapshots.is_none() || self.ranks.rank() > 0 {
+            return Ok(Vec::new());
         }
         let moment = self.moment()?;
         written.iter().try_for_each(|path| write_checkpoint(path, &self.product(&moment.weights), &moment))?;

@@ -6,9 +6,10 @@ use std::sync::Arc;
 use sextant_decoding::{Alphabet, ErrorRates, Logits, greedy};
 use sextant_graph::layers::CtcTotal;
 use sextant_graph::{Error, Model, Result, Tensor, shape};
-use sextant_runtime::parallel;
+use sextant_runtime::{Ranks, parallel};
 
 use super::{Scores, Sequences, Wiring, likelihood, size_class};
+use crate::exam::pooled;
 use crate::{Evaluation, Exam, Infer, Metric};
 
 /// The samples that are held at once.
@@ -47,8 +48,21 @@ impl Tally {
         }
     }
 
-    /// The result.
-    pub fn evaluation(&self, skipped: usize) -> Evaluation {
+    /// The result over all ranks, unless one has given up. `skipped` are this rank's own.
+    pub fn pooled(&self, ranks: Ranks, has_given_up: bool, skipped: usize) -> Result<Option<Evaluation>> {
+        let ErrorRates { characters, words, .. } = self.rates;
+        let counts = [characters.edits, characters.length, words.edits, words.length].map(|count| count as f64);
+        let others = [self.count as f64, self.loss, self.losses as f64, skipped as f64];
+        Ok(pooled(ranks, has_given_up, &[counts, others].concat())?.map(|sums| {
+            let mut rates = self.rates;
+            [rates.characters.edits, rates.characters.length, rates.words.edits, rates.words.length] =
+                std::array::from_fn(|at| sums[at] as u64);
+            Self { rates, count: sums[4] as usize, loss: sums[5], losses: sums[6] as usize }
+                .evaluation(sums[7] as usize)
+        }))
+    }
+
+    fn evaluation(&self, skipped: usize) -> Evaluation {
         let (cer, wer) = (self.rates.characters.rate(), self.rates.words.rate());
         let metric =
             |(name, rate): (&str, Option<f64>)| Some(Metric { name: name.to_owned(), value: rate?, loss_weight: 0.0 });
@@ -113,15 +127,16 @@ impl Exam for SequenceExam {
 
     fn take(
         &self,
+        ranks: Ranks,
         infer: &mut Infer<'_>,
         watch: &mut dyn FnMut(usize, usize) -> ControlFlow<()>,
     ) -> Result<Option<Evaluation>> {
-        let mut indexes: Vec<usize> = (0..self.data.len()).collect();
+        let mut indexes: Vec<usize> = (ranks.rank()..self.data.len()).step_by(ranks.count()).collect();
         indexes.sort_by_key(|&index| std::cmp::Reverse(size_class(self.data.frames(index))));
-        let (mut tally, mut skipped) = (Tally::default(), self.data.skipped());
+        let (mut tally, mut skipped) = (Tally::default(), if ranks.rank() == 0 { self.data.skipped() } else { 0 });
         for (round, members) in indexes.chunks(ROUND).enumerate() {
             if watch(round * ROUND, indexes.len()).is_break() {
-                return Ok(None);
+                return tally.pooled(ranks, true, skipped);
             }
             let outcomes = parallel::map((!self.data.is_slow()).then_some(1), members, |&index| Ok(self.read(index)))?;
             let (mut read, mut samples) = (Vec::new(), Vec::new());
@@ -139,6 +154,6 @@ impl Exam for SequenceExam {
             }
         }
         let _ = watch(indexes.len(), indexes.len());
-        Ok(Some(tally.evaluation(skipped)))
+        tally.pooled(ranks, false, skipped)
     }
 }

@@ -5,17 +5,18 @@
 //! follows from the seed and its number, which is the whole position.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::JoinHandle;
 
-use sextant_data::{Order, hash};
+use sextant_data::{Order, Share, hash};
 use sextant_decoding::Alphabet;
 use sextant_graph::{Error, Model, Result, Tensor, limits, lower_for_training, shape};
 use sextant_runtime::{parallel, refusal};
 
 use super::wiring::{Role, padded};
 use super::{Chance, Sequences, Wiring, size_class};
-use crate::source::{Batch, Fault, Position, Source, Start};
+use crate::source::{Batch, Fault, Position, Source, Start, own_samples};
 
 const POOL_BATCHES: usize = 128;
 const LEAST_WIDTH: usize = 8;
@@ -42,6 +43,8 @@ type Draws = Vec<u64>;
 pub struct SequenceFeed {
     stock: Arc<Stock>,
     shapes: Vec<Vec<usize>>,
+    /// The samples of each batch that are read here.
+    own: Range<usize>,
     seed: u64,
     batches: u64,
     /// The latest pool, with its number.
@@ -87,7 +90,7 @@ impl SequenceFeed {
         shapes.iter().try_for_each(|shape| shape::checked_len(shape).map(drop))?;
         let unreadable = Mutex::default();
         let stock = Arc::new(Stock { data, wiring, alphabet, labels, widths, batch_size, shuffle, unreadable });
-        Ok(Self { stock, shapes, seed: 0, batches: 0, pool: None, ahead: None })
+        Ok(Self { stock, shapes, own: 0..batch_size, seed: 0, batches: 0, pool: None, ahead: None })
     }
 
     fn draws(&mut self, batch: u64) -> Draws {
@@ -144,15 +147,18 @@ impl Stock {
         self.wiring.roles.iter().map(tensor).collect()
     }
 
-    /// Another sample of the batch stands in for one that cannot be read.
-    fn batch(&self, seed: u64, number: u64, draws: &[u64]) -> Result<Batch> {
+    /// The `own` part of a batch. Another sample of the batch stands in for one that cannot be read.
+    fn batch(&self, seed: u64, number: u64, draws: &[u64], own: Range<usize>) -> Result<Batch> {
         let order = self.order(seed);
         let room = draws.iter().map(|&draw| self.class(order.index(draw))).max().unwrap_or(0);
         let read = |&draw: &u64| {
             let index = order.index(draw);
             Ok((index, self.data.read(index, Some(Chance { bits: order.chance(draw), room }))))
         };
-        let outcomes = parallel::map((!self.data.is_slow()).then_some(1), draws, read)?;
+        let mut outcomes = parallel::map((!self.data.is_slow()).then_some(1), &draws[own.clone()], read)?;
+        if own.len() < draws.len() && outcomes.iter().all(|(_, outcome)| outcome.is_err()) {
+            outcomes = parallel::map(Some(1), draws, read)?;
+        }
         let mut good = Vec::new();
         for (index, outcome) in &outcomes {
             match outcome {
@@ -163,7 +169,7 @@ impl Stock {
         if let (true, Some((index, Err(error)))) = (good.is_empty(), outcomes.first()) {
             return Err(self.data.place(*index).blame(error.clone()).prefixed("no sample of a batch can be read: "));
         }
-        let (indexes, samples): (Vec<usize>, Vec<&[f32]>) = good.into_iter().cycle().take(draws.len()).unzip();
+        let (indexes, samples): (Vec<usize>, Vec<&[f32]>) = good.into_iter().cycle().take(own.len()).unzip();
         let (values, lengths) = padded(&samples, self.data.frame_shape(), room)?;
         let tensors = self.tensors(&indexes, room, &values, &lengths)?;
         Ok(Batch { tensors, indexes: vec![indexes], start: vec![number], end: vec![number.wrapping_add(1)] })
@@ -214,6 +220,12 @@ impl Source for SequenceFeed {
         widths.keys().try_for_each(|&class| self.stock.check_class(model, class))
     }
 
+    fn divide(&mut self, share: Share) -> Result<()> {
+        self.own = own_samples(share, self.stock.batch_size)?;
+        self.shapes.iter_mut().for_each(|shape| shape[0] = self.own.len());
+        Ok(())
+    }
+
     fn seek(&mut self, seed: u64, start: Start<'_>) -> Result<Position> {
         self.batches = match start {
             Start::At(&[batches]) | Start::After(batches) => batches,
@@ -227,19 +239,24 @@ impl Source for SequenceFeed {
         let (seed, number, stock) = (self.seed, self.batches, self.stock.clone());
         let batch = match self.ahead.take().and_then(|thread| thread.join().ok()) {
             Some(batch) => batch?,
-            None => stock.batch(seed, number, &self.draws(number))?,
+            None => stock.batch(seed, number, &self.draws(number), self.own.clone())?,
         };
         self.batches = batch.end[0];
         if stock.data.is_slow() {
-            let (number, draws) = (self.batches, self.draws(self.batches));
-            self.ahead = std::thread::Builder::new().spawn(move || stock.batch(seed, number, &draws)).ok();
+            let (number, draws, own) = (self.batches, self.draws(self.batches), self.own.clone());
+            self.ahead = std::thread::Builder::new().spawn(move || stock.batch(seed, number, &draws, own)).ok();
         }
         Ok(batch)
     }
 
     fn fetch(&self, start: &[u64]) -> Result<Batch> {
         let (number, size) = (start[0], self.stock.pool_size());
-        self.stock.batch(self.seed, number, &self.stock.pool(self.seed, number / size)[(number % size) as usize])
+        self.stock.batch(
+            self.seed,
+            number,
+            &self.stock.pool(self.seed, number / size)[(number % size) as usize],
+            self.own.clone(),
+        )
     }
 
     fn blame(&self, batch: &Batch, fault: Fault) -> Error {

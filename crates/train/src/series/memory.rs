@@ -120,7 +120,14 @@ impl Memory {
 
         let method = Method::Adam { second_momentum: 0.99, delta: 1e-8 };
         let solver = Solver { method, decay: Decay::L2(0.0), clip: Some(1.0), batches: 1 };
-        let setup = Setup { solver, shapes: self.pupil.default_shapes()?, reported: Vec::new(), averaged: 1, seed };
+        let setup = Setup {
+            solver,
+            shapes: self.pupil.default_shapes()?,
+            reported: Vec::new(),
+            averaged: 1,
+            seed,
+            ranks: Default::default(),
+        };
         let net = Arc::new(self.pupil.clone());
         let mut learner = Learner::new(net.clone(), target.clone(), setup)?;
         let rates = Schedule { warm_up: 30, ..Schedule::new(rate, Policy::Poly { power: 1.0, end: iterations }) };

@@ -4,7 +4,7 @@ use std::ops::ControlFlow;
 use std::path::Path;
 
 use sextant_graph::{Model, Result};
-use sextant_runtime::parallel;
+use sextant_runtime::{Ranks, parallel};
 
 use super::corpus::{Corpus, ROUND, Skips};
 use super::{Listener, Search};
@@ -26,8 +26,8 @@ impl Exam for SpeechExam {
         Ok(())
     }
 
-    fn take(&self, infer: &mut Infer<'_>, watch: &mut Watch<'_>) -> Result<Option<Evaluation>> {
-        examine(&self.listener, &self.corpus, None, infer, watch)
+    fn take(&self, ranks: Ranks, infer: &mut Infer<'_>, watch: &mut Watch<'_>) -> Result<Option<Evaluation>> {
+        examine(&self.listener, &self.corpus, None, ranks, infer, watch)
     }
 }
 
@@ -41,7 +41,7 @@ pub fn test(
 ) -> Result<Evaluation> {
     let corpus = Corpus::listed(list, &listener.extractor)?;
     warn_of_unknown(listener, &corpus);
-    let taken = examine(listener, &corpus, search, infer, &mut |done, total| {
+    let taken = examine(listener, &corpus, search, Ranks::default(), infer, &mut |done, total| {
         watch(done, total);
         ControlFlow::Continue(())
     });
@@ -62,14 +62,16 @@ fn examine(
     listener: &Listener,
     corpus: &Corpus,
     search: Option<&Search>,
+    ranks: Ranks,
     infer: &mut Infer<'_>,
     watch: &mut Watch<'_>,
 ) -> Result<Option<Evaluation>> {
-    let (mut tally, mut skips, total) = (Tally::default(), Skips::default(), corpus.clips.len());
+    let own = Vec::from_iter(corpus.clips.iter().skip(ranks.rank()).step_by(ranks.count()));
+    let (mut tally, mut skips, total) = (Tally::default(), Skips::default(), own.len());
     let (mut clips, mut recordings, mut held, mut done) = (Vec::new(), Vec::new(), 0, 0);
-    for round in corpus.clips.chunks(ROUND) {
+    for round in own.chunks(ROUND) {
         if watch(done, total).is_break() {
-            return Ok(None);
+            return tally.pooled(ranks, true, 0);
         }
         for (clip, outcome) in round.iter().zip(parallel::map(None, round, |clip| Ok(corpus.powers(clip)))?) {
             match outcome {
@@ -97,7 +99,8 @@ fn examine(
         }
         held = 0;
     }
-    skips.check(total - skips.count)?;
     let _ = watch(total, total);
-    Ok(Some(tally.evaluation(corpus.skipped + skips.count)))
+    let found = tally.pooled(ranks, false, skips.count + if ranks.rank() == 0 { corpus.skipped } else { 0 })?;
+    found.iter().try_for_each(|found| skips.check(found.count))?;
+    Ok(found)
 }

@@ -38,6 +38,7 @@ impl Bench {
     pub fn execute(&self, globals: &Globals) -> Result<()> {
         match (&self.convolutions, &self.model) {
             (Some(file), _) => bench_convolutions(file, globals),
+            (None, Some(model)) if self.train => crate::together::execute(|| bench_model(model, self, globals)),
             (None, Some(model)) => bench_model(model, self, globals),
             (None, None) => Err(Error::invalid("give a model, or --convolutions")),
         }

@@ -63,7 +63,7 @@ impl Compare {
         let options = CompareOptions::new().rtol(rtol).atol(self.atol);
         let options = options.profile(self.html.is_some()).save_step(self.save_step.is_some());
         let (options, against) =
-            match other_device.map(|name| globals.device_options().precision(Precision::F32).open(name)).transpose()? {
+            match other_device.map(|name| globals.local_options().precision(Precision::F32).open(name)).transpose()? {
                 Some(other) => (options.against_device(&other), other.id().to_owned()),
                 None => (options.against_tensors(dump.unwrap_or_default()), self.against.display().to_string()),
             };

@@ -1,26 +1,25 @@
 //! Which device a Caffe solver, or the `caffe` tool's `-gpu`, stands for.
 
-use sextant::Device;
-use sextant_drivers::{Api, Found};
+use sextant::{Device, internal};
 use sextant_graph::{Error, ErrorKind, Result};
+use sextant_runtime::Lab;
 
 use crate::options::Globals;
 use crate::terminal;
 
-/// The GPUs in the order that Caffe's numbers count them: CUDA's, or if none of those works, OpenCL's.
-pub fn numbered() -> Vec<Found> {
-    let gpus = |api| sextant_drivers::list(api).into_iter().flatten().filter(|found| found.is_gpu).collect::<Vec<_>>();
-    let cuda = gpus(Api::Cuda);
-    if cuda.iter().any(|found| found.problem.is_none()) {
-        return cuda;
-    }
+/// The names of the GPUs in the order that Caffe's numbers count them: CUDA's, or if none of those works, OpenCL's.
+pub fn numbered(globals: &Globals) -> Result<Vec<String>> {
+    let listed = Lab::devices(&internal::settings(&globals.device_options())?)?;
+    let gpus = |api: &str| Vec::from_iter(listed.iter().filter(|one| one.is_gpu && one.id.starts_with(api)));
+    let (cuda, opencl) = (gpus("cuda"), gpus("opencl"));
     // One that is unusable is kept if there is no other, so that opening it says why.
-    Some(gpus(Api::OpenCl)).filter(|opencl| !opencl.is_empty()).unwrap_or(cuda)
+    let chosen = if opencl.is_empty() || cuda.iter().any(|one| one.problem.is_none()) { cuda } else { opencl };
+    Ok(chosen.into_iter().map(|one| one.id.clone()).collect())
 }
 
-/// The name that opens one of [`numbered`].
-pub fn name(gpus: &[Found], number: usize) -> Result<String> {
-    gpus.get(number).map(|found| found.id.clone()).ok_or_else(|| {
+/// One of [`numbered`].
+pub fn name(gpus: &[String], number: usize) -> Result<String> {
+    gpus.get(number).cloned().ok_or_else(|| {
         let present = match gpus.len() {
             0 => "neither CUDA nor OpenCL has one here".to_owned(),
             count => format!("they count from 0, and this machine has {count}"),
@@ -32,14 +31,16 @@ pub fn name(gpus: &[Found], number: usize) -> Result<String> {
 }
 
 /// Opens the device that the user named, or else the one that a solver asks for. A solver goes from machine to machine,
-/// so its GPU is only a wish.
+/// so its GPU is only a wish, and ranks each take their own.
 pub fn open_for_solver(globals: &Globals, asked: Option<&str>) -> Result<Device> {
     let Some(asked) = asked.filter(|_| !globals.names_device()) else { return globals.open_device() };
     if asked == "cpu" {
         return globals.open_named("cpu");
     }
-    if let Some(number) = asked.rsplit_once(':').and_then(|(_, number)| number.parse().ok()) {
-        match name(&numbered(), number).and_then(|name| globals.open_named(&name)) {
+    if let Some(number) =
+        asked.rsplit_once(':').and_then(|(_, number)| number.parse().ok()).filter(|_| sextant::ranks() == 1)
+    {
+        match name(&numbered(globals)?, number).and_then(|name| globals.open_named(&name)) {
             Ok(device) => return Ok(device),
             Err(error) => terminal::note(format!("passed over the solver's `device_id`: {}", error.message())),
         }

@@ -28,9 +28,11 @@ mod speech;
 mod table;
 mod terminal;
 mod test;
+mod together;
 mod training;
 mod tune;
 mod values;
+mod worker;
 mod workloads;
 
 use std::process::ExitCode;
@@ -103,7 +105,11 @@ fn main() -> ExitCode {
     let Arguments { command, globals } = match parse() {
         Ok(arguments) => arguments,
         Err(usage) => {
-            terminal::usage(&usage);
+            // A launcher ends all ranks as soon as one has exited, and the first must have its say.
+            match sextant::rank() {
+                0 => terminal::usage(&usage),
+                _ => std::thread::sleep(std::time::Duration::from_secs(1)),
+            }
             return if usage.use_stderr() { WRONG_USAGE.into() } else { ExitCode::SUCCESS };
         }
     };
@@ -124,7 +130,7 @@ fn execute(command: &Command, globals: &Globals) -> Result<()> {
         Command::Classify(classify) => classify.execute(globals),
         Command::Detect(detect) => detect.execute(globals),
         Command::Run(run) => run.execute(globals),
-        Command::Train(train) => train.execute(globals),
+        Command::Train(train) => together::execute(|| train.execute(globals)),
         Command::Test(test) => test.execute(globals),
         Command::Series(series) => series.execute(globals),
         Command::Speech(speech) => speech.execute(globals),
@@ -134,11 +140,7 @@ fn execute(command: &Command, globals: &Globals) -> Result<()> {
         Command::Bench(bench) => bench.execute(globals),
         Command::Tune(tune) => tune.execute(globals),
         Command::Doctor(doctor) => doctor.execute(globals),
-        Command::Worker => sextant_runtime::serve(std::io::stdin(), std::io::stdout(), || {
-            // The main thread returns at once, unless a driver holds it.
-            std::thread::sleep(std::time::Duration::from_secs(10));
-            std::process::abort();
-        }),
+        Command::Worker => worker::execute(globals),
         Command::Compare(compare) => compare.execute(globals),
         Command::Workloads(workloads) => workloads.execute(globals.seed()),
     }

@@ -18,6 +18,9 @@ pub struct Globals {
     /// auto, cpu, cuda[:N], opencl[:N] or reference [default: SEXTANT_DEVICE, else auto]
     #[arg(long, global = true, value_parser = values::device)]
     pub device: Option<String>,
+    /// Use the devices of the `sextant worker` that this shell command runs, such as 'ssh board sextant worker'
+    #[arg(long, global = true, value_name = "COMMAND", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    pub remote: Option<String>,
     /// The CPU's threads [default: SEXTANT_THREADS, else all that the process may use]
     #[arg(long, global = true, value_name = "N", value_parser = values::positive)]
     threads: Option<usize>,
@@ -60,13 +63,18 @@ impl Globals {
     }
 
     pub fn device_options(&self) -> DeviceOptions {
+        self.remote.iter().fold(self.local_options(), DeviceOptions::remote)
+    }
+
+    /// For a device of this machine, whatever `--remote` says.
+    pub fn local_options(&self) -> DeviceOptions {
         let options = DeviceOptions::new().verify(self.verify).precision(self.precision);
         self.threads.into_iter().fold(options, DeviceOptions::threads)
     }
 
     /// With this program as the worker, where the system says which it is.
     pub fn worker_options(&self) -> DeviceOptions {
-        std::env::current_exe().into_iter().fold(self.device_options(), DeviceOptions::worker)
+        sextant::internal::with_own_worker(self.device_options())
     }
 
     /// Opens the device, and says which it is unless the user named it.
@@ -74,6 +82,9 @@ impl Globals {
         let options = self.worker_options();
         let device = self.device.as_ref().map_or_else(|| options.open_default(), |name| options.open(name))?;
         self.announce(device.id(), device.name(), device.passed_over());
+        if self.remote.is_some() && device.id() == "reference" {
+            terminal::warning("the reference runs on this machine, so --remote has no effect");
+        }
         if device.precision() != self.precision {
             terminal::note(format!("{} gains nothing by {}, so it computes in f32", device.id(), self.precision));
         }

@@ -6,7 +6,7 @@ use std::fmt::Write as _;
 use std::io::{self, IsTerminal, Write};
 use std::path::Path;
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use console::{Color, style};
 use serde_json::{Value, json};
@@ -17,6 +17,8 @@ use crate::progress;
 static QUIET: AtomicBool = AtomicBool::new(false);
 static FAILED: AtomicBool = AtomicBool::new(false);
 static DIFFERS: AtomicBool = AtomicBool::new(false);
+static RANK: AtomicUsize = AtomicUsize::new(0);
+static HAS_OWN_SHARE: AtomicBool = AtomicBool::new(false);
 static STAMP: OnceLock<fn(char) -> String> = OnceLock::new();
 
 /// Makes standard error a log, in which `stamp` starts each line of a note (`I`) or a warning (`W`).
@@ -34,7 +36,26 @@ pub fn set_quiet(quiet: bool) {
 }
 
 pub fn is_quiet() -> bool {
-    QUIET.load(Ordering::Relaxed)
+    QUIET.load(Ordering::Relaxed) || !is_speaker()
+}
+
+/// Any rank but 0 prints only errors, and the warnings that follow [`set_own_share`].
+pub fn set_rank(rank: usize) {
+    RANK.store(rank, Ordering::Relaxed);
+}
+
+pub fn is_speaker() -> bool {
+    RANK.load(Ordering::Relaxed) == 0
+}
+
+/// Notes that the ranks no longer read the same files, and so no longer have the same warnings.
+pub fn set_own_share(has_own: bool) {
+    HAS_OWN_SHARE.store(has_own, Ordering::Relaxed);
+}
+
+/// Makes the exit status 1.
+pub fn set_failed() {
+    FAILED.store(true, Ordering::Relaxed);
 }
 
 /// Notes that a check found a difference.
@@ -95,6 +116,9 @@ pub fn number(value: f32) -> Value {
 }
 
 fn write_result(text: &str) {
+    if !is_speaker() {
+        return;
+    }
     let Err(cause) = progress::hidden(|| writeln!(io::stdout(), "{text}")) else { return };
     // A reader that has gone, such as `head`, has all that it wanted.
     if cause.kind() != io::ErrorKind::BrokenPipe {
@@ -147,14 +171,19 @@ pub fn debug(text: &str) {
 }
 
 pub fn warning(text: &str) {
-    if !is_quiet() {
-        remark("warning:", Color::Yellow, 'W', text);
+    match RANK.load(Ordering::Relaxed) {
+        _ if QUIET.load(Ordering::Relaxed) => {}
+        0 => remark("warning:", Color::Yellow, 'W', text),
+        rank if HAS_OWN_SHARE.load(Ordering::Relaxed) => {
+            remark("warning:", Color::Yellow, 'W', &format!("rank {rank}: {text}"))
+        }
+        _ => {}
     }
 }
 
 /// Reports an error, and makes the exit status 1.
 pub fn error(error: &Error) {
-    FAILED.store(true, Ordering::Relaxed);
+    set_failed();
     let mut lines = vec![format!("{} {}", painted("error:", Color::Red), paragraph(error.message()))];
     lines.extend(error.location().map(|at| format!("  {} {}", painted("┌─", Color::Blue), clean(&at.to_string()))));
     lines.extend(error.help().map(|help| format!("  {} {}", painted("help:", Color::Green), paragraph(help))));

@@ -79,7 +79,8 @@ impl Tune {
         terminal::result(format!("  before: {before_ms:.3} ms"));
         terminal::result(format!("  after:  {after_ms:.3} ms, with {tried} of {candidates} other kernels tried"));
         if let Some(folder) = &self.output {
-            terminal::note(format!("on a like device, set SEXTANT_CACHE_DIR to a copy of {}", folder.display()));
+            let place = if globals.remote.is_some() { ", which is on the worker's machine" } else { "" };
+            terminal::note(format!("on a like device, set SEXTANT_CACHE_DIR to a copy of {}{place}", folder.display()));
         }
         Ok(())
     }

@@ -3,4 +3,4 @@
 mod faults;
 mod hearing;
 mod learning;
-mod tones;
+pub mod tones;

@@ -6,6 +6,8 @@ mod files;
 #[cfg(target_os = "linux")]
 mod memory;
 mod published;
+#[cfg(target_os = "linux")]
+mod ranks;
 mod resuming;
 #[cfg(unix)]
 mod signals;

@@ -15,15 +15,17 @@ use clap::{Args, ValueEnum};
 use sextant::{Device, internal};
 use sextant_formats::caffe::{Phase, Selection, read_net_for};
 use sextant_graph::{Error, ErrorKind, Result};
+use sextant_runtime::Seat;
 
 use crate::options::Globals;
 use crate::training::signals::Effect;
 use crate::values::{self, Shape};
-use crate::{gpus, terminal, test};
+use crate::{gpus, terminal, test, together};
 
-const ONE_DEVICE: &str = "this version trains on one device";
-const MPI: &str =
-    "training on several GPUs takes a process for each, joined by MPI, which this version does not have yet";
+/// How to train on this many GPUs.
+fn through_mpi(count: usize) -> String {
+    format!("each GPU takes a process, joined by MPI: put `mpirun -n {count}` before this command")
+}
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 #[value(rename_all = "snake_case")]
@@ -130,11 +132,11 @@ impl Caffe {
     fn gpu_names(&self, globals: &Globals) -> Result<Vec<String>> {
         match (&self.gpu, globals.device.is_some()) {
             (Gpus::Numbered(numbers), false) if !numbers.is_empty() => {
-                let present = gpus::numbered();
+                let present = gpus::numbered(globals)?;
                 numbers.iter().map(|&number| gpus::name(&present, number)).collect()
             }
             (Gpus::All, false) => {
-                let present = gpus::numbered();
+                let present = gpus::numbered(globals)?;
                 (0..present.len().max(1)).map(|number| gpus::name(&present, number)).collect()
             }
             _ => Ok(Vec::new()),
@@ -143,15 +145,16 @@ impl Caffe {
 
     /// Opens the device that a flag names, else that of `SEXTANT_DEVICE`, else the one that is `asked` for.
     fn open_device(&self, globals: &Globals, asked: Option<&str>) -> Result<Device> {
-        let device = match self.gpu_names(globals)?.as_slice() {
-            [] => gpus::open_for_solver(globals, asked)?,
-            [first, others @ ..] => {
-                if !others.is_empty() {
-                    let reason = if self.action == Action::Train { format!(": {MPI}") } else { String::new() };
-                    terminal::warning(&format!("{} will not be used{reason}", others.join(", ")));
-                }
-                globals.open_named(first)?
-            }
+        let (names, (rank, ranks)) =
+            (self.gpu_names(globals)?, Seat::own().map_or((0, 1), |seat| (seat.local_rank, seat.local_ranks)));
+        if let Some(unused @ [_, ..]) = names.get(ranks..) {
+            let reason =
+                if self.action == Action::Train { format!(": {}", through_mpi(names.len())) } else { String::new() };
+            terminal::warning(&format!("{} will not be used{reason}", unused.join(", ")));
+        }
+        let device = match names.len() {
+            0 => gpus::open_for_solver(globals, asked)?,
+            count => globals.open_named(&names[rank % count])?,
         };
         match device.id() {
             "cpu" => terminal::note("Use CPU."),
@@ -163,12 +166,13 @@ impl Caffe {
     pub fn execute(&self, globals: &Globals) -> Result<()> {
         terminal::set_stamp(log::stamp);
         let model = self.model.as_deref().unwrap_or(Path::new(""));
+        let named = if let Gpus::Numbered(numbers) = &self.gpu { numbers.len() } else { 0 };
         match self.action {
-            Action::Train if matches!(&self.gpu, Gpus::Numbered(numbers) if numbers.len() > 1) => {
-                Err(Error::new(ErrorKind::Unsupported, format!("-gpu names several GPUs, but {ONE_DEVICE}"))
-                    .with_help(format!("{MPI}. Name one GPU; `iter_size` in the solver gives the same larger batch")))
+            Action::Train if named > 1 && sextant::ranks() == 1 => {
+                Err(Error::new(ErrorKind::Unsupported, "-gpu names several GPUs, but a process trains on one device")
+                    .with_help(format!("{}. The net's batch is then that of all GPUs together", through_mpi(named))))
             }
-            Action::Train => train::execute(self, globals),
+            Action::Train => together::execute(|| train::execute(self, globals)),
             Action::Test => self.test(model, globals),
             Action::Time => {
                 let phase = if self.phase == PhaseName::Test { Phase::Test } else { Phase::Train };

@@ -36,7 +36,7 @@ fn both_ways(mut model: Model, device: &Device, iterations: u64, seed: u64) -> R
     ensure_loss(&mut model);
     let (inputs, model) = (arrays::random_inputs(&model, seed)?, Arc::new(model));
     let solver = Solver { method: Method::Sgd, decay: Decay::L2(0.0), clip: None, batches: 1 };
-    let setup = Setup { solver, shapes, reported: Vec::new(), averaged: 1, seed };
+    let setup = Setup { solver, shapes, reported: Vec::new(), averaged: 1, seed, ranks: Default::default() };
     let mut learner = Learner::new(model.clone(), internal::target(device).fork(), setup)?;
     let read = inputs.iter().filter(|(id, _)| learner.inputs().contains(id));
     let batch: Vec<Tensor> = read.map(|(_, tensor)| tensor.clone()).collect();

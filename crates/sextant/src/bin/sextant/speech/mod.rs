@@ -29,7 +29,7 @@ enum Action {
 impl Speech {
     pub fn execute(&self, globals: &Globals) -> Result<()> {
         match &self.action {
-            Action::Train(train) => train.execute(globals),
+            Action::Train(train) => crate::together::execute(|| train.execute(globals)),
             Action::Test(test) => test.execute(globals),
             Action::Transcribe(transcribe) => transcribe.execute(globals),
         }

@@ -54,6 +54,12 @@ impl Record {
 
 /// `stem` is as for [`paths`], and `show` is told of each event.
 pub fn fit(mut run: TrainingRun, stem: &Path, mut show: impl FnMut(&Event<'_>)) -> Result<Outcome> {
+    if !terminal::is_speaker() {
+        terminal::set_own_share(true);
+        let outcome = run.fit();
+        terminal::set_own_share(false);
+        return Ok(outcome?);
+    }
     let ([log, page_path], remembered) = (paths(stem), Row::all(run.history()));
     let device = format!("{} ({})", run.device().id(), run.device().name());
     let mut page = Page::new(run.model()?.name(), &device, run.iterations());

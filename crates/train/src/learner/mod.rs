@@ -1,18 +1,24 @@
 //! A model's weights and its solver's slots on one device, and the step that changes them.
 
+mod inference;
+mod together;
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use sextant_graph::{
-    Demand, Error, LayerId, Model, Program, Result, Stage, Tensor, TensorId, TrainingProgram, limits, lower,
+    Demand, Error, LayerId, Model, Program, Result, Stage, Tensor, TensorId, TrainingProgram, limits,
     lower_for_training,
 };
-use sextant_runtime::{Routine, Session, Target, Timing, refusal, refused_sample};
+use sextant_runtime::{Ranks, Routine, Session, Summing, Target, Timing, refusal};
 
 use crate::Solver;
 use crate::buckets::{self, Part};
-use crate::programs::{self, DIALS, FAILURE, LOSSES, Layout, Objective};
+use crate::programs::{self, FAILURE, LOSSES, Layout, Objective};
+use crate::shares::{Amounts, Scaling};
 use crate::source::Fault;
+use inference::Test;
+use together::Together;
 
 /// Marks repeat after this many batches, so that a float holds them exactly.
 const MARKS: u64 = 1 << 23;
@@ -36,6 +42,8 @@ pub struct Setup {
     pub averaged: usize,
     /// With a batch's number, it decides dropout.
     pub seed: u64,
+    /// Those that share each batch. The shapes are of this one's share.
+    pub ranks: Ranks,
 }
 
 /// What differs from one update to the next.
@@ -70,21 +78,7 @@ pub struct Memory {
 struct Pass {
     routine: Routine,
     demands: Vec<Demand>,
-}
-
-/// An inference program for one set of shapes.
-struct Test {
-    model: Arc<Model>,
-    stage: Stage,
-    routine: Routine,
-    demands: Vec<Demand>,
-}
-
-impl Test {
-    fn run(&self, session: &mut Session, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
-        refused_sample(&self.model, &self.demands, inputs)?.map_or(Ok(()), |(_, error)| Err(error))?;
-        session.run(&self.routine, inputs)
-    }
+    amounts: Amounts,
 }
 
 /// Takes training steps. Nothing comes back from the device unless it is asked for.
@@ -97,8 +91,9 @@ pub struct Learner {
     objective: Objective,
     /// Never empty. The one used last comes last.
     passes: Vec<Pass>,
-    /// Where an update takes several batches.
+    /// Where an update takes several batches, or ranks.
     update: Option<Routine>,
+    together: Option<Together>,
     tests: Vec<Test>,
     /// The number of the next batch, counted over the whole run.
     batch: u64,
@@ -122,13 +117,13 @@ fn require_weights(model: &Model, program: &Program) -> Result<()> {
     missing.map_or(Ok(()), |(layer, parameter)| Err(model.missing_weight(layer, &parameter.name)))
 }
 
-fn layout(model: &Model, forward: &TrainingProgram, target: &Target) -> Result<Layout> {
+fn layout(model: &Model, forward: &TrainingProgram, target: &Target, shared: Option<(usize, usize)>) -> Result<Layout> {
     require_weights(model, &forward.program)?;
     let mut learned = BTreeMap::new();
-    for (node, parameter) in forward.program.parameters() {
+    for (turn, (node, parameter)) in forward.program.parameters().enumerate() {
         let learning = forward.learning.get(&parameter.name).cloned().unwrap_or_default();
         if parameter.is_learned && learning.rate_factor != 0.0 && !node.shape.contains(&0) {
-            learned.entry(parameter.name.clone()).or_insert((node.shape.clone(), learning));
+            learned.entry(parameter.name.clone()).or_insert((turn, node.shape.clone(), learning));
         }
     }
     let shape = |name: &String| {
@@ -136,15 +131,22 @@ fn layout(model: &Model, forward: &TrainingProgram, target: &Target) -> Result<L
             model.weights.get(name).ok_or_else(|| Error::invalid(format!("the weight `{name}` is missing")))?;
         Ok((name.clone(), weight.shape().to_vec()))
     };
+    let mut learned = Vec::from_iter(learned);
+    if shared.is_some() {
+        learned.sort_by_key(|(_, (turn, ..))| std::cmp::Reverse(*turn));
+    }
+    let pack = if shared.is_some() { buckets::pack_for_sums } else { buckets::pack };
     Ok(Layout {
+        shared,
         scales_loss: target.may_use_f16(),
-        buckets: buckets::pack(learned.into_iter().map(|(name, (shape, learning))| (name, shape, learning)).collect()),
+        buckets: pack(learned.into_iter().map(|(name, (_, shape, learning))| (name, shape, learning)).collect()),
         statistics: forward.statistics.iter().map(shape).collect::<Result<_>>()?,
     })
 }
 
 impl Learner {
-    /// Plans the step, and builds and checks its kernels. The model must have all its weights.
+    /// Plans the step, and builds and checks its kernels. The model must have all its weights; those that
+    /// change start as rank 0's.
     pub fn new(model: Arc<Model>, target: Target, setup: Setup) -> Result<Self> {
         if setup.solver.batches == 0 || setup.shapes.len() != model.inputs.len() {
             return Err(Error::invalid("an update needs at least one batch, and a shape for each input"));
@@ -158,21 +160,32 @@ impl Learner {
             remembered: remembered(&setup),
         };
         let stage = model.stage_for(&wanted);
-        let forward = lower_for_training(&model, &stage, &shapes(&model, &stage, &setup))?;
-        let layout = layout(&model, &forward, &target)?;
+        let (ranks, shapes) = (setup.ranks, shapes(&model, &stage, &setup));
+        let forward = lower_for_training(&model, &stage, &shapes)?;
+        let layout = layout(&model, &forward, &target, ranks.is_joined().then_some((ranks.count(), wanted.len())))?;
         let pass = layout.pass(&forward, &objective, &setup.solver)?;
-        let update = (setup.solver.batches > 1).then(|| layout.update(&setup.solver)).transpose()?;
+        let update = layout.updates_apart(&setup.solver).then(|| layout.update(&setup.solver)).transpose()?;
+        let books = ranks.is_joined().then(|| layout.books(&objective)).transpose()?;
 
         let mut session = Session::new(target);
-        for program in std::iter::once(&pass).chain(&update) {
+        for program in std::iter::once(&pass).chain(&update).chain(&books) {
             for state in &program.states {
                 session.write(&state.name, &zeros(&program.inputs[state.input])?)?;
             }
         }
-        write_weights(&mut session, &layout, |name| model.weights[name].load())?;
-        let passes = vec![Pass { routine: session.prepare(&model, pass)?, demands: forward.program.demands }];
+        write_weights(&mut session, &layout, &model, ranks)?;
+        let routine = session.prepare_summing(&model, pass, &layout.summed())?;
         let update = update.map(|program| session.prepare(&model, program)).transpose()?;
+        let (mut together, mut amounts) = (None, Amounts::default());
+        if let Some(books) = books {
+            let (books, scaling) =
+                (session.prepare(&model, books)?, Scaling::new(&model, &stage, objective.losses.len(), &shapes));
+            amounts = scaling.amounts(&model, &stage, &forward, &shapes)?;
+            together = Some(Together { summing: Summing::open(ranks, session.target())?, scaling, books });
+        }
+        let passes = vec![Pass { routine, demands: forward.program.demands, amounts }];
         Ok(Self {
+            together,
             model,
             setup,
             session,
@@ -198,19 +211,24 @@ impl Learner {
         &self.stage.inputs
     }
 
-    fn dials(&self, Tick { iteration, rate, momentum }: Tick, batch: u64) -> Result<Tensor> {
-        let bits = (self.setup.seed ^ 0x5851_f42d_4c95_7f2d).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32;
+    fn dials(&self, Tick { iteration, rate, momentum }: Tick, batch: u64, further: &[f32]) -> Result<Tensor> {
+        // Each rank drops other values.
+        let seed = self.setup.seed.wrapping_add((self.setup.ranks.rank() as u64).wrapping_mul(0xd1b5_4a32_d192_ed03));
+        let bits = (seed ^ 0x5851_f42d_4c95_7f2d).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32;
         // No two of 2^30 batches in a row have the same key, and each is a normal number.
         let key = f32::from_bits((bits.wrapping_add(batch) % (1 << 30)) as u32 + f32::MIN_POSITIVE.to_bits());
         let (mark, place) = ((batch % MARKS + 1) as f32, (self.losses % remembered(&self.setup)) as f32);
         let is_first = f32::from(batch.is_multiple_of(self.setup.solver.batches as u64));
-        Tensor::new(&[DIALS], vec![rate, momentum, (iteration + 1) as f32, key, mark, place, is_first])
+        let mut dials = [&[rate, momentum, (iteration + 1) as f32, key, mark, place, is_first], further].concat();
+        dials.resize(self.layout.dials(), 0.0);
+        Tensor::new(&[dials.len()], dials)
     }
 
     /// Makes the pass for these tensors of [`Self::inputs`] the last, and plans it if their shapes are new.
     fn choose_pass(&mut self, inputs: &[Tensor]) -> Result<()> {
         let shapes = || inputs.iter().map(Tensor::shape);
-        let fits = |pass: &Pass| pass.routine.input_shapes().eq(shapes().chain([&[DIALS][..]]));
+        let dials = [self.layout.dials()];
+        let fits = |pass: &Pass| pass.routine.input_shapes().eq(shapes().chain([&dials[..]]));
         if let Some(found) = self.passes.iter().rposition(fits) {
             self.passes[found..].rotate_left(1);
             return Ok(());
@@ -218,10 +236,12 @@ impl Learner {
         let shapes: Vec<_> = shapes().map(<[usize]>::to_vec).collect();
         tracing::debug!("planning a training step for {}", shapes_text(&shapes));
         let forward = lower_for_training(&self.model, &self.stage, &shapes)?;
-        let routine =
-            self.session.prepare(&self.model, self.layout.pass(&forward, &self.objective, &self.setup.solver)?)?;
+        let program = self.layout.pass(&forward, &self.objective, &self.setup.solver)?;
+        let routine = self.session.prepare_summing(&self.model, program, &self.layout.summed())?;
+        let amounts = self.together.as_ref().map(|it| it.scaling.amounts(&self.model, &self.stage, &forward, &shapes));
+        let amounts = amounts.transpose()?.unwrap_or_default();
         self.passes.drain(..self.passes.len().saturating_sub(MAX_PLANS - 1));
-        self.passes.push(Pass { routine, demands: forward.program.demands });
+        self.passes.push(Pass { routine, demands: forward.program.demands, amounts });
         Ok(())
     }
 
@@ -243,16 +263,20 @@ impl Learner {
     }
 
     /// As [`Self::step`], for a `next` that asks for each batch's [`Self::fault`].
-    pub fn step_with(&mut self, tick: Tick, mut next: impl FnMut(&mut Self) -> Result<Vec<Tensor>>) -> Result<()> {
+    pub fn step_with(&mut self, mut tick: Tick, mut next: impl FnMut(&mut Self) -> Result<Vec<Tensor>>) -> Result<()> {
         let batches = self.setup.solver.batches as u64;
-        for batch in (0..batches).map(|index| tick.iteration.wrapping_mul(batches).wrapping_add(index)) {
-            let mut inputs = next(self)?;
+        for index in 0..batches {
+            let (batch, mut inputs) = (tick.iteration.wrapping_mul(batches).wrapping_add(index), next(self)?);
             self.choose_pass(&inputs)?;
-            inputs.push(self.dials(tick, batch)?);
-            self.session.run(&self.passes[self.passes.len() - 1].routine, &inputs)?;
+            if self.together.is_some() {
+                tick = self.pass_together(tick, batch, inputs, index + 1 == batches)?;
+            } else {
+                inputs.push(self.dials(tick, batch, &[])?);
+                self.session.run(&self.passes[self.passes.len() - 1].routine, &inputs)?;
+            }
             (self.batch, self.losses, self.unread) = (batch.wrapping_add(1), self.losses + 1, self.unread + 1);
         }
-        let dials = [self.dials(tick, self.batch)?];
+        let dials = [self.dials(tick, self.batch, &[])?];
         self.update.iter().try_for_each(|update| self.session.run(update, &dials).map(drop))
     }
 
@@ -271,7 +295,7 @@ impl Learner {
         let shapes: Vec<_> = inputs.iter().map(|input| input.shape().to_vec()).collect();
         let forward = lower_for_training(&self.model, &stage, &shapes)?;
         let routine = self.session.prepare(&self.model, self.layout.flaws(&forward.program)?)?;
-        inputs.push(self.dials(Tick { iteration: 0, rate: 0.0, momentum: 0.0 }, batch)?);
+        inputs.push(self.dials(Tick { iteration: 0, rate: 0.0, momentum: 0.0 }, batch, &[])?);
         let flaws = self.session.run(&routine, &inputs)?.iter().map(first).collect::<Result<Vec<_>>>()?;
         Ok(layers.into_iter().zip(flaws).find(|(_, flaw)| *flaw != 0.0).map(|(layer, _)| layer))
     }
@@ -297,58 +321,6 @@ impl Learner {
         }
         self.unread = 0;
         Ok(Figures { loss: (!losses.is_empty()).then(|| (sum / losses.len() as f64) as f32), means })
-    }
-
-    /// Runs `model` for inference, with this learner's weights wherever the names agree. It may be another network, as
-    /// Caffe's test nets are. Give the same `Arc` each time, so that its plans are found again.
-    pub fn infer(
-        &mut self,
-        model: &Arc<Model>,
-        inputs: &[(TensorId, Tensor)],
-        wanted: &[TensorId],
-    ) -> Result<Vec<Tensor>> {
-        let stage = model.stage_for(wanted);
-        let given = |tensor: &TensorId| match inputs.iter().find(|(id, _)| id == tensor) {
-            Some((_, values)) => values.to_f32(),
-            None => Err(Error::invalid(format!("the input `{}` is missing", model.tensor_name(*tensor)))),
-        };
-        let inputs = stage.inputs.iter().map(given).collect::<Result<Vec<_>>>()?;
-        let fits = |test: &Test| {
-            Arc::ptr_eq(&test.model, model)
-                && test.stage == stage
-                && test.routine.input_shapes().eq(inputs.iter().map(Tensor::shape))
-        };
-        if let Some(found) = self.tests.iter().find(|test| fits(test)) {
-            return found.run(&mut self.session, &inputs);
-        }
-        let mut whole = Model::clone(model);
-        whole.weights.extend(self.model.weights.clone());
-        if model.stages(wanted).len() > 1
-            || stage.layers.iter().any(|id| model.layers[id.0].op.as_lower().decides_shape())
-        {
-            return self.infer_on_a_copy(whole, stage.inputs.into_iter().zip(inputs).collect(), wanted);
-        }
-        let program = lower(&whole, &stage, &inputs.iter().map(|input| input.shape().to_vec()).collect::<Vec<_>>())?;
-        require_weights(&whole, &program)?;
-        let routine = self.session.prepare(model, self.layout.inference(&program)?)?;
-        let test = Test { model: model.clone(), stage, routine, demands: program.demands };
-        let outputs = test.run(&mut self.session, &inputs);
-        self.tests.drain(..self.tests.len().saturating_sub(MAX_PLANS - 1));
-        self.tests.push(test);
-        outputs
-    }
-
-    /// For a network whose shapes depend on values, which is several programs.
-    fn infer_on_a_copy(
-        &self,
-        mut model: Model,
-        inputs: Vec<(TensorId, Tensor)>,
-        wanted: &[TensorId],
-    ) -> Result<Vec<Tensor>> {
-        for (name, tensor) in self.weights()? {
-            model.weights.insert(name, sextant_graph::Weight::from_tensor(&tensor)?);
-        }
-        sextant_runtime::Instance::new(Arc::new(model), self.target().clone()).run(&inputs, wanted)
     }
 
     fn read(&self, part: Part) -> Result<BTreeMap<String, Tensor>> {
@@ -392,7 +364,7 @@ impl Learner {
     /// Times a pass over one batch, with the update if that takes one batch. It leaves the weights meaningless.
     pub fn bench(&mut self, tick: Tick, mut inputs: Vec<Tensor>, profile: bool) -> Result<Timing> {
         self.choose_pass(&inputs)?;
-        inputs.push(self.dials(tick, 0)?);
+        inputs.push(self.dials(tick, 0, &[1.0])?);
         self.session.bench(&self.passes[self.passes.len() - 1].routine, &inputs, profile)
     }
 
@@ -420,9 +392,13 @@ fn shapes_text(shapes: &[Vec<usize>]) -> String {
     shapes.iter().map(|shape| sextant_graph::shape::text(shape)).collect::<Vec<_>>().join(", ")
 }
 
-fn write_weights(session: &mut Session, layout: &Layout, load: impl Fn(&str) -> Result<Tensor>) -> Result<()> {
+fn write_weights(session: &mut Session, layout: &Layout, model: &Model, ranks: Ranks) -> Result<()> {
+    let mut write = |state: String, own: Tensor| match ranks.count() {
+        1 => session.write(&state, &own),
+        _ => session.write(&state, &Tensor::new(own.shape(), ranks.follow(&state, own.values()?)?)?),
+    };
     for bucket in &layout.buckets {
-        session.write(&bucket.state(Part::Weights), &bucket.gather(|member| load(&member.name).map(Some))?)?;
+        write(bucket.state(Part::Weights), bucket.gather(|member| model.weights[&member.name].load().map(Some))?)?;
     }
-    layout.statistics.keys().try_for_each(|name| session.write(&programs::statistic(name), &load(name)?))
+    layout.statistics.keys().try_for_each(|name| write(programs::statistic(name), model.weights[name].load()?))
 }
