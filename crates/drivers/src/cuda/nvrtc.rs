@@ -202,6 +202,14 @@ impl Nvrtc {
         let name = unsafe { CStr::from_ptr((self.functions.nvrtcGetErrorString)(status)) }.to_string_lossy();
         let (kind, help) = match status {
             ERROR_OUT_OF_MEMORY => (ErrorKind::Memory, "the compiler ran out of host memory; free some".into()),
+            // Version 10 asks the loader for its builtins by a name that no open library has.
+            ERROR_BUILTIN_OPERATION_FAILURE if self.abilities.version.major == 10 && !cfg!(windows) => {
+                let folder = self.library.path.parent().unwrap_or(&self.library.path).display();
+                (
+                    ErrorKind::Device,
+                    format!("add the folder of libnvrtc-builtins.so to LD_LIBRARY_PATH: usually {folder}"),
+                )
+            }
             ERROR_BUILTIN_OPERATION_FAILURE => {
                 (ErrorKind::Device, format!("put {} beside the NVRTC library", builtins_name(self.abilities.version)))
             }

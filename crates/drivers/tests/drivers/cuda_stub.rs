@@ -161,22 +161,30 @@ fn an_unsuitable_nvrtc_is_explained() {
 }
 
 #[test]
-fn nvrtc_is_found_in_the_toolkit_folder() {
+fn nvrtc_is_found_in_the_toolkit_folder_and_in_pips() {
     if child::case().is_some() {
         return assert_eq!(compiled(), "cubin 13.7 --gpu-architecture=sm_110");
     }
     let folder = tempfile::tempdir().unwrap();
     let inside = |name: &str| folder.path().join(name);
-    std::fs::create_dir(inside("lib64")).unwrap();
+    let places = [
+        ("CUDA_PATH", "toolkit", "lib64"),
+        ("CUDA_HOME", "jetson", "targets/aarch64-linux/lib"),
+        ("VIRTUAL_ENV", "venv", "lib/python3.12/site-packages/nvidia/cu13/lib"),
+        ("PYTHONPATH", "target", "nvidia/cuda_nvrtc/lib"),
+    ];
     stubs::build("cuda", &inside("libcuda.so.1"), &["ARCHITECTURE=110"]);
-    stubs::build("nvrtc", &inside("lib64/libnvrtc.so.13"), &["MAJOR=13", "MINOR=7"]);
     // These come first, and must lose: one does not load, and the others make only PTX for this device.
     std::fs::write(inside("libnvrtc.so.13"), "").unwrap();
     for name in ["libnvrtc.so.12", "libnvrtc.so"] {
         stubs::build("nvrtc", &inside(name), &["MAJOR=12", "MINOR=9"]);
     }
-    child::run(0, |command| {
-        command.env("LD_LIBRARY_PATH", folder.path()).env("CUDA_PATH", folder.path());
-        command.env_remove("SEXTANT_CUDA_LIBRARY").env_remove("SEXTANT_NVRTC_LIBRARY")
-    });
+    for (variable, root, within) in places {
+        std::fs::create_dir_all(inside(root).join(within)).unwrap();
+        stubs::build("nvrtc", &inside(root).join(within).join("libnvrtc.so.13"), &["MAJOR=13", "MINOR=7"]);
+        child::run(0, |command| {
+            command.env("LD_LIBRARY_PATH", folder.path()).env(variable, inside(root));
+            command.env_remove("SEXTANT_CUDA_LIBRARY").env_remove("SEXTANT_NVRTC_LIBRARY")
+        });
+    }
 }

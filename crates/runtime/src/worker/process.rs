@@ -193,7 +193,9 @@ impl Process {
             silent = if self.notes.has_spoken.swap(false, Ordering::Relaxed) { Duration::ZERO } else { silent + TICK };
             let trouble = match self.launcher.silence() {
                 Some(most) if silent > most => {
-                    let how = format!("has stalled: it sent nothing for {} s", most.as_secs_f64().round());
+                    let (seconds, words) = (most.as_secs_f64().round(), lock(&self.last_words));
+                    let words = if words.is_empty() { String::new() } else { format!(", after `{words}`") };
+                    let how = format!("has stalled: it sent nothing for {seconds} s{words}");
                     Trouble::Cut(self.launcher.lost(how))
                 }
                 // Only a worker that still sends its pulse is known to be held by a driver.

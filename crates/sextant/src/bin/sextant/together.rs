@@ -7,22 +7,24 @@ use sextant_runtime::{Ranks, Seat};
 
 use crate::terminal;
 
-/// Without a launcher, it only runs the command.
+/// Without a launcher, it only runs the command. That starts MPI, after it has set what signals do: some MPIs load
+/// OpenCL drivers, which install handlers of their own.
 pub fn execute(command: impl FnOnce() -> Result<()>) -> Result<()> {
-    let ranks = Ranks::join().inspect_err(|_| {
-        // One rank of a machine is enough to tell of its MPI, and the launcher then ends the others.
+    terminal::set_rank(sextant::rank());
+    let Err(error) = command() else { return Ok(()) };
+    let Ok(ranks) = Ranks::join() else {
+        // One rank of a machine is enough to tell, and the launcher then ends the others.
         if Seat::own().is_some_and(|seat| seat.local_rank > 0) {
             std::thread::sleep(Duration::from_secs(3));
         }
-    })?;
-    terminal::set_rank(ranks.rank());
-    let Err(error) = command().map_err(|error| ranks.concede(error)) else { return Ok(()) };
-    match ranks.rank() {
-        0 => Err(error),
-        _ if ranks.is_common(&error) => {
+        return Err(error);
+    };
+    match (ranks.concede(error), ranks.rank()) {
+        (error, 0) => Err(error),
+        (error, _) if ranks.is_common(&error) => {
             terminal::set_failed();
             Ok(())
         }
-        rank => Err(error.prefixed(format_args!("rank {rank}: "))),
+        (error, rank) => Err(error.prefixed(format_args!("rank {rank}: "))),
     }
 }
