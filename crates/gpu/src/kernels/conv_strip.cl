@@ -5,11 +5,17 @@
 #define REACH (3 * COLUMN_STRIDE + (COLUMNS - 1) * COLUMN_DILATION + 1)
 #define STRIPS DIVIDE_UP(OUT_WIDTH, 4)
 #define GROUP_PANELS DIVIDE_UP(GROUP_OUTPUTS, ITEM_CHANNELS)
+#if __OPENCL_VERSION__ < 120 && __clang_major__ >= 15
+// Mesa's Clover aborts in vload4.
+#define FOUR_floats(from) FLOAT4((from)[0], (from)[1], (from)[2], (from)[3])
+#define FOUR_halves(from) FLOAT4(widened((from)[0]), widened((from)[1]), widened((from)[2]), widened((from)[3]))
+#else
 #define FOUR_floats(from) vload4(0, from)
 #if HALVES == 2
 #define FOUR_halves(from) vload_half4(0, (GLOBAL const half*)(from))
 #else
 #define FOUR_halves(from) as_float4(convert_uint4(vload4(0, from)) << 16)
+#endif
 #endif
 
 KERNEL(GROUP_SIZE, 1) run(KERNEL_PARAMETERS) {
