@@ -28,6 +28,10 @@ const MAX_CHUNK: usize = 64;
 /// The most floats of weights in one product.
 const BLOCK: usize = 8192;
 
+/// With at most so many patches, each chunk transforms a large live filter for itself, a part at a time. That is quicker
+/// than to write all of it to memory and read it back.
+const FEW: usize = 2 * MAX_CHUNK;
+
 /// The floats of a filter that can stay in the second-level cache, beside a short chunk.
 fn near() -> usize {
     crate::host::second_level_floats() / 8 * 5
@@ -74,6 +78,8 @@ pub struct Winograd<V, const K: usize, const M: usize> {
     product_stride: usize,
     threads: usize,
     packer: Option<Packer<V>>,
+    /// The input channels of a live filter that a thread transforms at a time, unless all are transformed first.
+    stretch: Option<usize>,
 }
 
 impl<V: Vector, const K: usize, const M: usize> Winograd<V, K, M> {
@@ -84,7 +90,15 @@ impl<V: Vector, const K: usize, const M: usize> Winograd<V, K, M> {
         let (patches, tile) = (grid.batch * grid.plane(), tile_pixels::<V>(width));
         let is_near = filter.panels().saturating_mul(filter.panel_len()) <= near();
         let longest = if is_near { 2 * tile } else { MAX_CHUNK };
-        let shared = !overlaps && patches < threads * if is_near { tile } else { MAX_CHUNK / 2 };
+        let streams = conv.filter.live().is_some() && !overlaps && !is_near && patches <= FEW;
+        let fewest = if streams {
+            MAX_CHUNK
+        } else if is_near {
+            tile
+        } else {
+            MAX_CHUNK / 2
+        };
+        let shared = !overlaps && patches < threads * fewest;
         let mut chunks = patches.div_ceil(longest);
         if !shared {
             chunks = chunks.next_multiple_of(threads);
@@ -113,6 +127,7 @@ impl<V: Vector, const K: usize, const M: usize> Winograd<V, K, M> {
             product_stride,
             threads,
             packer,
+            stretch: streams.then(|| (near() / POINTS / width / V::LANES).max(1) * V::LANES),
         }
     }
 
@@ -134,13 +149,23 @@ impl<V: Vector, const K: usize, const M: usize> Winograd<V, K, M> {
         inputs.saturating_add(self.threads * self.product_stride).saturating_mul(POINTS)
     }
 
+    /// The floats between two points of a thread's part of a live filter.
+    fn stretch_stride(&self, stretch: usize) -> usize {
+        spaced(stretch * self.filter.0.width)
+    }
+
     /// Transforms some input channels of a panel of a live filter.
     #[inline(always)]
-    unsafe fn transform_filter(&self, memory: &Memory, packer: &Packer<V>, panel: usize, channels: Range<usize>) {
+    unsafe fn transform_filter(
+        &self,
+        memory: &Memory,
+        packer: &Packer<V>,
+        (panel, channels): (usize, Range<usize>),
+        (to, point_stride): (*mut f32, usize),
+    ) {
         const CHANNELS: usize = 4;
         const TAP: usize = (4 * CHANNELS + 1) * MAX_LANES;
         let width = self.filter.outputs(panel).len().next_multiple_of(V::LANES);
-        let point_stride = self.input.shape.channels * width;
         let mut taps = std::mem::MaybeUninit::<[[[f32; TAP]; K]; K]>::uninit();
         let taps = taps.as_mut_ptr().cast::<f32>();
         for first in channels.clone().step_by(CHANNELS) {
@@ -148,7 +173,7 @@ impl<V: Vector, const K: usize, const M: usize> Winograd<V, K, M> {
             // SAFETY: passed on from the caller; only what was just packed is read from `taps`.
             unsafe {
                 packer.pack(memory, panel, some.clone(), taps, TAP);
-                let to = memory.scratch.add(self.filter_offset() + panel * self.filter.panel_len() + first * width);
+                let to = to.add((first - channels.start) * width);
                 for at in (0..some.len() * width).step_by(V::LANES) {
                     both_ways!(
                         K => 6,
@@ -286,28 +311,49 @@ impl<V: Vector, const K: usize, const M: usize> Winograd<V, K, M> {
         let places: [Place; MAX_CHUNK] =
             std::array::from_fn(|index| Place { source: index * self.patch_stride, ..Place::default() });
         let products = memory.scratch.wrapping_add(thread * POINTS * self.product_stride);
-        let live = memory.scratch.wrapping_add(self.filter_offset()).cast_const();
-        let filter = if self.packer.is_some() { live } else { memory.filter };
-        let mut weights = filter.wrapping_add(panel * self.filter.panel_len());
-        let blocks = channels.div_ceil(BLOCK / width);
-        for point in 0..POINTS {
-            for terms in (0..blocks).map(|block| share(channels, blocks, block)) {
-                let product = Product {
-                    source: inputs.wrapping_add(point * self.input_stride),
-                    places: &places[..patches.len()],
-                    segments: &[Segment { offset: terms.start, len: terms.len() }],
-                    weights,
-                    channels: (outputs.start, outputs.len()),
-                    partial: products.wrapping_add(point * self.product_stride),
-                    partial_stride: width,
-                    resume: terms.start > 0,
-                    finish: None,
-                    wanted: None,
-                    upcoming: weights.wrapping_add(terms.len() * width),
-                };
-                // SAFETY: passed on from the caller; the strides leave room for the longest chunk.
-                unsafe { product.run::<V>() };
-                weights = product.upcoming;
+        let multiply = |point: usize, terms: Range<usize>, weights: *const f32, upcoming: *const f32| {
+            let product = Product {
+                source: inputs.wrapping_add(point * self.input_stride),
+                places: &places[..patches.len()],
+                segments: &[Segment { offset: terms.start, len: terms.len() }],
+                weights,
+                channels: (outputs.start, outputs.len()),
+                partial: products.wrapping_add(point * self.product_stride),
+                partial_stride: width,
+                resume: terms.start > 0,
+                finish: None,
+                wanted: None,
+                upcoming,
+            };
+            // SAFETY: passed on from the caller; the strides leave room for the longest chunk.
+            unsafe { product.run::<V>() };
+        };
+        let live = memory.scratch.wrapping_add(self.filter_offset());
+        if let (Some(packer), Some(stretch)) = (&self.packer, self.stretch) {
+            let stride = self.stretch_stride(stretch);
+            let own = live.wrapping_add(thread * POINTS * stride);
+            for terms in (0..channels).step_by(stretch).map(|first| first..channels.min(first + stretch)) {
+                // SAFETY: passed on from the caller; that part of the scratch memory is this thread's.
+                unsafe {
+                    V::enter(
+                        #[inline(always)]
+                        || self.transform_filter(memory, packer, (panel, terms.clone()), (own, stride)),
+                    );
+                }
+                for (point, weights) in (0..POINTS).map(|point| (point, own.wrapping_add(point * stride))) {
+                    multiply(point, terms.clone(), weights, weights.wrapping_add(stride));
+                }
+            }
+        } else {
+            let filter = if self.packer.is_some() { live } else { memory.filter };
+            let mut weights = filter.wrapping_add(panel * self.filter.panel_len());
+            let blocks = channels.div_ceil(BLOCK / width);
+            for point in 0..POINTS {
+                for terms in (0..blocks).map(|block| share(channels, blocks, block)) {
+                    let upcoming = weights.wrapping_add(terms.len() * width);
+                    multiply(point, terms, weights, upcoming);
+                    weights = upcoming;
+                }
             }
         }
         // SAFETY: passed on from the caller.
@@ -322,7 +368,11 @@ impl<V: Vector, const K: usize, const M: usize> Winograd<V, K, M> {
 
 impl<V: Vector, const K: usize, const M: usize> Routine for Winograd<V, K, M> {
     fn scratch(&self) -> usize {
-        let live = self.packer.as_ref().map_or(0, |_| self.filter.panels().saturating_mul(self.filter.panel_len()));
+        let live = match (&self.packer, self.stretch) {
+            (None, _) => 0,
+            (Some(_), None) => self.filter.panels().saturating_mul(self.filter.panel_len()),
+            (Some(_), Some(stretch)) => self.threads * POINTS * self.stretch_stride(stretch),
+        };
         self.filter_offset().saturating_add(live)
     }
 
@@ -338,11 +388,14 @@ impl<V: Vector, const K: usize, const M: usize> Routine for Winograd<V, K, M> {
         let panels = self.filter.panels();
         // SAFETY: passed on from the caller; each task writes its own patches, of its own channels.
         unsafe {
-            if let Some(packer) = &self.packer {
+            if let (Some(packer), None) = (&self.packer, self.stretch) {
                 packer.share_out(team, &|panel, channels| {
+                    let width = self.filter.outputs(panel).len().next_multiple_of(V::LANES);
+                    let at = self.filter_offset() + panel * self.filter.panel_len() + channels.start * width;
+                    let to = (memory.scratch.add(at), self.input.shape.channels * width);
                     V::enter(
                         #[inline(always)]
-                        || self.transform_filter(memory, packer, panel, channels),
+                        || self.transform_filter(memory, packer, (panel, channels), to),
                     )
                 });
             }

@@ -13,8 +13,8 @@ use crate::library::call;
 use binding::{Binding, Handle, THREAD_SERIALIZED};
 pub use seat::Seat;
 
-/// The most elements in one call.
-const PIECE: usize = 1 << 24;
+/// The most elements in one call. MPI's own copies of so many stay in the cache.
+const PIECE: usize = 1 << 18;
 /// A rank that has waited for longer than this sleeps between its looks, and so leaves its core to the others.
 const EAGER: Duration = Duration::from_millis(2);
 

@@ -14,6 +14,7 @@ use super::{Case, Formula, from_formulas};
 
 const FORWARD: &[Convolution] = &[
     ("train conv 3x3", [2, 21, 9, 14], 37, SAME, 1, BiasRelu),
+    ("train conv 3x3 deep", [2, 150, 9, 14], 70, SAME, 1, BiasRelu),
     ("train conv in groups", [3, 6, 11, 8], 10, [UNEVEN, window(2, 1, 0)], 2, Bare),
     ("train depthwise", [2, 9, 7, 10], 18, [window(3, 2, 1), window(5, 1, 2)], 9, BiasRelu),
 ];
