@@ -17,6 +17,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 BATCHES = {"resnet18": 64, "speech_ctc": 32}
+# The seconds after which a launch is taken to hang.
+PATIENCE = 120
 
 
 def launched(ranks: int, threads: int, command: list[str]) -> float:
@@ -26,8 +28,10 @@ def launched(ranks: int, threads: int, command: list[str]) -> float:
     pinned = f'set -- {" ".join(groups)} "$@"; shift $OMPI_COMM_WORLD_RANK; own=$1; '
     pinned += f'shift $(({ranks} - OMPI_COMM_WORLD_RANK)); exec taskset -c $own "$@"'
     launcher = ["mpirun", "-n", str(ranks), "--bind-to", "none", "--oversubscribe", "--allow-run-as-root"]
-    output = subprocess.run([*launcher, "sh", "-c", pinned, "sh", *command], check=True, stdout=subprocess.PIPE).stdout
-    return float(json.loads(output)["median_ms"])
+    launcher += ["--mca", "pml", "ob1", "--mca", "btl", "self,vader", "--timeout", str(PATIENCE)]
+    whole = [*launcher, "sh", "-c", pinned, "sh", *command]
+    done = subprocess.run(whole, check=True, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, timeout=PATIENCE + 10)
+    return float(json.loads(done.stdout)["median_ms"])
 
 
 def ours(args: argparse.Namespace, folder: Path, name: str, ranks: int) -> float:

@@ -8,6 +8,7 @@ mod basis;
 mod buckets;
 mod exam;
 mod feed;
+mod growth;
 pub mod jobs;
 mod keeping;
 mod learner;

@@ -70,7 +70,8 @@ pub trait Source: Send {
 pub fn own_samples(share: Share, batch_size: usize) -> Result<Range<usize>> {
     if batch_size < share.count {
         let error = Error::invalid(format!("a batch of {batch_size} cannot be divided among {} ranks", share.count));
-        return Err(error.with_help("the batch size is that of all ranks together: raise it, or start fewer ranks"));
+        return Err(error
+            .with_help("the batch size is that of all ranks together: raise it (--batch-size), or start fewer ranks"));
     }
     Ok(share.of(batch_size))
 }

@@ -76,12 +76,25 @@ impl Launcher {
     }
 }
 
-/// Ctrl-C must not reach it, or a run could not fetch its weights to save them. It ends when its input does.
+/// A signal to the whole job must not end it, or a run could not fetch its weights to save them. It ends when its input
+/// does. A lone command takes the shell's place, so that it can be killed if it stalls.
 #[cfg(unix)]
 fn shell(line: &str) -> Command {
     let mut command = Command::new("sh");
-    command.arg("-c").arg(format!("trap '' INT; {line}"));
+    let exec = if is_lone_command(line) { "exec " } else { "" };
+    command.arg("-c").arg(format!("trap '' INT TERM HUP; {exec}{line}"));
     command
+}
+
+#[cfg(unix)]
+fn is_lone_command(line: &str) -> bool {
+    let mut quote = None;
+    let joins = |c: char| {
+        quote = if quote == Some(c) { None } else { quote.or("'\"".contains(c).then_some(c)) };
+        c == '\\' || (quote.is_none() && ";&|(\n".contains(c))
+    };
+    let is_program = |word: &str| !["exec", "command", "eval", "."].contains(&word) && !word.contains('=');
+    line.split_whitespace().next().is_some_and(is_program) && !line.chars().any(joins)
 }
 
 #[cfg(windows)]

@@ -151,7 +151,8 @@ impl Process {
                 Err(RecvTimeoutError::Timeout) if waited < patience => {}
                 Err(RecvTimeoutError::Timeout) => {
                     self.kill();
-                    return Err(format!("it has not answered in {} s", patience.as_secs_f64().round()));
+                    let limit = self.launcher.silence().map_or("", |_| " (SEXTANT_REMOTE_TIMEOUT)");
+                    return Err(format!("it has not answered in {} s{limit}", patience.as_secs_f64().round()));
                 }
                 _ => return Err(format!("it does not answer as one{}", self.ending())),
             }

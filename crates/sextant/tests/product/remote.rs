@@ -102,7 +102,8 @@ fn each_fault_of_the_way_has_its_message() {
         ("echo Welcome to the board; WORKER", "`Welcome to the board`, perhaps a login banner"),
         ("echo no route to it >&2; exit 255", "(exit status: 255; no route to it)"),
         ("no-such-program worker", "not found"),
-        ("exec sleep 60", "has not answered in 2 s"),
+        ("sleep 60", "has not answered in 2 s"),
+        ("WORKER --device cpu", "and not to the worker"),
         (r"printf '\377sextant\014\0\0\0\0\0\0\0\241eHellod9.9x1234'; cat", "it has version 9.9x"),
         ("dd bs=1 count=9000 2>/dev/null | WORKER", "has died"),
         ("WORKER | (dd bs=1 count=500 2>/dev/null; cat >/dev/null)", "has stalled: it sent nothing for 2 s"),
@@ -114,11 +115,7 @@ fn each_fault_of_the_way_has_its_message() {
         let outcome = Outcome::of(command.env("SEXTANT_REMOTE_TIMEOUT", "2").env("SEXTANT_DEVICE", "auto"));
         let outcome = outcome.failed(1, message);
         assert!(outcome.json()["error"].as_str().unwrap().contains("remote worker"), "{outcome:#?}");
-        assert_eq!(
-            outcome.stderr.matches("error: ").count() - usize::from(way.starts_with("stdbuf")),
-            1,
-            "{outcome:#?}"
-        );
+        assert_eq!(outcome.stderr.lines().filter(|line| line.starts_with("error: ")).count(), 1, "{outcome:#?}");
     }
 }
 
@@ -145,6 +142,8 @@ fn a_worker_that_dies_costs_no_kernel_and_an_interrupt_still_saves() {
         status == Some(1) && errors.contains("has died (signal: 9") && !sandbox.path("far/checks").exists(),
         "{errors}"
     );
-    let (status, errors) = signalled("INT", &|group| format!("-{group}"));
-    assert!(status == Some(0) && errors.contains("interrupted, and is saved"), "{errors}");
+    for signal in ["INT", "TERM"] {
+        let (status, errors) = signalled(signal, &|group| format!("-{group}"));
+        assert!(status == Some(0) && errors.contains("interrupted, and is saved"), "{signal}: {errors}");
+    }
 }

@@ -323,12 +323,24 @@ fn divide(model: &Model, source: &mut dyn Source, ranks: Ranks) -> Result<Vec<Ve
         let message = "Caffe's recurrent layers take a batch's rows for frames, so ranks cannot share a batch";
         return Err(Error::new(sextant_graph::ErrorKind::Unsupported, message).with_help(help));
     }
+    let whole = source.shapes().to_vec();
     source.divide(share_of(ranks))?;
-    measures::tensor_shapes(model, source.shapes()).map_err(|error| {
+    let own = measures::tensor_shapes(model, source.shapes()).map_err(|error| {
         let error = Error::shape(format!("the network cannot take one rank's share of a batch: {}", error.message()))
             .at(error.location().cloned());
-        error.with_help("let no layer state the batch size: in a reshape, write 0 or -1 for it")
+        error.with_help("no layer may state the batch size, as a reshape without 0 or -1, DummyData or a slice can")
     })?;
+    for layer in crate::growth::mixing(model, &measures::tensor_shapes(model, &whole)?, &own) {
+        tracing::warn!("{layer} mixes the samples of a batch, but sees one rank's alone; one process learns otherwise");
+    }
+    // Rank 0 speaks for the ranks that have a sample fewer.
+    let least = Vec::from_iter(whole.iter().zip(source.shapes()).map(|(whole, own)| match (&whole[..], &own[..]) {
+        ([all, ..], [some, rest @ ..]) if all != some => [&[(all / ranks.count()).max(1)], rest].concat(),
+        _ => own.clone(),
+    }));
+    if ranks.rank() == 0 && least != source.shapes() {
+        check_batch_norms(model, &least)?;
+    }
     Ok(source.shapes().to_vec())
 }
 

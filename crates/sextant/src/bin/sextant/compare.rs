@@ -75,8 +75,16 @@ impl Compare {
         let (atol, is_dump) = (self.atol, other_device.is_none());
         let graph = sextant::internal::graph(&model);
         let outputs = &Vec::from_iter(graph.outputs.iter().map(|&output| graph.tensor_name(output)));
-        let parties =
-            Parties { model: model.name(), outputs, device: instance.device(), against: &against, is_dump, rtol, atol };
+        let parties = Parties {
+            model: model.name(),
+            outputs,
+            device: instance.device(),
+            is_remote: globals.remote.is_some() && instance.device().id() != "reference",
+            against: &against,
+            is_dump,
+            rtol,
+            atol,
+        };
         if !comparison.ignored.is_empty() {
             terminal::note(words::ignored(&comparison.ignored));
         }

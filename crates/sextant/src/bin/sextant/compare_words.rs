@@ -11,6 +11,7 @@ pub struct Parties<'a> {
     /// The model's.
     pub outputs: &'a [&'a str],
     pub device: &'a Device,
+    pub is_remote: bool,
     /// A device's id, or a file.
     pub against: &'a str,
     pub is_dump: bool,
@@ -19,18 +20,22 @@ pub struct Parties<'a> {
 }
 
 impl Parties<'_> {
+    fn own_name(&self) -> String {
+        format!("{}{}", if self.is_remote { "remote " } else { "" }, self.device.id())
+    }
+
     pub fn verdict(&self, verdict: Verdict) -> String {
         match verdict {
             Verdict::Agrees => "agrees".to_owned(),
             Verdict::NearTie => "near tie".to_owned(),
-            Verdict::DeviceDeparts => format!("{} departs", self.device.id()),
+            Verdict::DeviceDeparts => format!("{} departs", self.own_name()),
             Verdict::OtherDeparts => format!("{} departs", if self.is_dump { "file" } else { self.against }),
             _ => "inherited".to_owned(),
         }
     }
 
     pub fn headline(&self, comparison: &Comparison) -> String {
-        let (device, against) = (self.device.id(), self.against);
+        let (device, against) = (self.own_name(), self.against);
         if let Some(first) = comparison.first_difference() {
             let place = if first.partial { "on the way to" } else { "at" };
             return format!("{device} and {against} first differ {place} `{}`", first.name);

@@ -15,6 +15,9 @@ pub fn execute(globals: &Globals) -> Result<()> {
             error.with_help("another `sextant` starts it: sextant devices --remote 'ssh -T HOST sextant worker'")
         );
     }
+    if globals.device.is_some() {
+        return Err(Error::invalid("give --device to the command that starts a worker, and not to the worker"));
+    }
     let own = internal::settings(&internal::with_own_worker(globals.local_options()))?;
     sextant_runtime::serve(io::stdin(), sextant_drivers::take_standard_output(), &own, || {
         // The main thread returns at once, unless a driver holds it.

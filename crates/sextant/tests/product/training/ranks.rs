@@ -115,13 +115,53 @@ fn every_kind_of_mean_and_solver_is_that_of_the_whole_batch() {
             "",
         ),
         (r#"} layer { name: "each" type: "AbsVal" bottom: "scores" top: "each" loss_weight: 0.01"#, ""),
+        (
+            r#"loss_weight: 0 loss_param { ignore_label: 1 } } layer { name: "twice" type: "Power" bottom: "loss" top: "twice" loss_weight: 1 power_param { scale: 2 }"#,
+            "",
+        ),
     ];
     for ((loss, solver), launcher) in cases.into_iter().zip(launchers().into_iter().cycle()) {
         let sandbox = Sandbox::for_ranks();
         sandbox.replace("net.prototxt", "top: \"loss\"", &format!("top: \"loss\" {loss}"));
         sandbox.write("solver.prototxt", sandbox.read("solver.prototxt") + solver);
-        sandbox.trains_alike(launcher, 3, "train --solver solver.prototxt --json --max-iter 12 --output");
+        let outcome = sandbox.trains_alike(launcher, 3, "train --solver solver.prototxt --json --max-iter 12 --output");
+        assert!(!outcome.stderr.contains("warning"), "{}", outcome.stderr);
     }
+}
+
+#[test]
+fn a_net_that_ranks_would_train_otherwise_is_warned_of() {
+    let Some(&launcher) = launchers().last() else { return };
+    let total = |how: &str| format!(r#"type: "Reduction" bottom: "fc" reduction_param {{ operation: {how} }}"#);
+    let (mixes, neither) = ("mixes the samples of a batch", "the loss `last` is not plainly a sum or a mean");
+    let cases = [
+        (
+            8,
+            r#"type: "Slice" bottom: "fc" top: "other" slice_param { axis: 0 }"#.to_owned(),
+            r#""EuclideanLoss" bottom: "other""#,
+            mixes,
+        ),
+        (8, r#"type: "Softmax" bottom: "fc" softmax_param { axis: 0 }"#.to_owned(), r#""AbsVal""#, mixes),
+        (8, total("MEAN"), r#""Scale" bottom: "fc""#, mixes),
+        (8, total("MEAN"), r#""Power" power_param { power: 2 }"#, neither),
+        (8, total("SUM"), r#""AbsVal""#, neither),
+        (3, r#"type: "BatchNorm" bottom: "fc""#.to_owned(), r#""AbsVal""#, "needs several values of each channel"),
+    ];
+    let sandbox = Sandbox::new();
+    sandbox.write("rows.csv", format!("x,label\n{}", "1,0\n4,1\n2,1\n".repeat(8)));
+    for (batch, middle, last, warning) in cases {
+        let solver = format!(
+            r#"base_lr: 0.01 lr_policy: "fixed" max_iter: 1 net_param {{
+            layer {{ name: "rows" type: "Data" top: "data" data_param {{ source: "rows.csv" batch_size: {batch} }} }}
+            layer {{ name: "fc" type: "InnerProduct" bottom: "data" top: "fc" inner_product_param {{ num_output: 2 }} }}
+            layer {{ name: "middle" top: "middle" {middle} }}
+            layer {{ name: "last" type: {last} bottom: "middle" top: "last" loss_weight: 1 }} }}"#
+        );
+        sandbox.write("solver.prototxt", solver);
+        let outcome = launcher.run(2, &sandbox, &format!("{TRAIN} m.sextant")).succeeded();
+        assert_eq!(outcome.stderr.matches(warning).count(), 1, "{middle}: {}", outcome.stderr);
+    }
+    launcher.run(2, &sandbox, "series train mackey-glass").failed(1, "works in one process");
 }
 
 #[test]

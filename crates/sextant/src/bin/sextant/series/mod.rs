@@ -35,6 +35,8 @@ enum Command {
 impl Series {
     pub fn execute(&self, globals: &Globals) -> Result<()> {
         match &self.command {
+            Command::Train(_) if sextant::ranks() > 1 => Err(Error::invalid("`series train` works in one process")
+                .with_help("start it without mpirun, or set SEXTANT_MPI=0 for a run of its own in each")),
             Command::Train(train) => train.execute(globals),
             Command::Predict(predict) => predict.execute(globals),
         }
