@@ -55,7 +55,12 @@ impl Remote {
         settings: &Settings,
     ) -> Result<(Self, Vec<String>, Option<Place>)> {
         let launcher = Launcher::Remote(command.clone());
-        let (process, Opened { description, passed_over, place }) = start(&launcher, (choice, after), None, settings)?;
+        let (process, Opened { description, passed_over, place }) = start(&launcher, (choice, after), None, settings)
+            .map_err(|error| match error.kind() {
+            // The way's own errors name the worker.
+            ErrorKind::Io => error,
+            _ => error.prefixed("on the remote machine: "),
+        })?;
         let (process, patience) = (Mutex::new(Ok(process)), patience(settings));
         Ok((Self { launcher, process, description, patience, released: Arc::default() }, passed_over, place))
     }

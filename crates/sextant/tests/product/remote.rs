@@ -120,6 +120,13 @@ fn each_fault_of_the_way_has_its_message() {
 }
 
 #[test]
+fn a_device_that_is_missing_over_there_is_said_to_be() {
+    let sandbox = Sandbox::new();
+    let mut command = sandbox.remote_command("SEXTANT_CUDA_LIBRARY=absent.so WORKER", &format!("bench {LENET}"));
+    Outcome::of(command.env("SEXTANT_DEVICE", "cuda")).failed(1, "on the remote machine: ");
+}
+
+#[test]
 fn a_worker_that_dies_costs_no_kernel_and_an_interrupt_still_saves() {
     use std::os::unix::process::CommandExt;
     let sandbox = Sandbox::for_training();
