@@ -1,5 +1,7 @@
 //! One training run: its start, and single steps. `fitting` has the loop.
 
+mod beginning;
+mod checks;
 mod divergence;
 mod fitting;
 mod saving;
@@ -8,23 +10,20 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use sextant_graph::layers::{Op, RunningAverage, Statistics};
-use sextant_graph::{ClassInput, Error, LayerId, Model, Result, Tensor, Weight, limits, shape};
+use sextant_graph::{ClassInput, Error, Model, Result, Tensor, limits};
 use sextant_runtime::{Ranks, Target};
 
-use crate::exam::share_of;
 use crate::keeping::{Identity, Moment, Standing, Storage, Weights};
 use crate::measures::{self, Measure};
 use crate::source::{Source, Start};
 use crate::{Exam, History, Learner, Memory, Plateau, Rules, Setup};
+use beginning::first_moment;
+use checks::{check, check_batch_norms, divide};
 use divergence::Trail;
 pub use fitting::Summary;
 
 /// The share of the best test loss by which another must be lower, to count against a stall.
 const IMPROVEMENT: f64 = 1e-4;
-
-/// The most initialised layers that a warning names.
-const MAX_NAMED: usize = 8;
 
 /// How long a run is, and what it does on the way. An interval of 0 means never.
 #[derive(Clone, Debug, Default)]
@@ -139,27 +138,6 @@ impl Run {
             run.learner()?;
         }
         Ok(run)
-    }
-
-    /// Ranks that read other files would train on, each with its own idea of the run.
-    fn check_ranks(&self) -> Result<()> {
-        let (Standing { iteration, seed, position, .. }, job) = (&self.standing, &self.job);
-        let facts = [
-            ("the iteration to start at", *iteration),
-            ("the iterations in all", job.course.iterations),
-            ("the seed", *seed),
-            ("the number of samples", self.samples_per_epoch().unwrap_or(0) as u64),
-            ("the batch size", job.source.as_ref().map_or(0, |source| source.batch_size()) as u64),
-            ("the place in the data", position.iter().fold(0, |sum, &one| sextant_data::hash(sum, one))),
-            ("the number of weights", job.model.weights.values().map(|one| shape::len(one.shape()) as u64).sum()),
-        ];
-        // Any 52 bits of a number are exact.
-        let all = self.ranks.meet("comparing the runs", &facts.map(|(_, fact)| (fact << 12 >> 12) as f64))?;
-        let mut pairs = (0..facts.len()).flat_map(|fact| (0..all.len()).map(move |rank| (fact, rank)));
-        pairs.find(|&(fact, rank)| all[rank][fact] != all[0][fact]).map_or(Ok(()), |(fact, rank)| {
-            Err(Error::invalid(format!("ranks 0 and {rank} differ in {}", facts[fact].0))
-                .with_help("give every rank the same arguments, and the same data and checkpoint at the same paths"))
-        })
     }
 
     /// Brings the source to where the last whole update left it.
@@ -296,114 +274,6 @@ impl Run {
     }
 }
 
-fn check(job: &Job) -> Result<()> {
-    if !measures::has_loss(&job.model) {
-        let error = Error::invalid("the network has no loss, so there is nothing to learn");
-        let origin = job.model.layers.last().and_then(|layer| layer.origin.clone());
-        return Err(error.at(origin).with_help("add a loss layer; a classifier is given one when it is fine-tuned"));
-    }
-    job.rules.check(job.course.iterations)?;
-    let watchers = [
-        ("lowering the rate on a plateau", job.rules.slowing.is_some()),
-        ("early stopping", job.course.patience.is_some()),
-        ("keeping the best", job.course.keep_best),
-    ];
-    match watchers.iter().find(|(_, is_asked)| *is_asked) {
-        Some((what, _)) if job.exams.is_empty() || job.course.test_interval == 0 => {
-            Err(Error::invalid(format!("{what} needs test data, and an interval between tests")))
-        }
-        _ => job.storage.check(),
-    }
-}
-
-/// The shapes of this rank's share.
-fn divide(model: &Model, source: &mut dyn Source, ranks: Ranks) -> Result<Vec<Vec<usize>>> {
-    let help = "ranks divide the first axis of the data; train in one process";
-    if crate::samples::has_streams(model) {
-        let message = "Caffe's recurrent layers take a batch's rows for frames, so ranks cannot share a batch";
-        return Err(Error::new(sextant_graph::ErrorKind::Unsupported, message).with_help(help));
-    }
-    let whole = source.shapes().to_vec();
-    source.divide(share_of(ranks))?;
-    let own = measures::tensor_shapes(model, source.shapes()).map_err(|error| {
-        let error = Error::shape(format!("the network cannot take one rank's share of a batch: {}", error.message()))
-            .at(error.location().cloned());
-        error.with_help("no layer may state the batch size, as a reshape without 0 or -1, DummyData or a slice can")
-    })?;
-    for layer in crate::growth::mixing(model, &measures::tensor_shapes(model, &whole)?, &own) {
-        tracing::warn!("{layer} mixes the samples of a batch, but sees one rank's alone; one process learns otherwise");
-    }
-    // Rank 0 speaks for the ranks that have a sample fewer.
-    let least = Vec::from_iter(whole.iter().zip(source.shapes()).map(|(whole, own)| match (&whole[..], &own[..]) {
-        ([all, ..], [some, rest @ ..]) if all != some => [&[(all / ranks.count()).max(1)], rest].concat(),
-        _ => own.clone(),
-    }));
-    if ranks.rank() == 0 && least != source.shapes() {
-        check_batch_norms(model, &least)?;
-    }
-    Ok(source.shapes().to_vec())
-}
-
-/// A lone value is its own mean, so such a layer would give the same for every sample and pass no gradient back.
-fn check_batch_norms(model: &Model, inputs: &[Vec<usize>]) -> Result<()> {
-    let shapes = measures::tensor_shapes(model, inputs)?;
-    for layer in model.layers.iter().filter(|layer| !layer.training.frozen) {
-        let Op::BatchNorm(norm) = &layer.op else { continue };
-        let read = &shapes[layer.inputs[0].0];
-        if norm.statistics != Statistics::Running && shape::len(read) == read.get(1).copied().unwrap_or(1) {
-            let message = format!("it needs several values of each channel to train, but has {}", shape::text(read));
-            let error = layer.blame(Error::shape(message).with_help("use a batch of at least 2, or freeze the layer"));
-            match norm.average {
-                // Caffe trains such a net, whose other branches may still learn.
-                RunningAverage::Normalized { .. } => tracing::warn!("{}", error.message()),
-                RunningAverage::Exponential { .. } => return Err(error),
-            }
-        }
-    }
-    Ok(())
-}
-
-/// Gives the job's model all its weights: the checkpoint's, or its own and new ones.
-fn first_moment(job: &mut Job, shapes: &[Vec<usize>], resumed: Option<Moment>) -> Result<Moment> {
-    let (model, seed) = (&mut job.model, job.course.seed);
-    if let (Some(mut moment), Some(path)) = (resumed, &job.storage.resume) {
-        if let Some(fork) = moment.fork.take_if(|fork| fork.standing.planned < Some(job.course.iterations)) {
-            let (from, back) = (moment.standing.iteration, fork.standing.iteration);
-            tracing::info!("going back from iteration {from} to {back}, where the shorter run's rate began to fall");
-            moment = *fork;
-            moment.standing.planned = None;
-        }
-        model.weights = std::mem::take(&mut moment.weights);
-        let other = |error: Error| error.prefixed(format_args!("the checkpoint {} does not fit: ", path.display()));
-        if let Some(layer) = model.initialize_missing(shapes, seed).map_err(other)?.first() {
-            return Err(other(model.layers[layer.0].blame(Error::invalid("there are no weights for it"))));
-        }
-        if moment.standing.identity.is_none() {
-            moment.standing.seed = seed;
-        }
-        return Ok(moment);
-    }
-    let was_given = model.weights.len() > model.stated_weights.len() || !model.unclaimed.is_empty();
-    let filled = model.initialize_missing(shapes, seed)?;
-    if was_given && !filled.is_empty() {
-        announce(model, &filled);
-    }
-    Ok(Moment { standing: Standing { seed, ..Standing::default() }, ..Moment::default() })
-}
-
-fn announce(model: &Model, filled: &[LayerId]) {
-    let quoted = |names: Vec<&String>| {
-        let list: Vec<_> = names.iter().take(MAX_NAMED).map(|name| format!("`{name}`")).collect();
-        let more = (names.len() > MAX_NAMED).then(|| format!(" and {} more", names.len() - MAX_NAMED));
-        list.join(", ") + &more.unwrap_or_default()
-    };
-    let layers = quoted(filled.iter().map(|layer| &model.layers[layer.0].name).collect());
-    let mut unused: Vec<_> = model.unclaimed.iter().collect();
-    unused.dedup();
-    let unused = if unused.is_empty() { String::new() } else { format!(" (the file also has {})", quoted(unused)) };
-    tracing::warn!("initialising {layers}, for which there are no weights{unused}");
-}
-
 /// Equal parts along the first axis.
 fn split(tensor: &Tensor, parts: usize) -> Result<Vec<Tensor>> {
     match tensor.shape() {
@@ -415,8 +285,4 @@ fn split(tensor: &Tensor, parts: usize) -> Result<Vec<Tensor>> {
         }
         _ => Err(Error::shape(format!("the solver accumulates {parts} batches, which must be of one size"))),
     }
-}
-
-fn as_weights(tensors: BTreeMap<String, Tensor>) -> Result<Weights> {
-    tensors.into_iter().map(|(name, tensor)| Ok((name, Weight::from_tensor(&tensor)?))).collect()
 }

@@ -1,11 +1,12 @@
 //! Taking a run's weights and state off the device.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use sextant_formats::own_weights;
-use sextant_graph::{Model, Result};
+use sextant_graph::{Model, Result, Tensor, Weight};
 
-use super::{Run, as_weights};
+use super::Run;
 use crate::keeping::{Moment, Standing, Weights, check_extension, write_checkpoint};
 use crate::{Learner, Memory};
 
@@ -88,4 +89,8 @@ impl Run {
         }
         Ok(written)
     }
+}
+
+fn as_weights(tensors: BTreeMap<String, Tensor>) -> Result<Weights> {
+    tensors.into_iter().map(|(name, tensor)| Ok((name, Weight::from_tensor(&tensor)?))).collect()
 }
