@@ -132,3 +132,10 @@ impl Outcome {
 pub fn numbers(list: &Value, key: &str) -> Vec<f32> {
     list.as_array().unwrap().iter().map(|entry| entry[key].as_f64().unwrap() as f32).collect()
 }
+
+/// Whether `sextant devices` lists a usable device of this API.
+pub fn is_usable(api: &str) -> bool {
+    let devices = Sandbox::new().run("devices --json").succeeded().json();
+    let mut devices = devices.as_array().unwrap().iter();
+    devices.any(|device| device["id"].as_str().unwrap().starts_with(api) && device["usable"] == true)
+}

@@ -1,7 +1,7 @@
 //! A process that has used a device ends cleanly, every time. Drivers run threads of their own, and a race between
 //! those and the exit shows only now and then.
 
-use crate::command::Sandbox;
+use crate::command::{Sandbox, is_usable};
 
 fn starts_a_hundred_times(device: &str) {
     let sandbox = Sandbox::new();
@@ -12,12 +12,6 @@ fn starts_a_hundred_times(device: &str) {
         assert_eq!(sandbox.saved("y.npz", "means").values::<f32>().unwrap(), [2.0, -3.0, 1.0], "start {start}");
         std::fs::remove_file(sandbox.path("y.npz")).unwrap();
     }
-}
-
-fn is_usable(api: &str) -> bool {
-    let devices = Sandbox::new().run("devices --json").succeeded().json();
-    let mut devices = devices.as_array().unwrap().iter();
-    devices.any(|device| device["id"].as_str().unwrap().starts_with(api) && device["usable"] == true)
 }
 
 #[test]

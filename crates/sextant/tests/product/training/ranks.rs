@@ -5,10 +5,10 @@ use std::time::{Duration, Instant};
 
 use sextant::layers::{Formula, Linear};
 use sextant::{Builder, Dataset, Device, Solver, Tensor, Trainer};
-use sextant_testing::{assert_close, skip};
+use sextant_testing::{assert_close, skip, skip_hardware};
 
 use super::files::draws;
-use crate::command::{Outcome, Sandbox};
+use crate::command::{Outcome, Sandbox, is_usable};
 use crate::speech::tones::{TINY, texts};
 
 const TRAIN: &str = "train --solver solver.prototxt --json --output";
@@ -178,6 +178,20 @@ fn sums_that_run_beside_the_pass_are_the_same() {
     let mut command = launcher.around(2, &sandbox.command(&format!("{TRAIN} shared.sextant --device opencl")));
     Outcome::of(command.env("OCL_ICD_VENDORS", "pocl.icd")).succeeded();
     assert_close("weights", &sandbox.values("shared.sextant"), &sandbox.values("alone.sextant"), 2e-5);
+}
+
+#[test]
+fn sums_by_nccl_are_the_same() {
+    if !is_usable("cuda") {
+        return skip_hardware("a CUDA device");
+    }
+    let Some(&launcher) = launchers().first() else { return };
+    let outcome = Sandbox::for_ranks().trains_alike(launcher, 1, &TRAIN.replace("--json", "--json --device cuda"));
+    // A library that is there and fails gives a warning instead.
+    if outcome.stderr.contains(", because ") {
+        return skip_hardware("NCCL");
+    }
+    assert!(outcome.stderr.contains("gradients are summed by NCCL"), "{}", outcome.stderr);
 }
 
 #[test]
