@@ -137,6 +137,10 @@ fn decode_as(bytes: &[u8], format: ImageFormat, name: &str) -> Result<Image> {
     let failed = |cause: ImageError| {
         let error = match &cause {
             ImageError::Limits(_) => Error::new(ErrorKind::Limit, format!("the {name} image is too large: {cause}")),
+            // The BMP decoder's word for a size that overflows, as 4 GiB does on 32 bits.
+            ImageError::Unsupported(why) if why.to_string().ends_with("are too large") => {
+                Error::new(ErrorKind::Limit, format!("the {name} image is too large for this machine's addresses"))
+            }
             ImageError::Unsupported(why) => {
                 Error::new(ErrorKind::Unsupported, format!("this kind of {name} image is not read: {why}"))
                     .with_help("convert it to PNG")
