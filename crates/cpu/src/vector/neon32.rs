@@ -179,8 +179,11 @@ impl Vector for Neon32 {
                 inout(reg) input(0) => _, inout(reg) input(1) => _, inout(reg) input(2) => _, inout(reg) input(3) => _,
                 weights = inout(reg) weights => _, len = inout(reg) len => _, tile = in(reg) &raw mut tile,
                 rows = const P, columns = const N,
-                out("q0") _, out("q1") _, out("q2") _, out("q3") _, out("q4") _, out("q5") _, out("q8") _, out("q9") _,
-                out("q10") _, out("q11") _, out("q12") _, out("q13") _, out("q14") _, out("q15") _,
+                // A compiler that does not itself use NEON ignores a `q` register here, without a word.
+                out("d0") _, out("d1") _, out("d2") _, out("d3") _, out("d4") _, out("d5") _, out("d6") _,
+                out("d7") _, out("d8") _, out("d9") _, out("d10") _, out("d11") _, out("d16") _, out("d17") _,
+                out("d18") _, out("d19") _, out("d20") _, out("d21") _, out("d22") _, out("d23") _, out("d24") _,
+                out("d25") _, out("d26") _, out("d27") _, out("d28") _, out("d29") _, out("d30") _, out("d31") _,
                 options(nostack),
             );
             (0..P).for_each(|row| sums[row].copy_from_slice(&tile[row][..N]));
@@ -225,4 +228,28 @@ impl Vector for Neon32 {
 
     choices!(if_greater "vcgt.f32", if_at_least "vcge.f32", if_equal "vceq.f32");
     arithmetic!(add "vadd.f32", sub "vsub.f32", mul "vmul.f32");
+}
+
+#[cfg(test)]
+mod tests {
+    use std::hint::black_box;
+
+    use super::*;
+
+    #[test]
+    fn a_tile_leaves_the_registers_around_it_alone() {
+        if !is_present() {
+            return;
+        }
+        // More than there are registers, so that each of them holds one while the tile runs.
+        let kept: [f64; 32] = std::array::from_fn(|index| black_box(index as f64));
+        let (inputs, weights) = ([2f32; 3], [5f32; 24]);
+        // SAFETY: there is NEON, and three terms of inputs and of weights.
+        let sums = unsafe {
+            let mut sums = [[Neon32::splat(1.0); 2]; 4];
+            assert!(Neon32::add_terms(&mut sums, [inputs.as_ptr(); 4], weights.as_ptr(), 3));
+            sums
+        };
+        assert_eq!(kept.into_iter().fold(f64::from(sums[3][1].lanes()[3]), |total, one| total + one), 31.0 + 496.0);
+    }
 }
