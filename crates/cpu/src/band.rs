@@ -13,7 +13,7 @@ use crate::elementwise::Lines;
 use crate::routine::{Memory, Routine, share};
 use crate::sliding::taps_inside;
 use crate::store::{Fused, Pixel, Place, Store};
-use crate::vector::Vector;
+use crate::vector::{CACHE_LINE, Vector};
 
 /// The outputs in a band.
 const BAND: usize = 8;
@@ -70,6 +70,18 @@ impl<V: Vector> Band<V> {
         let filter = if self.packer.is_some() { memory.scratch.cast_const() } else { memory.filter };
         // SAFETY: passed on from the caller; only inputs inside the image are read.
         unsafe {
+            // The processor cannot follow a tile's many strides. So each asks for a share of what the next band adds.
+            for row in stretch.rows.end.saturating_sub(S)..stretch.rows.end {
+                let next = memory.source.wrapping_add(stretch.corner).wrapping_add(row * row_step);
+                let next = next.wrapping_add((BAND * S + K - S) * step + first * BAND * S);
+                for line in 0..BAND * S * V::LANES / CACHE_LINE {
+                    V::prefetch(next.wrapping_add(line * CACHE_LINE));
+                }
+            }
+            let next = memory.output.wrapping_add(stretch.places[0].output + self.store.shape.channels + first * BAND);
+            for line in 0..BAND * V::LANES / CACHE_LINE {
+                V::prefetch(next.wrapping_add(line * CACHE_LINE));
+            }
             let mut sums = [[V::splat(0.0)]; BAND];
             for row in stretch.rows.clone() {
                 let mut weights = [V::splat(0.0); K];

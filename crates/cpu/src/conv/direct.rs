@@ -1,9 +1,11 @@
 //! Direct convolution: a matrix product that reads its windows in place.
 //!
-//! A task is one panel of output channels over a chunk of pixels. The terms go in blocks whose weights stay in the
-//! first-level cache while every tile of the chunk uses them, and while the next block is fetched. A live filter is
-//! packed first, or a block at a time where there are too few pixels for another task to use that block.
+//! A task is one panel of output channels over a chunk of pixels, and a thread takes several short ones at once. The
+//! terms go in blocks whose weights stay in the first-level cache while every tile of the chunk uses them, and while
+//! the next block is fetched. A live filter is packed first, or a block at a time where there are too few pixels for
+//! another task to use that block.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use sextant_plan::{Conv, Nchw, Packing, Panels, Step, TermOrder};
@@ -42,6 +44,8 @@ pub struct Direct<V> {
     chunks: usize,
     /// Whether neighbouring tasks share a panel, instead of a chunk.
     by_panel: bool,
+    /// The neighbouring tasks that a thread takes at once. They share a chunk, whose places are then found only once.
+    span: usize,
     /// The floats of unfinished sums that each thread keeps.
     partial: usize,
     threads: usize,
@@ -103,6 +107,9 @@ impl<V: Vector> Direct<V> {
         let packer = Packer::new(conv, &panels);
         let packs_blocks = packer.is_some() && panels.taps == 1 && pixels <= MAX_CHUNK && panels.panels() >= threads;
         let chunks = if packs_blocks { 1 } else { chunks.min(pixels.div_ceil(tile)) };
+        let (tasks, task) = (chunks * panels.panels(), (pixels.div_ceil(chunks) * width).saturating_mul(conv.depth()));
+        let most = if by_panel && chunks > 1 { 1 } else { (4 * TASK / task).min(tasks / (8 * threads)) };
+        let span = (2..=most.min(panels.panels())).rfind(|&span| panels.panels().is_multiple_of(span)).unwrap_or(1);
         let partial = if blocks.len() > 1 { pixels.div_ceil(chunks) * width } else { 0 }.next_multiple_of(16);
         let is_far = !by_panel && conv.source.view.span(&conv.source.shape.array()) > FAR;
         let reads_all = [down, across].iter().all(|window| window.kernel >= window.stride) && strides.width > 0;
@@ -117,6 +124,7 @@ impl<V: Vector> Direct<V> {
             blocks,
             chunks,
             by_panel,
+            span,
             partial,
             threads,
             far,
@@ -147,8 +155,9 @@ impl<V: Vector> Direct<V> {
         Some(Stripes { start, count: end.checked_sub(first)?.min(near()).div_ceil(stride), stride, len })
     }
 
-    unsafe fn task(&self, memory: &Memory, task: usize, thread: usize) {
-        let ((chunk, panel), shape) = (self.split(task), self.store.shape);
+    /// For some tasks of one chunk.
+    unsafe fn tasks(&self, memory: &Memory, tasks: Range<usize>, thread: usize) {
+        let (chunk, shape) = (self.split(tasks.start).0, self.store.shape);
         let pixels = share(shape.batch * shape.plane(), self.chunks, chunk);
         let mut places = [const { std::mem::MaybeUninit::<Place>::uninit() }; MAX_CHUNK];
         let (mut pixel, mut left) = (Pixel::at(pixels.start, shape), &mut places[..pixels.len()]);
@@ -162,6 +171,16 @@ impl<V: Vector> Direct<V> {
             (pixel.x, left) = (shape.width - 1, rest);
             pixel.advance(shape);
         }
+        // SAFETY: that many places were just written; the rest is passed on from the caller.
+        unsafe {
+            let places = std::slice::from_raw_parts(places.as_ptr().cast(), pixels.len());
+            tasks.for_each(|task| self.task(memory, task, pixels.start, places, thread));
+        }
+    }
+
+    /// `places` are those of the task's chunk, which starts at the pixel `first`.
+    unsafe fn task(&self, memory: &Memory, task: usize, first: usize, places: &[Place], thread: usize) {
+        let panel = self.split(task).1;
         let outputs = self.panels.outputs(panel);
         let packed = memory.scratch.wrapping_add(self.threads * self.partial);
         let filter = if self.packer.is_some() { packed.cast_const() } else { memory.filter };
@@ -172,8 +191,7 @@ impl<V: Vector> Direct<V> {
         };
         let mut product = Product {
             source: input.wrapping_add(panel / self.panels.group_panels() * self.panels.channels),
-            // SAFETY: that many were just written.
-            places: unsafe { std::slice::from_raw_parts(places.as_ptr().cast(), pixels.len()) },
+            places,
             segments: &[],
             weights: panel_at(panel),
             channels: (outputs.start, outputs.len()),
@@ -208,7 +226,7 @@ impl<V: Vector> Direct<V> {
         }
         if let Some(lines) = &self.finish {
             // SAFETY: passed on from the caller; these outputs were just stored.
-            unsafe { lines.finish(memory, pixels, outputs, thread) };
+            unsafe { lines.finish(memory, first..first + places.len(), outputs, thread) };
         }
     }
 }
@@ -231,7 +249,9 @@ impl<V: Vector> Routine for Direct<V> {
             if let Some(packer) = self.packer.as_ref().filter(|_| !self.packs_blocks) {
                 packer.pack_all(memory, self.threads * self.partial, team);
             }
-            team.run(self.chunks * self.panels.panels(), &|task, thread| self.task(memory, task, thread));
+            team.run(self.chunks * self.panels.panels() / self.span, &|index, thread| {
+                self.tasks(memory, index * self.span..(index + 1) * self.span, thread);
+            });
         }
     }
 }

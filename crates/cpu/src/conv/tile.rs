@@ -70,6 +70,14 @@ impl Stripes {
         Self { start: self.start.wrapping_add(stripes.start * self.stride), count: stripes.len(), ..self }
     }
 
+    /// Splits off the first `most`, or all that are left.
+    #[inline(always)]
+    fn take(&mut self, most: usize) -> Self {
+        let first = Self { count: self.count.min(most), ..*self };
+        (self.start, self.count) = (self.start.wrapping_add(first.count * self.stride), self.count - first.count);
+        first
+    }
+
     #[inline(always)]
     fn prefetch<V: Vector>(self) {
         for start in (0..self.count).map(|stripe| self.start.wrapping_add(stripe * self.stride)) {
@@ -89,16 +97,24 @@ impl Product<'_> {
         let tiles = self.places.len().div_ceil(tile_pixels::<V>(self.channels.1));
         let pace = (columns * V::LANES).div_ceil(tiles).min(CACHE_LINE);
         let depth: usize = self.segments.iter().map(|segment| segment.len).sum();
-        for tile in 0..tiles {
-            let pixels = share(self.places.len(), tiles, tile);
-            if let Some(stripes) = self.wanted {
-                stripes.part(tiles, tile).prefetch::<V>();
+        let (each, longer) = (self.places.len() / tiles, self.places.len() % tiles);
+        let (mut pixel, mut ahead) = (0, self.upcoming);
+        let mut wanted = self.wanted.map(|stripes| (stripes, stripes.count.div_ceil(tiles)));
+        // Tiles of one size share a call, which would otherwise cost as much as ten terms of each.
+        for (count, pixels) in [(longer, each + 1), (tiles - longer, each)] {
+            if count == 0 {
+                continue;
             }
-            let ahead = (self.upcoming.wrapping_add(tile * depth * pace), pace);
             // SAFETY: passed on from the caller.
             unsafe {
                 by_size!(
-                    (columns, pixels.len()), |P, N| self.tile::<V, P, N>(pixels.start, ahead),
+                    (columns, pixels), |P, N| for _ in 0..count {
+                        if let Some((stripes, each)) = &mut wanted {
+                            stripes.take(*each).prefetch::<V>();
+                        }
+                        self.tile::<V, P, N>(pixel, (ahead, pace));
+                        (pixel, ahead) = (pixel + P, ahead.wrapping_add(depth * pace));
+                    },
                     1: 1 2 3 4 5 6 7 8; 2: 1 2 3 4 5 6 7 8; 3: 1 2 3 4 5 6 7 8; 4: 1 2 3 4 5 6;
                 )
             }

@@ -19,19 +19,25 @@ fn negated<V: Vector>(x: V) -> V {
     x.like(0.0).sub(x)
 }
 
+/// Adding it rounds to a whole number, which is then in the low bits with an exponent's bias.
+const ROUND: f32 = 12_582_912.0 + 127.0;
+
+/// The exponential as a factor near 1 and a power of two, to which [`ROUND`] has been added.
 #[inline(always)]
-pub fn exp<V: Vector>(x: V) -> V {
-    /// Adding it rounds to a whole number, which is then in the low bits with an exponent's bias.
-    const ROUND: f32 = 12_582_912.0 + 127.0;
+fn exp_parts<V: Vector>(x: V) -> (V, V) {
     /// The first bits of ln 2, so few that its multiples are exact, and the rest.
     const LN_2_PARTS: (f32, f32) = (355.0 / 512.0, (std::f64::consts::LN_2 - 355.0 / 512.0) as f32);
-    let (x, round) = (x.like(89.0).less_or(x.like(-105.0).greater_or(x)), x.like(ROUND));
-    let shifted = x.mul_add(x.like(LOG2_E), round);
-    let whole = shifted.sub(round);
+    let shifted = x.mul_add(x.like(LOG2_E), x.like(ROUND));
+    let whole = shifted.sub(x.like(ROUND));
     let rest = whole.mul_add(x.like(-LN_2_PARTS.1), whole.mul_add(x.like(-LN_2_PARTS.0), x));
-    let series = polynomial(rest, [1.0 / 5040.0, 1.0 / 720.0, 1.0 / 120.0, 1.0 / 24.0, 1.0 / 6.0, 0.5, 1.0, 1.0]);
+    (polynomial(rest, [1.0 / 5040.0, 1.0 / 720.0, 1.0 / 120.0, 1.0 / 24.0, 1.0 / 6.0, 0.5, 1.0, 1.0]), shifted)
+}
+
+#[inline(always)]
+pub fn exp<V: Vector>(x: V) -> V {
+    let ((series, shifted), round) = (exp_parts(x.like(89.0).less_or(x.like(-105.0).greater_or(x))), x.like(ROUND));
     // In two factors, because the power may be beyond a float's exponent at either end.
-    let half = whole.mul_add(x.like(0.5), round);
+    let half = shifted.sub(round).mul_add(x.like(0.5), round);
     series.mul(half.low_bits_as_exponent()).mul(shifted.sub(half.sub(round)).low_bits_as_exponent())
 }
 
@@ -66,6 +72,7 @@ pub fn erf<V: Vector>(x: V) -> V {
         -1.5568153,
     ];
     let size = x.greater_or(negated(x)).less_or(x.like(4.0));
-    let tail = exp(negated(size).mul_add(size, polynomial(size.sub(x.like(2.5)), FAR)));
+    let (series, power) = exp_parts(negated(size).mul_add(size, polynomial(size.sub(x.like(2.5)), FAR)));
+    let tail = series.mul(power.low_bits_as_exponent());
     odd(x, 1.0, x.mul(polynomial(x.mul(x), NEAR)), x.like(1.0).sub(tail))
 }

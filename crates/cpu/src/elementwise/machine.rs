@@ -59,6 +59,19 @@ pub unsafe fn run<V: Vector>(
     unsafe { by_height!(8 4 2 1) }
 }
 
+/// A loop over `U` rows, written out. The compiler would leave a long one rolled, and so keep all values in memory.
+macro_rules! each_row {
+    (|$index:ident| $work:block) => {
+        each_row!(@ $index $work 0 1 2 3 4 5 6 7)
+    };
+    (@ $index:ident $work:block $($row:literal)*) => {$(
+        if $row < U {
+            let $index = $row % U;
+            $work
+        }
+    )*};
+}
+
 /// One vector of `count` lanes in each of `U` rows.
 #[inline(always)]
 unsafe fn vectors<V: Vector, const U: usize>(
@@ -85,11 +98,11 @@ unsafe fn vectors<V: Vector, const U: usize>(
             macro_rules! each {
                 (|$x:ident $(, $name:ident)*| $value:expr) => {{
                     $(let $name = port!($name);)*
-                    for index in 0..U {
+                    each_row!(|index| {
                         $(let $name = V::load_up_to($name(index), count);)*
                         let $x = values[index];
                         values[index] = $value;
-                    }
+                    });
                 }};
             }
             macro_rules! uniform {
