@@ -58,6 +58,27 @@ impl<V: Vector> Band<V> {
         Self { source, store: Store::new(step, fused), finish, panels, packer }
     }
 
+    /// Asks for a tile's share of the memory that the next band adds, because the processor cannot follow so many strides.
+    #[inline(always)]
+    fn prefetch<const K: usize, const S: usize>(
+        &self,
+        memory: &Memory,
+        stretch: &Stretch,
+        [row_step, step]: [usize; 2],
+        first: usize,
+    ) {
+        let fetch = |band: *const f32, pixels: usize| {
+            for line in 0..pixels * V::LANES / CACHE_LINE {
+                V::prefetch(band.wrapping_add(first * pixels + line * CACHE_LINE));
+            }
+        };
+        let inputs = memory.source.wrapping_add(stretch.corner).wrapping_add(step.wrapping_mul((BAND - 1) * S + K));
+        for row in stretch.rows.end.saturating_sub(S)..stretch.rows.end {
+            fetch(inputs.wrapping_add(row * row_step), BAND * S);
+        }
+        fetch(memory.output.wrapping_add(stretch.places[0].output + self.store.shape.channels), BAND);
+    }
+
     /// For a filter of `K` columns and a stride of `S`. With `WHOLE`, no column lies outside the image.
     #[inline(always)]
     unsafe fn tile<const K: usize, const S: usize, const WHOLE: bool>(
@@ -67,21 +88,10 @@ impl<V: Vector> Band<V> {
         [row_step, step]: [usize; 2],
         (first, count): (usize, usize),
     ) {
+        self.prefetch::<K, S>(memory, stretch, [row_step, step], first);
         let filter = if self.packer.is_some() { memory.scratch.cast_const() } else { memory.filter };
         // SAFETY: passed on from the caller; only inputs inside the image are read.
         unsafe {
-            // The processor cannot follow a tile's many strides. So each asks for a share of what the next band adds.
-            for row in stretch.rows.end.saturating_sub(S)..stretch.rows.end {
-                let next = memory.source.wrapping_add(stretch.corner).wrapping_add(row * row_step);
-                let next = next.wrapping_add((BAND * S + K - S) * step + first * BAND * S);
-                for line in 0..BAND * S * V::LANES / CACHE_LINE {
-                    V::prefetch(next.wrapping_add(line * CACHE_LINE));
-                }
-            }
-            let next = memory.output.wrapping_add(stretch.places[0].output + self.store.shape.channels + first * BAND);
-            for line in 0..BAND * V::LANES / CACHE_LINE {
-                V::prefetch(next.wrapping_add(line * CACHE_LINE));
-            }
             let mut sums = [[V::splat(0.0)]; BAND];
             for row in stretch.rows.clone() {
                 let mut weights = [V::splat(0.0); K];

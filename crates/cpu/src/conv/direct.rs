@@ -107,10 +107,11 @@ impl<V: Vector> Direct<V> {
         let packer = Packer::new(conv, &panels);
         let packs_blocks = packer.is_some() && panels.taps == 1 && pixels <= MAX_CHUNK && panels.panels() >= threads;
         let chunks = if packs_blocks { 1 } else { chunks.min(pixels.div_ceil(tile)) };
-        let (tasks, task) = (chunks * panels.panels(), (pixels.div_ceil(chunks) * width).saturating_mul(conv.depth()));
-        let most = if by_panel && chunks > 1 { 1 } else { (4 * TASK / task).min(tasks / (8 * threads)) };
+        let (tasks, sums) = (chunks * panels.panels(), pixels.div_ceil(chunks) * width);
+        let short = 4 * TASK / sums.saturating_mul(conv.depth());
+        let most = if by_panel && chunks > 1 { 1 } else { short.min(tasks / (8 * threads)) };
         let span = (2..=most.min(panels.panels())).rfind(|&span| panels.panels().is_multiple_of(span)).unwrap_or(1);
-        let partial = if blocks.len() > 1 { pixels.div_ceil(chunks) * width } else { 0 }.next_multiple_of(16);
+        let partial = if blocks.len() > 1 { sums } else { 0 }.next_multiple_of(16);
         let is_far = !by_panel && conv.source.view.span(&conv.source.shape.array()) > FAR;
         let reads_all = [down, across].iter().all(|window| window.kernel >= window.stride) && strides.width > 0;
         let far = (is_far && reads_all).then_some([conv.source.shape.channels, strides.width]);

@@ -109,8 +109,8 @@ impl Product<'_> {
             unsafe {
                 by_size!(
                     (columns, pixels), |P, N| for _ in 0..count {
-                        if let Some((stripes, each)) = &mut wanted {
-                            stripes.take(*each).prefetch::<V>();
+                        if let Some((stripes, per_tile)) = &mut wanted {
+                            stripes.take(*per_tile).prefetch::<V>();
                         }
                         self.tile::<V, P, N>(pixel, (ahead, pace));
                         (pixel, ahead) = (pixel + P, ahead.wrapping_add(depth * pace));

@@ -66,6 +66,7 @@ macro_rules! each_row {
     };
     (@ $index:ident $work:block $($row:literal)*) => {$(
         if $row < U {
+            // The compiler checks a constant index in a branch that is never taken too.
             let $index = $row % U;
             $work
         }
