@@ -75,8 +75,10 @@ def as_rank(args: argparse.Namespace) -> None:
         torch.distributed.all_reduce(slowest, torch.distributed.ReduceOp.MAX)
         times.append(1e3 * slowest.item())
     if rank == 0:
-        print(json.dumps({"median_ms": statistics.median(times[2:])}))
-    torch.distributed.destroy_process_group()
+        print(json.dumps({"median_ms": statistics.median(times[2:])}), flush=True)
+    torch.distributed.barrier()
+    # Taking Gloo's group down can hang a rank.
+    os._exit(0)
 
 
 def main() -> None:
