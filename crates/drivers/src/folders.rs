@@ -2,6 +2,14 @@
 
 use std::env;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+
+static HOST_PACKAGES: OnceLock<Vec<PathBuf>> = OnceLock::new();
+
+/// Names the folders of the Python that this library is loaded in. They are searched before any other Python's.
+pub fn set_package_folders(folders: Vec<PathBuf>) {
+    HOST_PACKAGES.get_or_init(|| folders.into_iter().filter(|folder| folder.is_absolute()).collect());
+}
 
 /// The entries of a folder whose names start with `prefix`, with the highest version first.
 fn versions_in(folder: &Path, prefix: &str) -> Vec<PathBuf> {
@@ -67,7 +75,8 @@ fn python_packages() -> Vec<PathBuf> {
         prefixes.extend(named_by(&["HOME"]).into_iter().map(|home| home.join(".local")).chain(["/usr/local".into()]));
         prefixes.iter().flat_map(|prefix| versions_in(&prefix.join("lib"), "python3")).collect()
     };
-    [listed_in("PYTHONPATH"), inside(libraries, &["site-packages", "dist-packages"])].concat()
+    let own = HOST_PACKAGES.get().cloned().unwrap_or_default();
+    [own, listed_in("PYTHONPATH"), inside(libraries, &["site-packages", "dist-packages"])].concat()
 }
 
 /// Where one of CUDA's libraries may lie: in a toolkit, or else in NVIDIA's `wheel`.

@@ -23,6 +23,7 @@ pub use discovery::{Api, Found, library_details, list, open};
 pub use driver::{
     Argument, Convolution, Dialect, Driver, Geometry, Handle, Launch, Properties, Routine, TensorCores, Vendor,
 };
+pub use folders::set_package_folders;
 pub use mpi::{Mpi, Seat};
 pub use store::{Key, Store};
 pub use system::take_standard_output;

@@ -1,5 +1,6 @@
 //! Listing devices, and opening the one that the user chose.
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -30,8 +31,8 @@ pub struct Settings {
     pub verify: bool,
     /// Whether kernels are used without a check. It is for tests that do their own.
     pub unchecked: bool,
-    /// The `sextant` command, to try kernels in processes of their own.
-    pub worker: Option<PathBuf>,
+    /// The `sextant` command, as a program and its first arguments, to try kernels in processes of their own.
+    pub worker: Option<Vec<OsString>>,
     /// Whether kernels are tried in this process if that program does not start.
     pub can_work_alone: bool,
     /// Where the devices are, if not on this machine.

@@ -1,5 +1,6 @@
 //! Choosing what a model runs on.
 
+use std::ffi::OsString;
 use std::fmt;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -63,8 +64,8 @@ pub struct DeviceOptions {
     threads: Option<usize>,
     precision: Precision,
     verify: bool,
-    worker: Option<PathBuf>,
-    pub(crate) can_work_alone: bool,
+    worker: Option<Vec<OsString>>,
+    can_work_alone: bool,
     remote: Option<String>,
     timeout: Option<Duration>,
 }
@@ -102,8 +103,14 @@ impl DeviceOptions {
     /// earlier process ended is checked there too.
     #[must_use]
     pub fn worker(mut self, program: impl Into<PathBuf>) -> Self {
-        self.worker = Some(program.into());
+        self.worker = Some(vec![program.into().into()]);
         self
+    }
+
+    /// With the command of these words as the worker, unless it cannot be started.
+    #[cfg(feature = "cli")]
+    pub(crate) fn worker_if_possible(self, words: Option<Vec<OsString>>) -> Self {
+        Self { worker: words, can_work_alone: true, ..self }
     }
 
     /// Devices are those of another machine, which this shell command reaches by running `sextant worker` there, as

@@ -26,7 +26,13 @@
 //! - `series` and `speech`: the modules of those names, and with them `train`.
 //! - `cli` (default): all of those, and the `sextant` binary.
 
+// The command line uses the library by its public name, as any program does.
+#[cfg(feature = "cli")]
+extern crate self as sextant;
+
 mod builder;
+#[cfg(feature = "cli")]
+mod cli;
 #[cfg(feature = "train")]
 mod cluster;
 mod compare;
@@ -42,6 +48,9 @@ mod hub;
 #[cfg(feature = "images")]
 mod image;
 mod instance;
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod internal;
 pub mod layers;
 mod learning;
 #[cfg(feature = "train")]
@@ -88,65 +97,3 @@ pub use training::{
 pub use tuner::{Tuner, Tuning};
 #[cfg(feature = "images")]
 pub use vision::{Detection, Prediction};
-
-/// What the `sextant` binary needs from behind the public types. It is no part of the API, and changes without notice.
-#[cfg(feature = "cli")]
-#[doc(hidden)]
-pub mod internal {
-    use crate::{Device, Instance, Model};
-
-    pub fn graph(model: &Model) -> &sextant_graph::Model {
-        &model.graph
-    }
-
-    /// With the weights of these files, of which later ones prevail.
-    pub fn model(graph: &sextant_graph::Model, weights: &[std::path::PathBuf]) -> crate::Result<Model> {
-        Ok(Model { graph: crate::training::with_weights(graph, weights)?.into() })
-    }
-
-    pub fn trainer(solver: sextant_formats::caffe::solver::Solver) -> crate::Trainer {
-        crate::Trainer::from_solver_file(solver)
-    }
-
-    /// For a net with its data layers, and the weights of `model`.
-    pub fn evaluator(model: &Model, net: sextant_formats::caffe::Net) -> crate::Evaluator {
-        let mut evaluator = crate::Evaluator::new(model);
-        evaluator.scoring.net = Some(net);
-        evaluator
-    }
-
-    pub fn settings(options: &crate::DeviceOptions) -> crate::Result<sextant_runtime::Settings> {
-        options.settings()
-    }
-
-    /// With this program as the worker, unless it cannot be started.
-    pub fn with_own_worker(options: crate::DeviceOptions) -> crate::DeviceOptions {
-        let mut options = std::env::current_exe().into_iter().fold(options, crate::DeviceOptions::worker);
-        options.can_work_alone = true;
-        options
-    }
-
-    pub fn target(device: &Device) -> &sextant_runtime::Target {
-        &device.0
-    }
-
-    pub fn diagnosis(diagnosis: &crate::Diagnosis) -> &sextant_runtime::Diagnosis {
-        &diagnosis.found
-    }
-
-    pub fn doctor_lab(doctor: &crate::Doctor) -> &sextant_runtime::Lab {
-        &doctor.lab
-    }
-
-    pub fn tuner_lab(tuner: &crate::Tuner) -> &sextant_runtime::Lab {
-        &tuner.lab
-    }
-
-    pub fn tuning(tuning: &crate::Tuning) -> &sextant_runtime::Tuning {
-        &tuning.0
-    }
-
-    pub fn runtime(instance: &Instance) -> &sextant_runtime::Instance {
-        &instance.runtime
-    }
-}

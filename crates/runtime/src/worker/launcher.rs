@@ -1,7 +1,7 @@
 //! The two ways to start a worker.
 
+use std::ffi::OsString;
 use std::fmt::Display;
-use std::path::PathBuf;
 use std::process::Command;
 use std::time::Duration;
 
@@ -23,17 +23,17 @@ pub struct RemoteCommand {
 
 #[derive(Clone)]
 pub enum Launcher {
-    /// The `sextant` command on this machine.
-    Program(PathBuf),
+    /// The `sextant` command on this machine, as a program and its first arguments.
+    Program(Vec<OsString>),
     Remote(RemoteCommand),
 }
 
 impl Launcher {
     pub fn command(&self) -> Command {
         match self {
-            Self::Program(program) => {
-                let mut command = Command::new(program);
-                command.arg("worker");
+            Self::Program(words) => {
+                let mut command = Command::new(program(words));
+                command.args(words.iter().skip(1)).arg("worker");
                 command
             }
             Self::Remote(remote) => shell(&remote.command),
@@ -49,10 +49,11 @@ impl Launcher {
     pub fn unstarted(&self, cause: impl Display) -> Error {
         let version = wire::VERSION;
         match self {
-            Self::Program(program) => {
-                Error::new(ErrorKind::Device, format!("cannot start the worker `{}`: {cause}", program.display()))
-                    .with_help(format!("it must be the `sextant` command, version {version}"))
-            }
+            Self::Program(words) => Error::new(
+                ErrorKind::Device,
+                format!("cannot start the worker `{}`: {cause}", program(words).display()),
+            )
+            .with_help(format!("it must be the `sextant` command, version {version}")),
             Self::Remote(RemoteCommand { command, .. }) => Error::new(
                 ErrorKind::Io,
                 format!("cannot start the remote worker `{command}`: {cause}"),
@@ -67,13 +68,17 @@ impl Launcher {
     /// The error for a worker that is gone. Its kind is not that of a device's faults, which would cost kernels.
     pub fn lost(&self, how: impl Display) -> Error {
         let name = match self {
-            Self::Program(program) => format!("the worker `{}`", program.display()),
+            Self::Program(words) => format!("the worker `{}`", program(words).display()),
             Self::Remote(remote) => format!("the remote worker `{}`", remote.command),
         };
         Error::new(ErrorKind::Io, format!("{name} {how}")).with_help(
             "check the connection and that machine's memory; on a slow one, set SEXTANT_REMOTE_TIMEOUT to more seconds",
         )
     }
+}
+
+fn program(words: &[OsString]) -> OsString {
+    words.first().cloned().unwrap_or_default()
 }
 
 /// A signal to the whole job must not end it, or a run could not fetch its weights to save them. It ends when its input
