@@ -31,8 +31,8 @@ pub struct Expression<'f> {
 /// An [`Expression`] or a number. It cannot be implemented elsewhere.
 pub trait Operand<'f>: sealed::Operand<'f> {}
 
-/// The extents of a shape: an array or a tuple of whole numbers, of [`Expression::extent`]s, and of sums, differences,
-/// products and quotients of those. It cannot be implemented elsewhere.
+/// The extents of a shape: an array, a `Vec` or a tuple of whole numbers, of [`Expression::extent`]s, and of sums,
+/// differences, products and quotients of those. It cannot be implemented elsewhere.
 pub trait Extents<'f>: sealed::Extents<'f> {}
 
 mod sealed {
@@ -72,6 +72,12 @@ numbers!(f32, i32, usize);
 impl<'f, T: Operand<'f>, const RANK: usize> sealed::Extents<'f> for [T; RANK] {
     fn listed(self, scope: Scope<'f>) -> Vec<Expression<'f>> {
         self.map(|extent| extent.within(scope)).to_vec()
+    }
+}
+
+impl<'f, T: Operand<'f>> sealed::Extents<'f> for Vec<T> {
+    fn listed(self, scope: Scope<'f>) -> Vec<Expression<'f>> {
+        self.into_iter().map(|extent| extent.within(scope)).collect()
     }
 }
 
