@@ -1,4 +1,4 @@
-//! Turns CTC scores into text. Internal to Sextant.
+//! Internal to Sextant: turns CTC scores into text.
 //!
 //! [`Logits`] are one sample's scores. [`greedy`] and [`beam_search`] find its labels, [`align`] finds when known
 //! labels occur, and an [`Alphabet`] converts between labels and text. A label is the index of a class other than the
