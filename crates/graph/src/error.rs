@@ -1,4 +1,4 @@
-//! The one error type: what failed, where, and what to try.
+//! The one error type: what failed, where, and what to try. Users get it too, so what only Sextant calls is hidden.
 
 use std::fmt;
 use std::path::{Path, PathBuf};
@@ -46,10 +46,10 @@ impl fmt::Display for Location {
 }
 
 /// What failed, where, and what to try. `Display` gives all of it.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Error(Box<Details>);
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 struct Details {
     kind: ErrorKind,
     message: String,
@@ -60,49 +60,58 @@ struct Details {
 
 impl Error {
     /// An error with no location, help or cause.
+    #[doc(hidden)]
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
         Self(Box::new(Details { kind, message: message.into(), location: None, help: None, cause: None }))
     }
 
     /// An error of kind [`ErrorKind::Shape`].
+    #[doc(hidden)]
     pub fn shape(message: impl Into<String>) -> Self {
         Self::new(ErrorKind::Shape, message)
     }
 
     /// An error of kind [`ErrorKind::Invalid`].
+    #[doc(hidden)]
     pub fn invalid(message: impl Into<String>) -> Self {
         Self::new(ErrorKind::Invalid, message)
     }
 
     /// A failure to `action` ("read", "write") a file.
+    #[doc(hidden)]
     pub fn io(action: &str, file: &Path, cause: std::io::Error) -> Self {
         Self::new(ErrorKind::Io, format!("cannot {action} the file: {cause}")).in_file(file).caused_by(cause)
     }
 
     /// Sets the location, unless there is one already.
+    #[doc(hidden)]
     pub fn at(mut self, location: impl Into<Option<Location>>) -> Self {
         self.0.location = self.0.location.take().or(location.into());
         self
     }
 
     /// Sets the file, unless there is a location already.
+    #[doc(hidden)]
     pub fn in_file(self, file: &Path) -> Self {
         self.at(Location { file: file.to_owned(), line: None })
     }
 
     /// Says what to try, unless that is said already.
+    #[doc(hidden)]
     pub fn with_help(mut self, help: impl Into<String>) -> Self {
         self.0.help.get_or_insert_with(|| help.into());
         self
     }
 
     /// Keeps the cause for `source`. The message must already say what a reader needs from it.
+    #[doc(hidden)]
     pub fn caused_by(mut self, cause: impl std::error::Error + Send + Sync + 'static) -> Self {
         self.0.cause = Some(Arc::new(cause));
         self
     }
 
     /// Puts `prefix` before the message, as it is.
+    #[doc(hidden)]
     pub fn prefixed(mut self, prefix: impl fmt::Display) -> Self {
         self.0.message = format!("{prefix}{}", self.0.message);
         self
@@ -119,8 +128,19 @@ impl Error {
     }
 
     /// The file and line at fault.
+    #[doc(hidden)]
     pub fn location(&self) -> Option<&Location> {
         self.0.location.as_ref()
+    }
+
+    /// The file at fault.
+    pub fn file(&self) -> Option<&Path> {
+        Some(&self.location()?.file)
+    }
+
+    /// The line in that file, from 1.
+    pub fn line(&self) -> Option<usize> {
+        self.location()?.line
     }
 
     /// What to try.
@@ -136,6 +156,13 @@ impl fmt::Display for Error {
         }
         f.write_str(self.message())?;
         self.help().map_or(Ok(()), |help| write!(f, "\nhelp: {help}"))
+    }
+}
+
+// `unwrap`, and a `main` that returns an error, show this form, so it is as readable as the other.
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?}: {self}", self.kind())
     }
 }
 

@@ -7,14 +7,19 @@ use half::{bf16, f16};
 
 use crate::{Error, Result, limits, shape};
 
-/// A Rust type that a [`Tensor`] can hold. It cannot be implemented elsewhere.
+/// A Rust type that a [`Tensor`] can hold. `f16` and `bf16` are those of the crate `half`, version 2. It cannot be
+/// implemented elsewhere.
 pub trait Element: Copy + sealed::Stored {}
 
 mod sealed {
     pub trait Stored: Sized {
+        #[doc(hidden)]
         const DTYPE: super::DType;
+        #[doc(hidden)]
         fn store(values: Vec<Self>) -> super::Storage;
+        #[doc(hidden)]
         fn view(storage: &super::Storage) -> Option<&[Self]>;
+        fn take(storage: &mut super::Storage) -> Option<Vec<Self>>;
     }
 }
 
@@ -120,12 +125,16 @@ macro_rules! element_types {
                 fn view(storage: &Storage) -> Option<&[Self]> {
                     if let Storage::$variant(values) = storage { Some(values) } else { None }
                 }
+
+                fn take(storage: &mut Storage) -> Option<Vec<Self>> {
+                    if let Storage::$variant(values) = storage { Some(std::mem::take(values)) } else { None }
+                }
             }
         )*
     };
 }
 
-element_types!(F32 f32, F64 f64, I8 i8, I16 i16, I32 i32, I64 i64, U8 u8, U16 u16, U32 u32, U64 u64, Bool bool, F16 f16, BF16 bf16);
+element_types!(F32 f32, F64 f64, I8 i8, I16 i16, I32 i32, I64 i64, U8 u8, U16 u16, U32 u32, U64 u64, Bool bool, F16 f16, Bf16 bf16);
 
 /// A dense, row-major array on the host. Clones share their elements.
 #[derive(Clone, PartialEq)]
@@ -180,6 +189,12 @@ impl Tensor {
             _ => Self::new(&self.shape, self.storage.to_f32()?),
         }
     }
+}
+
+/// The elements, which are copied only if a clone shares them.
+pub fn into_values<T: Element>(mut tensor: Tensor) -> Result<Vec<T>> {
+    let own = Arc::get_mut(&mut tensor.storage).and_then(T::take);
+    own.map_or_else(|| limits::collected(tensor.values()?.iter().copied()), Ok)
 }
 
 fn check_fit(len: usize, shape: &[usize]) -> Result<()> {

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::tensor::DTYPES;
-pub use crate::tensor::{numbers_of, tensor_of};
+pub use crate::tensor::{into_values, numbers_of, tensor_of};
 use crate::{DType, Error, ErrorKind, Input, Model, Result, Tensor, TensorId, shape};
 
 /// Up to here, an `f64` holds every whole number.
@@ -72,7 +72,7 @@ pub fn code(dtype: DType) -> i64 {
         DType::F64 => 11,
         DType::U32 => 12,
         DType::U64 => 13,
-        DType::BF16 => 16,
+        DType::Bf16 => 16,
     }
 }
 
@@ -80,7 +80,7 @@ pub fn code(dtype: DType) -> i64 {
 pub fn bits(dtype: DType) -> u32 {
     match dtype {
         DType::Bool | DType::I8 | DType::U8 => 8,
-        DType::I16 | DType::U16 | DType::F16 | DType::BF16 => 16,
+        DType::I16 | DType::U16 | DType::F16 | DType::Bf16 => 16,
         DType::I32 | DType::U32 | DType::F32 => 32,
         DType::I64 | DType::U64 | DType::F64 => 64,
     }
@@ -88,7 +88,7 @@ pub fn bits(dtype: DType) -> u32 {
 
 /// Whether it is a floating-point type.
 pub fn is_float(dtype: DType) -> bool {
-    matches!(dtype, DType::F16 | DType::BF16 | DType::F32 | DType::F64)
+    matches!(dtype, DType::F16 | DType::Bf16 | DType::F32 | DType::F64)
 }
 
 /// Whether it holds whole numbers, and is not `bool`.

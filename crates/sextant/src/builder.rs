@@ -164,10 +164,10 @@ impl Builder {
         mistake.map_or(Ok(()), Err)?;
         let layers = graph.layers.iter().map(|layer| &layer.name);
         if let Some(name) = repeated(graph.tensors.iter()).or_else(|| repeated(layers)) {
-            return Err(Error::invalid(format!("the name `{name}` is used twice")).into());
+            return Err(Error::invalid(format!("the name `{name}` is used twice")));
         }
         if graph.outputs.is_empty() {
-            return Err(Error::invalid("the network has no output").with_help("call `Builder::output`").into());
+            return Err(Error::invalid("the network has no output").with_help("call `Builder::output`"));
         }
         graph.weights = graph.stated_weights.clone();
         let shapes = graph.default_shapes()?;

@@ -101,6 +101,6 @@ impl Instance {
     ) -> Result<Comparison> {
         let mut request = options.0.clone();
         request.tolerance.relative = options.1.unwrap_or(self.device().precision().rtol());
-        Ok(self.runtime.compare(&self.given(inputs)?, &request, &mut progress)?)
+        self.runtime.compare(&self.given(inputs)?, &request, &mut progress)
     }
 }

@@ -141,24 +141,19 @@ impl DeviceOptions {
 
     /// As [`Device::list`], in the [worker](Self::worker) if there is one.
     pub fn list(&self) -> Result<Vec<DeviceInfo>> {
-        let info = |Listing { id, name, problem, details, .. }| DeviceInfo {
-            id,
-            name,
-            problem: problem.map(Error::from),
-            details,
-        };
+        let info = |Listing { id, name, problem, details, .. }| DeviceInfo { id, name, problem, details };
         Ok(Lab::devices(&self.settings()?)?.into_iter().map(info).collect())
     }
 
     /// The device of this name, else the default, for trying kernels on.
     pub(crate) fn lab(&self, name: Option<&str>) -> Result<Lab> {
         let choice: Choice = name.map_or_else(environment::device, str::parse)?;
-        Ok(Lab::open(choice, &self.settings()?)?)
+        Lab::open(choice, &self.settings()?)
     }
 
     pub(crate) fn settings(&self) -> Result<Settings> {
         let threads = match self.threads {
-            Some(0) => return Err(sextant_graph::Error::invalid("the number of threads must be at least 1").into()),
+            Some(0) => return Err(sextant_graph::Error::invalid("the number of threads must be at least 1")),
             Some(threads) => Some(threads),
             None => environment::threads()?,
         };
@@ -193,4 +188,11 @@ pub struct DeviceInfo {
     pub problem: Option<Error>,
     /// Libraries, versions and sizes, by name, for people to read.
     pub details: Vec<(String, String)>,
+}
+
+impl DeviceInfo {
+    /// Whether it has no [problem](Self::problem).
+    pub fn usable(&self) -> bool {
+        self.problem.is_none()
+    }
 }

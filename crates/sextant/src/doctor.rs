@@ -66,7 +66,7 @@ impl Doctor {
         let (path, mut bytes) = (path.as_ref(), Vec::new());
         let read = std::fs::File::open(path).and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes));
         if read.map_err(|cause| Error::io("read", path, cause))? as u64 > MAX_FILE_BYTES {
-            return Err(Error::new(ErrorKind::Limit, "a saved step may have 2 GiB at most").in_file(path).into());
+            return Err(Error::new(ErrorKind::Limit, "a saved step may have 2 GiB at most").in_file(path));
         }
         let in_file = |error: Error| if error.kind() == ErrorKind::Device { error } else { error.in_file(path) };
         Ok(Diagnosis { found: self.lab.diagnose_saved(&bytes, &*self.progress).map_err(in_file)? })

@@ -1,6 +1,28 @@
 //! The values that weights start training with.
 
-use sextant_graph::{Fan, Filler as Rule};
+use sextant_graph::Filler as Rule;
+
+/// What a filler's variance is divided by.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Fan {
+    /// The weight's length over its first extent.
+    In,
+    /// The weight's length over its second extent.
+    Out,
+    /// The mean of the two.
+    Average,
+}
+
+impl Fan {
+    fn inner(self) -> sextant_graph::Fan {
+        match self {
+            Self::In => sextant_graph::Fan::In,
+            Self::Out => sextant_graph::Fan::Out,
+            Self::Average => sextant_graph::Fan::Average,
+        }
+    }
+}
 
 /// How a weight's first values are drawn. All but [`Self::orthogonal`] are Caffe's.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -34,12 +56,12 @@ impl Filler {
 
     /// Uniform, with a variance of 1 over the fan.
     pub fn xavier(fan: Fan) -> Self {
-        Self(Rule::Xavier(fan))
+        Self(Rule::Xavier(fan.inner()))
     }
 
     /// Normal, with a variance of 2 over the fan, which suits a ReLU.
     pub fn msra(fan: Fan) -> Self {
-        Self(Rule::Msra(fan))
+        Self(Rule::Msra(fan.inner()))
     }
 
     /// The kernel with which a `Deconv` interpolates.

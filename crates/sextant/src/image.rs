@@ -42,7 +42,7 @@ impl Image {
     /// Writes the upright picture as a `.png` or a `.jpg`, whole or not at all.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         let bytes = self.0.encode_for(path.as_ref())?;
-        Ok(sextant_formats::write_whole(path.as_ref(), |file| file.write_all(&bytes))?)
+        sextant_formats::write_whole(path.as_ref(), |file| file.write_all(&bytes))
     }
 }
 

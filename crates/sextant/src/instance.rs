@@ -56,7 +56,7 @@ impl Instance {
         for (name, tensor) in inputs {
             let id = graph.inputs[self.model.input_index(name)?].tensor;
             if given.iter().any(|(other, _)| *other == id) {
-                return Err(Error::invalid(format!("the input `{name}` is given twice")).into());
+                return Err(Error::invalid(format!("the input `{name}` is given twice")));
             }
             given.push((id, tensor.clone()));
         }

@@ -104,7 +104,7 @@ impl Model {
             chosen = learned().filter(|one| layers.contains(&one.layer)).map(|one| (one, is_main(one))).collect();
         }
         if chosen.is_empty() {
-            return Err(Error::invalid(format!("`{name}` has no weights that learn")).into());
+            return Err(Error::invalid(format!("`{name}` has no weights that learn")));
         }
 
         let graph = self.graph_mut();

@@ -40,7 +40,6 @@ pub mod ctc;
 mod device;
 mod doctor;
 mod environment;
-mod error;
 pub mod expression;
 mod filler;
 #[cfg(feature = "download")]
@@ -77,8 +76,7 @@ pub use cluster::{rank, ranks};
 pub use compare::CompareOptions;
 pub use device::{Device, DeviceInfo, DeviceOptions};
 pub use doctor::{Diagnosis, Doctor, KernelFailure};
-pub use error::{Error, Result};
-pub use filler::Filler;
+pub use filler::{Fan, Filler};
 #[cfg(feature = "images")]
 pub use image::Image;
 pub use instance::Instance;
@@ -87,7 +85,7 @@ pub use model::{Download, Model};
 pub use precision::Precision;
 #[cfg(feature = "images")]
 pub use preprocessing::Preprocessing;
-pub use sextant_graph::{DType, Element, ErrorKind, Fan, Tensor};
+pub use sextant_graph::{DType, Element, Error, ErrorKind, Result, Tensor};
 pub use sextant_runtime::compare::{ComparedTensor, Comparison, Verdict, WorstElement};
 #[cfg(feature = "train")]
 pub use training::{

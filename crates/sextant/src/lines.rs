@@ -38,7 +38,7 @@ impl Model {
     /// A picture of a line as one sample of this model: channels x height x width. It is scaled to the height of the
     /// model's input and keeps its proportions, in place of the preprocessing's resize and crop.
     pub fn prepare_line(&self, image: &Image) -> Result<Tensor> {
-        Ok(LineFormat::of(&self.graph)?.prepare(&image.0)?)
+        LineFormat::of(&self.graph)?.prepare(&image.0)
     }
 }
 
@@ -61,7 +61,7 @@ impl Instance {
             Wiring::of(graph)?.scores(&mut |_, inputs, wanted| self.runtime.run(inputs, wanted), graph, &samples)?;
         let tensors =
             all.into_iter().map(|one| Tensor::new(&[one.values.len() / one.classes, one.classes], one.values));
-        Ok(tensors.collect::<Result<_, Error>>()?)
+        tensors.collect::<Result<_, Error>>()
     }
 
     /// The text in a picture of one line, by greedy decoding with the model's [alphabet](Model::alphabet).
@@ -75,6 +75,6 @@ impl Instance {
 impl Model {
     pub(crate) fn required_alphabet(&self) -> Result<ctc::Alphabet> {
         let help = "train it on texts, or give it one with `Model::set_alphabet`";
-        Ok(self.alphabet().ok_or_else(|| Error::invalid("the model has no alphabet").with_help(help))?)
+        self.alphabet().ok_or_else(|| Error::invalid("the model has no alphabet").with_help(help))
     }
 }

@@ -73,8 +73,7 @@ impl Model {
             let message = format!("`{}` is neither a file nor a built-in network", source.display());
             let names = Self::built_in().collect::<Vec<_>>().join(", ");
             return Err(Error::new(ErrorKind::Io, message)
-                .with_help(format!("give a .sextant, an .onnx or a .prototxt, or one of {names}"))
-                .into());
+                .with_help(format!("give a .sextant, an .onnx or a .prototxt, or one of {names}")));
         }
         let mut graph = caffe::read_net(source)?;
         if graph.name.is_empty() {
@@ -117,7 +116,7 @@ impl Model {
     ///
     /// The file is replaced whole or not at all, and may be the one that the model was loaded from.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        Ok(sextant_formats::save(path.as_ref(), &self.graph)?)
+        sextant_formats::save(path.as_ref(), &self.graph)
     }
 
     /// Replaces the weights by random ones that keep the variance from layer to layer, the same for the same seed.
@@ -202,7 +201,7 @@ impl Model {
     pub(crate) fn input_index(&self, name: &str) -> Result<usize> {
         self.inputs().position(|input| input == name).ok_or_else(|| {
             let names = self.inputs().map(|input| format!("`{input}`")).collect::<Vec<_>>().join(", ");
-            Error::invalid(format!("the model has no input `{name}`")).with_help(format!("it takes {names}")).into()
+            Error::invalid(format!("the model has no input `{name}`")).with_help(format!("it takes {names}"))
         })
     }
 }

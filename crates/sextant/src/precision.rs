@@ -56,7 +56,7 @@ impl FromStr for Precision {
     type Err = crate::Error;
 
     fn from_str(text: &str) -> crate::Result<Self> {
-        let unknown = || sextant_graph::Error::invalid(format!("`{text}` is not f32, tf32, f16 or bf16")).into();
+        let unknown = || sextant_graph::Error::invalid(format!("`{text}` is not f32, tf32, f16 or bf16"));
         ALL.into_iter().find(|one| one.to_string() == text).ok_or_else(unknown)
     }
 }

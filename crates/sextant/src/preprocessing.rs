@@ -114,6 +114,6 @@ impl Model {
 
     pub(crate) fn prepared(&self, image: &Image) -> Result<sextant_data::Prepared> {
         let input = self.graph.image_input()?;
-        Ok(sextant_data::prepare(&image.0, &self.graph.image_steps(input), self.graph.image_channels(input)?)?)
+        sextant_data::prepare(&image.0, &self.graph.image_steps(input), self.graph.image_channels(input)?)
     }
 }

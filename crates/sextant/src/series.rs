@@ -39,7 +39,7 @@ pub struct Series {
 fn column(name: &str, values: &[f64]) -> Result<Column> {
     if let Some(at) = values.iter().position(|value| value.abs() > f32::MAX.into()) {
         let message = format!("column `{name}` holds {:e} at position {at}, which is too large", values[at]);
-        return Err(Error::invalid(message).with_help("give NaN for a gap").into());
+        return Err(Error::invalid(message).with_help("give NaN for a gap"));
     }
     let values = values.iter().map(|&value| (!value.is_nan()).then_some(value)).collect();
     Ok(Column { name: name.to_owned(), values })
@@ -56,7 +56,7 @@ impl Series {
     pub fn with_column(mut self, name: &str, values: &[f64]) -> Result<Self> {
         let (given, len) = (values.len(), self.data.columns[0].values.len());
         if given != len {
-            return Err(Error::shape(format!("column `{name}` has {given} values, and the series {len}")).into());
+            return Err(Error::shape(format!("column `{name}` has {given} values, and the series {len}")));
         }
         Arc::make_mut(&mut self.data).columns.push(column(name, values)?);
         Ok(self)
@@ -209,7 +209,7 @@ impl Forecaster {
 
     /// Writes a `.sextant` file, whole or not at all.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        Ok(self.0.save(path.as_ref())?)
+        self.0.save(path.as_ref())
     }
 
     /// Its network. That takes `window`, of batch x rows x columns with no gaps, and gives `forecast`, of batch x steps.
@@ -236,7 +236,7 @@ impl Forecaster {
     /// The values after the series' last row. `steps` may exceed the horizon. Columns are matched by their order.
     pub fn predict(&self, series: &Series, steps: usize, device: &Device) -> Result<Vec<f64>> {
         self.0.check(&series.data).map_err(|error| series.blame(error))?;
-        Ok(self.0.predict(&series.data, steps, device.0.fork())?)
+        self.0.predict(&series.data, steps, device.0.fork())
     }
 }
 

@@ -47,12 +47,12 @@ impl Instance {
         if scores.shape().iter().filter(|&&extent| extent != 1).count() > 1 {
             let message = format!("`{name}` is {}, not one score for each class", shape::text(scores.shape()));
             let help = "give the size that the model was made for with --resize or --crop, or use `sextant run`";
-            return Err(Error::shape(message).with_help(help).into());
+            return Err(Error::shape(message).with_help(help));
         }
         let mut scores = limits::collected(scores.values::<f32>()?.iter().copied())?;
         if !graph.labels.is_empty() && graph.labels.len() != scores.len() {
             let message = format!("there are {} labels, but `{name}` has {} classes", graph.labels.len(), scores.len());
-            return Err(Error::invalid(message).with_help("give one label on each line, from class 0 on").into());
+            return Err(Error::invalid(message).with_help("give one label on each line, from class 0 on"));
         }
         let classes = best(&scores, top)?;
         if !is_softmax(graph, output) {
@@ -60,10 +60,10 @@ impl Instance {
         }
         if scores.iter().any(|score| !score.is_finite()) {
             let error = Error::invalid(format!("`{name}` holds values that are not finite"));
-            return Err(error.with_help("check the weights, and the mean, scale and std").into());
+            return Err(error.with_help("check the weights, and the mean, scale and std"));
         }
         let prediction = |class| Prediction { class, label: label(graph, class), probability: scores[class] };
-        Ok(limits::collected(classes.into_iter().map(prediction))?)
+        limits::collected(classes.into_iter().map(prediction))
     }
 
     /// What a model with an SSD `DetectionOutput` layer finds with a score of at least `threshold`, best first.
@@ -132,7 +132,7 @@ fn class_scores(graph: &Model) -> Result<TensorId> {
     let output = *probabilities.or(graph.outputs.last()).ok_or_else(|| Error::invalid("the model has no output"))?;
     match writer(graph, output) {
         Some(Layer { op: Op::DetectionOutput(_), .. }) => {
-            Err(Error::invalid("the model gives boxes, not classes").with_help("use `sextant detect`").into())
+            Err(Error::invalid("the model gives boxes, not classes").with_help("use `sextant detect`"))
         }
         Some(Layer {
             op: Op::Accuracy(_) | Op::SoftmaxLoss(_) | Op::HingeLoss(_) | Op::LogisticLoss(_) | Op::ArgMax(_),

@@ -42,8 +42,9 @@ pub struct Progress {
     pub accuracy: Option<f64>,
     /// On the batches since the last report.
     pub metrics: Vec<Metric>,
-    /// The learning rate of the latest update.
-    pub rate: f64,
+    /// That of the latest update.
+    #[serde(rename = "rate")]
+    pub learning_rate: f64,
     /// Since the last report, without the time for tests and checkpoints.
     #[serde(deserialize_with = "number")]
     pub samples_per_second: f64,
@@ -90,6 +91,8 @@ impl Evaluation {
 }
 
 /// The reports of a run from its first iteration, also after it was resumed. A long list is thinned out.
+///
+/// With `serde`, it and its parts take the form that they have in a checkpoint.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 #[non_exhaustive]

@@ -56,7 +56,7 @@ fn plain(tensor: &Tensor) -> Result<(Option<&'static str>, Tensor)> {
     }
     Ok(match tensor.dtype() {
         DType::Bool => (Some("b1"), types::converted(tensor, DType::U8)?),
-        DType::BF16 => (None, tensor.to_f32()?),
+        DType::Bf16 => (None, tensor.to_f32()?),
         _ => (None, tensor.clone()),
     })
 }

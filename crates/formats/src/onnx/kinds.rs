@@ -12,7 +12,7 @@ const AFFINE: &[&str] = &["weight", "bias"];
 /// Whether an operator whose first input has this type may become a layer of our own. The statistics of a batch norm
 /// may have another type than a narrow input, which that layer could not write back.
 pub fn suits_own_layer(operator: &Operator, dtype: DType) -> bool {
-    dtype == DType::F32 || matches!(dtype, DType::F16 | DType::BF16) && operator.name != "BatchNormalization"
+    dtype == DType::F32 || matches!(dtype, DType::F16 | DType::Bf16) && operator.name != "BatchNormalization"
 }
 
 /// The layer and the roles of its weights, for an operator whose inputs after the first are stored, with these shapes.

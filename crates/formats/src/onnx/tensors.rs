@@ -37,7 +37,7 @@ fn element(word: u64, dtype: DType) -> Result<f64> {
     let unused = 64 - types::bits(dtype);
     let whole = match dtype {
         DType::F16 => return Ok(f16::from_bits(word as u16).into()),
-        DType::BF16 => return Ok(bf16::from_bits(word as u16).into()),
+        DType::Bf16 => return Ok(bf16::from_bits(word as u16).into()),
         DType::F32 => return Ok(f32::from_bits(word as u32).into()),
         DType::F64 => return Ok(f64::from_bits(word)),
         DType::Bool => i128::from(word != 0),
@@ -74,6 +74,10 @@ impl<'s> Store<'s> {
     fn open(&mut self, location: &str) -> Result<Arc<Source>> {
         if let Some(source) = self.external.get(location) {
             return Ok(source.clone());
+        }
+        if self.path == Path::new(super::IN_MEMORY) {
+            let error = Error::invalid(format!("its data is in `{location:.200}`, but the model is in no folder"));
+            return Err(error.with_help("give the model's path instead of its bytes"));
         }
         let leaves = || malformed(format!("its data is in `{location:.200}`, which is outside the model's folder"));
         let relative = Path::new(location);

@@ -99,7 +99,7 @@ fn cast<'g>(s: &Site<'_, 'g>) -> Result<Value<'g>> {
         to if to == from => Ok(x),
         DType::Bool => x.select(1.0, 0.0),
         DType::F16 => x.map(Function::Half, &[]),
-        DType::BF16 => x.map(Function::Brain, &[]),
+        DType::Bf16 => x.map(Function::Brain, &[]),
         to if is_integer(to) && is_float(from) => {
             let [least, most] = range(to).map(|end| s.graph.numbers(&[], &[end]));
             x.equal(x)?.select(x.trunc()?.maximum(least?)?.minimum(most?)?, 0.0)

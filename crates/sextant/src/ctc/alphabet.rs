@@ -34,12 +34,12 @@ impl Alphabet {
 
     /// The labels of a text. It is an error if the alphabet lacks one of its characters.
     pub fn encode(&self, text: &str) -> Result<Vec<usize>> {
-        Ok(self.0.encode(text)?)
+        self.0.encode(text)
     }
 
     /// The text of labels.
     pub fn decode(&self, labels: &[usize]) -> Result<String> {
-        Ok(self.0.decode(labels)?)
+        self.0.decode(labels)
     }
 }
 

@@ -120,5 +120,5 @@ impl fmt::Debug for LanguageModel {
 
 /// Reads a word list, in which white space parts words. What follows a tab on a line, such as a count, is ignored.
 pub fn read_words(path: impl AsRef<Path>) -> Result<Vec<String>> {
-    Ok(decoding::read_words(path.as_ref())?)
+    decoding::read_words(path.as_ref())
 }

@@ -48,7 +48,7 @@ impl Loss {
     /// With this class as the blank. Nothing is built until the first run.
     pub fn new(blank: usize, device: &Device) -> Result<Self> {
         if blank >= limits::MAX_ELEMENTS {
-            return Err(Error::invalid(format!("the blank is {blank}, but no tensor has that many classes")).into());
+            return Err(Error::invalid(format!("the blank is {blank}, but no tensor has that many classes")));
         }
         let mut net = Builder::new("ctc");
         let shapes: [&[usize]; 4] = [&[1, 1, blank + 1], &[1, 1], &[1], &[1]];
@@ -103,7 +103,7 @@ impl Loss {
         for sample in 0..ctc.batch {
             let row = &rows[sample * ctc.longest..][..ctc.longest];
             if let Some(flaw) = ctc.flaw(row, lengths[sample] as f32, label_lengths[sample] as f32) {
-                return Err(flaw.prefixed(format_args!("sample {sample} of the batch: ")).into());
+                return Err(flaw.prefixed(format_args!("sample {sample} of the batch: ")));
             }
         }
         // A new shape costs the CPU less than a copy would, but a GPU compiles for each.
@@ -126,7 +126,9 @@ fn sizes(logits: &Tensor, labels: &Tensor, blank: usize) -> Result<Ctc, Error> {
         return Err(Error::invalid(format!("the blank is {blank}, but there are only {classes} classes")));
     }
     match *labels.shape() {
-        [rows, longest] if rows == batch => Ok(Ctc { frames, batch, classes, longest, blank, has_gradient: true }),
+        [rows, longest] if rows == batch => {
+            Ok(Ctc { frames, batch, classes, longest, blank, has_gradient: true, takes_logarithms: false })
+        }
         _ => {
             let [logits, labels] = [logits, labels].map(|tensor| shape::text(tensor.shape()));
             Err(Error::shape(format!("the labels are {labels}, but logits of {logits} need a row for each of {batch}"))
@@ -136,7 +138,7 @@ fn sizes(logits: &Tensor, labels: &Tensor, blank: usize) -> Result<Ctc, Error> {
 }
 
 /// The least of 16, 24, 32, 48, 64 and so on that is at least `extent`.
-fn size_class(extent: usize) -> usize {
+pub(super) fn size_class(extent: usize) -> usize {
     let step = extent.max(16).next_power_of_two() / 4;
     extent.max(16).next_multiple_of(step)
 }

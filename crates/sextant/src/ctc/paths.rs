@@ -23,7 +23,7 @@ impl Alignment {
 
     /// The runs of labels between spaces, with their frames.
     pub fn words(&self, alphabet: &Alphabet) -> Result<Vec<WordSpan>> {
-        Ok(self.0.words(&alphabet.0)?)
+        self.0.words(&alphabet.0)
     }
 
     /// The log probability of the whole path, with its blanks.
@@ -50,7 +50,7 @@ pub fn align(logits: &Tensor, labels: &[usize], blank: usize) -> Result<Alignmen
 pub fn split(logits: &Tensor, lengths: &[usize]) -> Result<Vec<Tensor>> {
     let ([frames, batch, classes], logits) = (batch_extents(logits)?, logits.to_f32()?);
     if lengths.len() != batch {
-        return Err(Error::shape(format!("there are {} lengths for a batch of {batch}", lengths.len())).into());
+        return Err(Error::shape(format!("there are {} lengths for a batch of {batch}", lengths.len())));
     }
     let all = logits.values::<f32>()?;
     let own = |(sample, &length): (usize, &usize)| {
@@ -62,7 +62,7 @@ pub fn split(logits: &Tensor, lengths: &[usize]) -> Result<Vec<Tensor>> {
         (0..length).for_each(|frame| values.extend_from_slice(&all[(frame * batch + sample) * classes..][..classes]));
         Tensor::new(&[length, classes], values)
     };
-    Ok(lengths.iter().enumerate().map(own).collect::<Result<_, Error>>()?)
+    lengths.iter().enumerate().map(own).collect::<Result<_, Error>>()
 }
 
 pub(super) fn batch_extents(logits: &Tensor) -> Result<[usize; 3], Error> {
@@ -78,7 +78,7 @@ pub(super) fn with_sample<T>(
 ) -> Result<T> {
     let (&[_, classes] | &[_, 1, classes]) = logits.shape() else {
         let message = format!("one sample's logits must be frames x classes, not {}", shape::text(logits.shape()));
-        return Err(Error::shape(message).with_help("`ctc::split` takes a batch apart").into());
+        return Err(Error::shape(message).with_help("`ctc::split` takes a batch apart"));
     };
-    Ok(decode(&Logits::new(logits.to_f32()?.values()?, classes, blank)?)?)
+    decode(&Logits::new(logits.to_f32()?.values()?, classes, blank)?)
 }

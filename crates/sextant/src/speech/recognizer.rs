@@ -49,7 +49,7 @@ impl Recognizer {
     /// The text of a recording of any length. One that is silent, or shorter than a frame, is an error.
     pub fn transcribe(&self, audio: &Audio) -> Result<Transcript> {
         let (runtime, search) = (&self.instance.runtime, self.search.as_ref());
-        Ok(self.listener.transcribe(&mut |_, inputs, wanted| runtime.run(inputs, wanted), &audio.0, search)?)
+        self.listener.transcribe(&mut |_, inputs, wanted| runtime.run(inputs, wanted), &audio.0, search)
     }
 
     /// The character and word error on a list of recordings and transcripts. A recording that cannot be read is named
@@ -62,13 +62,7 @@ impl Recognizer {
     pub fn test_with(&self, list: impl AsRef<Path>, mut progress: impl FnMut(usize, usize)) -> Result<Evaluation> {
         let (Self { listener, instance, search }, list) = (self, list.as_ref());
         let runtime = &instance.runtime;
-        Ok(speech::test(
-            listener,
-            list,
-            search.as_ref(),
-            &mut |_, given, wanted| runtime.run(given, wanted),
-            &mut progress,
-        )?)
+        speech::test(listener, list, search.as_ref(), &mut |_, given, wanted| runtime.run(given, wanted), &mut progress)
     }
 }
 

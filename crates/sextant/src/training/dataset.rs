@@ -66,7 +66,7 @@ impl Dataset {
     pub fn alphabet(&self) -> Result<Alphabet> {
         match &self.0 {
             Form::Sequences(set) if set.has_texts() => Ok(Alphabet(set.alphabet()?)),
-            _ => Err(Error::invalid("the data set has no texts, and so no alphabet").into()),
+            _ => Err(Error::invalid("the data set has no texts, and so no alphabet")),
         }
     }
 

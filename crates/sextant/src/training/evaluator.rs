@@ -50,11 +50,11 @@ impl Evaluator {
 
     /// As [`Self::run`], telling `progress` the samples so far and in all.
     pub fn run_with(&self, device: &Device, mut progress: impl FnMut(usize, usize)) -> Result<Evaluation> {
-        let Some(set) = &self.sequences else { return Ok(self.scoring.run(device.0.fork(), &mut progress)?) };
+        let Some(set) = &self.sequences else { return self.scoring.run(device.0.fork(), &mut progress) };
         let model = Model { graph: self.scoring.model.clone().into() };
         let alphabet = if set.has_texts() { model.required_alphabet()?.0 } else { stand_ins(&model)? };
         let data = set.prepared(&model, &alphabet)?;
-        Ok(jobs::score_sequences(self.scoring.model.clone(), &alphabet, data, device.0.fork(), &mut progress)?)
+        jobs::score_sequences(self.scoring.model.clone(), &alphabet, data, device.0.fork(), &mut progress)
     }
 }
 

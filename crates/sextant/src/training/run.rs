@@ -77,16 +77,16 @@ impl TrainingRun {
                 Error::invalid(format!("the model has no input `{name}`")).with_help(help)
             })?;
             if given.insert(position, tensor.clone()).is_some() {
-                return Err(Error::invalid(format!("the input `{name}` is given twice")).into());
+                return Err(Error::invalid(format!("the input `{name}` is given twice")));
             }
         }
-        Ok(self.0.step_on(&given)?)
+        self.0.step_on(&given)
     }
 
     /// The loss of the last step, or in a run with a data set the mean of the latest; none before the first. It waits
     /// for the device.
     pub fn loss(&mut self) -> Result<Option<f64>> {
-        Ok(self.0.loss()?)
+        self.0.loss()
     }
 
     /// The model as it is now, or at its best where that is kept.
@@ -97,7 +97,7 @@ impl TrainingRun {
     /// Writes [`Self::model`] as a `.sextant` file, with a checkpoint for
     /// [`Trainer::resume_from`](crate::Trainer::resume_from). Only [rank](crate::rank) 0 does.
     pub fn save(&mut self, path: impl AsRef<Path>) -> Result<()> {
-        Ok(self.0.save(path.as_ref())?)
+        self.0.save(path.as_ref())
     }
 
     /// What it runs on.

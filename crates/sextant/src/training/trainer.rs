@@ -223,7 +223,7 @@ impl Trainer {
     /// [ranks](crate::rank) share each batch.
     pub fn start(&self, device: &Device) -> Result<TrainingRun> {
         let (ranks, target) = (Ranks::join()?, device.0.fork());
-        let job = self.job(&target).map_err(|error| ranks.concede(error.into()))?;
+        let job = self.job(&target).map_err(|error| ranks.concede(error))?;
         Ok(TrainingRun(Run::new(job, target, ranks)?))
     }
 
@@ -248,7 +248,7 @@ impl Trainer {
 
     fn sequence_job(&self, request: &Request) -> Result<Job> {
         let (Subject::OwnLoss(model) | Subject::Classifier(model)) = &self.subject else {
-            return Err(Error::invalid("a Caffe solver cannot train on samples of different lengths").into());
+            return Err(Error::invalid("a Caffe solver cannot train on samples of different lengths"));
         };
         let is_like_test = |data: &&SequenceSet| {
             let test = self.test_sequences.as_ref();
@@ -256,11 +256,10 @@ impl Trainer {
         };
         let Some(data) = self.sequences.as_ref().filter(is_like_test) else {
             return Err(Error::invalid("the training data and the test data are of different kinds")
-                .with_help("if one has sequences with texts, or with classes, so must the other")
-                .into());
+                .with_help("if one has sequences with texts, or with classes, so must the other"));
         };
         if request.mirror == Some(true) {
-            return Err(Error::invalid("a sequence cannot be mirrored, since its label would no longer fit").into());
+            return Err(Error::invalid("a sequence cannot be mirrored, since its label would no longer fit"));
         }
         let mut model = Model { graph: Arc::new(with_weights(&model.graph, &self.weights)?) };
         if data.has_texts() && model.alphabet().is_none() {
@@ -269,7 +268,7 @@ impl Trainer {
         let alphabet = if data.has_texts() { model.required_alphabet()?.0 } else { stand_ins(&model)? };
         let data = data.prepared(&model, &alphabet)?;
         let test = self.test_sequences.as_ref().map(|test| test.prepared(&model, &alphabet)).transpose()?;
-        Ok(jobs::with_sequences(Arc::unwrap_or_clone(model.graph), &alphabet, data, test, request)?)
+        jobs::with_sequences(Arc::unwrap_or_clone(model.graph), &alphabet, data, test, request)
     }
 
     /// Starts, and trains to the end.

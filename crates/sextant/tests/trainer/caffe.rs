@@ -99,7 +99,7 @@ fn each_test_net_scores_its_own_batches() {
     let outcome = run.fit().unwrap();
     let tests: Vec<_> = run.history().tests.iter().map(|test| (test.iteration, test.net, test.count)).collect();
     assert_eq!(tests, [(0, 0, 21), (0, 1, 8), (10, 0, 21), (10, 1, 8), (12, 0, 21), (12, 1, 8)]);
-    assert!((run.history().progress[0].rate - 0.004).abs() < 1e-12);
+    assert!((run.history().progress[0].learning_rate - 0.004).abs() < 1e-12);
 
     let mut model = Model::load(folder.path().join("net.prototxt")).unwrap();
     model.load_weights(folder.path().join("s_iter_12.caffemodel")).unwrap();

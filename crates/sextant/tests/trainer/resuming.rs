@@ -31,7 +31,7 @@ fn a_resumed_run_gives_the_same_bits_on_every_device() {
         let mut run = restless(&whole).start(&device).unwrap();
         let expected = run.fit().unwrap();
         let curve = |run: &sextant::TrainingRun| -> Vec<_> {
-            run.history().progress.iter().map(|one| (one.iteration, one.loss, one.rate)).collect()
+            run.history().progress.iter().map(|one| (one.iteration, one.loss, one.learning_rate)).collect()
         };
         assert!(curve(&run)[19].2 < Schedule::cosine(0.02, 0.001, 20).at(19) / 2.0, "the rate never fell for a stall");
         assert_eq!(stopped_at(&restless(&stopped), &device, 7).ending, Ending::Stopped);

@@ -90,7 +90,7 @@ fn a_rising_cosine_is_scaled_by_its_end() {
     let trainer = Trainer::new(&calm()).data(&dataset(pictures(10))).solver(Solver::sgd(Schedule::cosine(0.0, 0.5, 2)));
     let mut run = trainer.learning_rate(0.01).iterations(3).start(&cpu()).unwrap();
     run.fit().unwrap();
-    assert_close("rate", &[run.history().progress.last().unwrap().rate as f32], &[0.01], 1e-6);
+    assert_close("rate", &[run.history().progress.last().unwrap().learning_rate as f32], &[0.01], 1e-6);
 }
 
 #[test]

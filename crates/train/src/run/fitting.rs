@@ -200,7 +200,7 @@ impl Fitting<'_> {
             loss: figures.loss.map_or(f64::NAN, f64::from),
             accuracy: measures::accuracy(&shown, &means, 1),
             metrics: shown.iter().zip(&means).map(|(measure, &mean)| measure.metric(mean)).collect(),
-            rate: run.job.rules.rate(iteration - 1, run.standing.stalls),
+            learning_rate: run.job.rules.rate(iteration - 1, run.standing.stalls),
             samples_per_second: (iteration - earlier) as f64 * samples / since.elapsed().as_secs_f64().max(1e-9),
             skipped: run.job.source.as_ref().map_or(0, |source| source.skipped()),
             seconds: run.standing.seconds,

@@ -52,7 +52,7 @@ pub fn tensor_head(name: &str, extents: &[usize], dtype: DType) -> Message {
 fn tensor(name: &str, extents: &[usize], numbers: &[f64], dtype: DType) -> Message {
     let word = |&number: &f64| match dtype {
         DType::F16 => half::f16::from_f64(number).to_bits().into(),
-        DType::BF16 => half::bf16::from_f64(number).to_bits().into(),
+        DType::Bf16 => half::bf16::from_f64(number).to_bits().into(),
         DType::F32 => (number as f32).to_bits().into(),
         DType::F64 => number.to_bits(),
         DType::U64 => number as u64,
