@@ -48,7 +48,7 @@ impl Detect {
                 // The boxes are still worth printing when one picture cannot be written.
                 match instance.draw(image, &found).and_then(|drawing| drawing.save(&target)) {
                     Ok(()) => lines.push(format!("drawn in {}", target.display())),
-                    Err(error) => terminal::error(&error.into()),
+                    Err(error) => terminal::error(&error),
                 }
             }
             Ok(Findings { lines, json: found.iter().map(entry).collect() })

@@ -38,7 +38,7 @@ pub fn entry(device: &DeviceInfo) -> Value {
     json!({
         "id": device.id,
         "name": device.name,
-        "usable": device.problem.is_none(),
+        "usable": device.usable(),
         "problem": device.problem.as_ref().map(ToString::to_string),
         "details": details,
     })

@@ -8,15 +8,17 @@ mod classify;
 mod compare;
 mod compare_page;
 mod compare_words;
+mod completions;
 mod convert;
 mod convolutions;
 mod detect;
 mod devices;
 mod doctor;
+mod examples;
 mod feed;
 mod gpus;
 mod inspect;
-mod logging;
+pub mod logging;
 mod options;
 mod photos;
 mod privacy;
@@ -36,8 +38,9 @@ mod worker;
 mod workloads;
 
 use std::ffi::OsString;
+use std::io::IsTerminal;
 
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use sextant_graph::Result;
 
 use options::Globals;
@@ -46,8 +49,7 @@ const WRONG_USAGE: u8 = 2;
 
 /// Trains and runs neural networks on a CPU, through CUDA or through OpenCL.
 #[derive(Parser)]
-#[command(name = "sextant", version, arg_required_else_help = true)]
-#[command(after_help = "Example:\n  sextant classify resnet18 photo.jpg")]
+#[command(name = "sextant", bin_name = "sextant", version, arg_required_else_help = true)]
 struct Arguments {
     #[command(subcommand)]
     command: Command,
@@ -89,12 +91,27 @@ enum Command {
     Worker,
     /// Find the first layer at which a device parts from the reference, another device or saved tensors
     Compare(compare::Compare),
+    /// Print a script that makes a shell complete commands and flags
+    Completions(completions::Completions),
     #[command(hide = true)]
     Workloads(workloads::Workloads),
 }
 
-fn parse(words: impl Iterator<Item = OsString>) -> Result<Arguments, clap::Error> {
-    let arguments = Arguments::try_parse_from(caffe::gflags::translate(words, &Arguments::command()))?;
+/// Every command and flag, with its help.
+pub fn command() -> clap::Command {
+    examples::added_to(Arguments::command(), "sextant")
+}
+
+/// What is wrong with the words, if anything. Nothing is done.
+pub fn check_usage(words: &[OsString]) -> Result<(), clap::Error> {
+    parse(words).map(drop)
+}
+
+fn parse(words: &[OsString]) -> Result<Arguments, clap::Error> {
+    let mut command = command();
+    let words = caffe::gflags::translate(words.iter().cloned(), &command);
+    let matches = command.try_get_matches_from_mut(words)?;
+    let arguments = Arguments::from_arg_matches(&matches).map_err(|error| error.format(&mut command))?;
     if let Command::Caffe(caffe) = &arguments.command {
         caffe.check()?;
     }
@@ -104,12 +121,13 @@ fn parse(words: impl Iterator<Item = OsString>) -> Result<Arguments, clap::Error
 /// Does what the words ask, of which the first is the program's name, and gives the exit status. It takes over the
 /// process's signals and its log.
 pub fn main(words: impl Iterator<Item = OsString>) -> u8 {
-    let Arguments { command, globals } = match parse(words) {
+    let words = Vec::from_iter(words);
+    let Arguments { command, globals } = match parse(&words) {
         Ok(arguments) => arguments,
         Err(usage) => {
             // A launcher ends all ranks as soon as one has exited, and the first must have its say.
             match sextant::rank() {
-                0 => terminal::usage(&usage),
+                0 => explain(&usage, &words),
                 _ => std::thread::sleep(std::time::Duration::from_secs(1)),
             }
             return if usage.use_stderr() { WRONG_USAGE } else { 0 };
@@ -124,6 +142,17 @@ pub fn main(words: impl Iterator<Item = OsString>) -> u8 {
         }
     }
     terminal::status()
+}
+
+/// Another `sextant` quotes the last line that a would-be worker printed, so that line says what is missing.
+fn explain(usage: &clap::Error, words: &[OsString]) {
+    use clap::error::ErrorKind::{DisplayHelpOnMissingArgumentOrSubcommand as Nothing, MissingSubcommand};
+    terminal::usage(usage);
+    let (commands, is_piped) = (command(), !std::io::stdin().is_terminal() && !std::io::stdout().is_terminal());
+    let has_command = words.iter().any(|word| commands.find_subcommand(word).is_some());
+    if is_piped && !has_command && matches!(usage.kind(), Nothing | MissingSubcommand) {
+        terminal::note("the command is missing; for --remote, put the word `worker` after `sextant`");
+    }
 }
 
 fn execute(command: &Command, globals: &Globals) -> Result<()> {
@@ -144,6 +173,10 @@ fn execute(command: &Command, globals: &Globals) -> Result<()> {
         Command::Doctor(doctor) => doctor.execute(globals),
         Command::Worker => worker::execute(globals),
         Command::Compare(compare) => compare.execute(globals),
+        Command::Completions(completions) => {
+            completions.execute(globals);
+            Ok(())
+        }
         Command::Workloads(workloads) => workloads.execute(globals.seed()),
     }
 }

@@ -10,13 +10,14 @@ use sextant_graph::{Error, Input, Result};
 
 use crate::cli::progress::{Progress, Unit};
 use crate::cli::terminal;
-use crate::cli::values::{self, Channels, Mean, Shape};
+use crate::cli::values::{self, Channels, Mean, Offering, Shape};
 
 #[derive(Args)]
 #[command(next_help_heading = "Options of every command", next_display_order = 100)]
 pub struct Globals {
     /// auto, cpu, cuda[:N], opencl[:N] or reference [default: SEXTANT_DEVICE, else auto]
-    #[arg(long, global = true, value_parser = values::device)]
+    #[arg(long, global = true, hide_possible_values = true)]
+    #[arg(value_parser = Offering(&["auto", "cpu", "cuda", "opencl", "reference"], values::device))]
     pub device: Option<String>,
     /// Use the devices of the `sextant worker` that this shell command runs, such as 'ssh board sextant worker'
     #[arg(long, global = true, value_name = "COMMAND", value_parser = clap::builder::NonEmptyStringValueParser::new())]
@@ -25,7 +26,8 @@ pub struct Globals {
     #[arg(long, global = true, value_name = "N", value_parser = values::positive)]
     threads: Option<usize>,
     /// f32, tf32, f16 or bf16: what a GPU may round the factors of products, and images between layers, to
-    #[arg(long, global = true, default_value = "f32")]
+    #[arg(long, global = true, default_value = "f32", hide_possible_values = true)]
+    #[arg(value_parser = Offering(&["f32", "tf32", "f16", "bf16"], values::precision))]
     pub precision: Precision,
     /// Chooses random weights and inputs, and the order of training [default: a solver's random_seed, else 0]
     #[arg(long, global = true, value_name = "N")]

@@ -55,7 +55,7 @@ impl Test {
 }
 
 pub fn evaluate(evaluator: Evaluator, device: &Device) -> Result<Evaluation> {
-    Ok(evaluator.run_with(device, progress::shared(Unit::Items("samples")))?)
+    evaluator.run_with(device, progress::shared(Unit::Items("samples")))
 }
 
 pub fn print(evaluation: &Evaluation, globals: &Globals) {

@@ -1,16 +1,38 @@
 //! The values that flags take. An error here is wrong usage.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
 
+use clap::builder::{PossibleValue, TypedValueParser};
+use clap::{Arg, Command};
 use sextant_graph::preprocessing::Resize;
 use sextant_runtime::Choice;
 
 type Parsed<T> = Result<T, String>;
 
+/// The words that a shell offers, and a parser that may take others too.
+#[derive(Clone)]
+pub struct Offering<P>(pub &'static [&'static str], pub P);
+
+impl<P: TypedValueParser> TypedValueParser for Offering<P> {
+    type Value = P::Value;
+
+    fn parse_ref(&self, command: &Command, flag: Option<&Arg>, text: &OsStr) -> Result<P::Value, clap::Error> {
+        self.1.parse_ref(command, flag, text)
+    }
+
+    fn possible_values(&self) -> Option<Box<dyn Iterator<Item = PossibleValue> + '_>> {
+        Some(Box::new(self.0.iter().map(PossibleValue::new)))
+    }
+}
+
 pub fn device(text: &str) -> Parsed<String> {
     let explain = |error: sextant_graph::Error| error.help().unwrap_or(error.message()).to_owned();
     text.parse::<Choice>().map(|_| text.to_owned()).map_err(explain)
+}
+
+pub fn precision(text: &str) -> sextant::Result<sextant::Precision> {
+    text.parse()
 }
 
 pub fn positive(text: &str) -> Parsed<usize> {

@@ -8,19 +8,20 @@ use sextant::{Device, DeviceOptions, Model, Tensor};
 
 use crate::command::{Outcome, Sandbox};
 
+const PROGRAM: &str = concat!("'", env!("CARGO_BIN_EXE_sextant"), "'");
 const LENET: &str = "lenet --random-weights";
 const LENET_BYTES: u64 = 4 * 431_080;
 
 /// With a cache of its own.
 fn worker() -> String {
-    format!("SEXTANT_CACHE_DIR=far '{}' worker", env!("CARGO_BIN_EXE_sextant"))
+    format!("SEXTANT_CACHE_DIR=far {PROGRAM} worker")
 }
 
 impl Sandbox {
-    /// `WORKER` in `way` stands for the worker.
+    /// `WORKER` in `way` stands for the worker, and `PROGRAM` for the binary alone.
     fn remote_command(&self, way: &str, arguments: &str) -> Command {
         let mut command = self.command(arguments);
-        command.arg("--remote").arg(way.replace("WORKER", &worker()));
+        command.arg("--remote").arg(way.replace("WORKER", &worker()).replace("PROGRAM", PROGRAM));
         command
     }
 
@@ -102,6 +103,8 @@ fn each_fault_of_the_way_has_its_message() {
         ("echo Welcome to the board; WORKER", "`Welcome to the board`, perhaps a login banner"),
         ("echo no route to it >&2; exit 255", "(exit status: 255; no route to it)"),
         ("no-such-program worker", "not found"),
+        ("PROGRAM", "put the word `worker` after `sextant`"),
+        ("PROGRAM --threads 1", "put the word `worker` after `sextant`"),
         ("sleep 60", "has not answered in 2 s"),
         ("WORKER --device cpu", "and not to the worker"),
         (r"printf '\377sextant\014\0\0\0\0\0\0\0\241eHellod9.9x1234'; cat", "it has version 9.9x"),

@@ -70,6 +70,7 @@ fn items(list: &str) -> impl Iterator<Item = &str> {
     after_help = "A flag may have one dash or two. glog's flags are ignored."
 )]
 pub struct Caffe {
+    /// The job to do
     action: Action,
     /// The solver to train with
     #[arg(long, value_name = "FILE", required_if_eq("action", "train"))]

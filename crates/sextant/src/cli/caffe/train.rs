@@ -92,7 +92,7 @@ impl Narrator {
                     outputs.push(loss);
                 }
                 tell_outputs("Train", &outputs);
-                terminal::note(format!("Iteration {}, lr = {}", progress.iteration, general(progress.rate)));
+                terminal::note(format!("Iteration {}, lr = {}", progress.iteration, general(progress.learning_rate)));
             }
             Event::Testing(net) => terminal::note(format!("Iteration {}, Testing net (#{net})", self.iteration)),
             Event::Test(test) => tell_outputs("Test", &test.metrics),

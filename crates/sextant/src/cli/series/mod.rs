@@ -18,7 +18,6 @@ const MACKEY_GLASS: &str = "mackey-glass";
 const MACKEY_GLASS_ROWS: usize = 5000;
 
 #[derive(Args)]
-#[command(after_help = "Example:\n  sextant series train mackey-glass")]
 pub struct Series {
     #[command(subcommand)]
     command: Command,
@@ -49,7 +48,7 @@ fn is_built_in(source: &Path) -> bool {
 
 fn open(source: &Path, columns: &[&str]) -> Result<sextant::series::Series> {
     if !is_built_in(source) {
-        return Ok(sextant::series::Series::read(source, columns)?);
+        return sextant::series::Series::read(source, columns);
     }
     let series = sextant::series::Series::mackey_glass(MACKEY_GLASS_ROWS)?;
     match columns {

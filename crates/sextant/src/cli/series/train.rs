@@ -118,7 +118,7 @@ impl Train {
                 "horizon": self.horizon,
                 "window": outcome.forecaster.window(),
                 "iterations": outcome.iterations,
-                "ending": if outcome.ending == Ending::Stopped { "interrupted" } else { "finished" },
+                "ending": if outcome.ending == Ending::Stopped { "stopped" } else { "finished" },
                 "device": device.id(),
             }));
             return Ok(());

@@ -9,8 +9,6 @@ use sextant_graph::Result;
 use crate::cli::options::Globals;
 
 #[derive(Args)]
-#[command(after_help = "Example:\n  sextant speech train train.tsv --output digits.sextant\n  \
-                        sextant speech transcribe digits.sextant call.mp3")]
 pub struct Speech {
     #[command(subcommand)]
     action: Action,

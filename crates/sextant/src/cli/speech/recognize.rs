@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use sextant::Model;
 use sextant::ctc::{self, Beam, Language, LanguageModel};
 use sextant::speech::{Alternative, Audio, Recognizer, Transcript, Word};
-use sextant_graph::{Error, ErrorKind, Result};
+use sextant_graph::{ErrorKind, Result};
 
 use crate::cli::options::Globals;
 use crate::cli::photos::report_bad;
@@ -45,7 +45,7 @@ impl Decoding {
 
     fn recognizer(&self, model: &Path, best: Option<usize>, globals: &Globals) -> Result<Recognizer> {
         let recognizer = Recognizer::new(&Model::load(model)?, &globals.open_device()?);
-        let recognizer = recognizer.map_err(|error| Error::from(error).in_file(model))?;
+        let recognizer = recognizer.map_err(|error| error.in_file(model))?;
         let mut beam = Beam::new(self.beam.unwrap_or(BEAM.max(best.unwrap_or(1)))).best(best.unwrap_or(1));
         match self.words.as_ref().or(self.lm.as_ref()) {
             None if self.beam.or(best).is_none() => return Ok(recognizer),
@@ -55,8 +55,8 @@ impl Decoding {
                 let model = self.lm.as_ref().map(|path| self.language_model(path)).transpose()?;
                 let language = Language::new(&recognizer.alphabet(), words.as_deref(), model.as_ref());
                 beam = beam.language(&language.map_err(|error| match model.is_some() && words.is_some() {
-                    true => error.into(),
-                    false => Error::from(error).in_file(file),
+                    true => error,
+                    false => error.in_file(file),
                 })?);
             }
         }
@@ -120,8 +120,8 @@ impl Transcribe {
                     Ok(transcript) if globals.json => entries.push(self.json(&path, &transcript)),
                     Ok(transcript) => self.print((!is_alone).then_some(&path), &transcript),
                     // It would come again for every recording.
-                    Err(error) if error.kind() == ErrorKind::Device => return Err(error.into()),
-                    Err(error) => entries.push(report_bad(error.into(), Some(&path))),
+                    Err(error) if error.kind() == ErrorKind::Device => return Err(error),
+                    Err(error) => entries.push(report_bad(error, Some(&path))),
                 },
             }
             progress.advance_to(done);

@@ -22,7 +22,7 @@ pub struct Log {
 
 /// The title of an output's column. With its prefix it is neither a formula to a spreadsheet nor one of [`FIGURES`].
 fn title(output: &str) -> String {
-    format!("output:{}", terminal::clean(output))
+    format!("metric:{}", terminal::clean(output))
 }
 
 fn key(record: &StringRecord) -> Option<(u64, &str)> {

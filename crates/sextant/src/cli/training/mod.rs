@@ -76,7 +76,7 @@ pub struct DataOptions {
 impl DataOptions {
     pub fn open(&self, path: &Path, is_test: bool) -> Result<Dataset> {
         let options = self.label_column.iter().fold(DatasetOptions::new().test(is_test), DatasetOptions::label_column);
-        Ok(self.data_root.iter().fold(options, DatasetOptions::root).open(path)?)
+        self.data_root.iter().fold(options, DatasetOptions::root).open(path)
     }
 }
 

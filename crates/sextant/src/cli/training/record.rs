@@ -58,7 +58,7 @@ pub fn fit(mut run: TrainingRun, stem: &Path, mut show: impl FnMut(&Event<'_>)) 
         terminal::set_own_share(true);
         let outcome = run.fit();
         terminal::set_own_share(false);
-        return Ok(outcome?);
+        return outcome;
     }
     let ([log, page_path], remembered) = (paths(stem), Row::all(run.history()));
     let device = format!("{} ({})", run.device().id(), run.device().name());
@@ -84,5 +84,5 @@ pub fn fit(mut run: TrainingRun, stem: &Path, mut show: impl FnMut(&Event<'_>)) 
         Ok(outcome) => record.write_page(Standing::Ended(&words::ending(outcome))),
         Err(error) => record.write_page(Standing::Failed(error.message())),
     }
-    Ok(outcome?)
+    outcome
 }

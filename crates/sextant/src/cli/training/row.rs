@@ -38,7 +38,7 @@ impl From<&Progress> for Row {
             seconds: Some(progress.seconds),
             loss: Some(progress.loss),
             accuracy: progress.accuracy,
-            rate: Some(progress.rate),
+            rate: Some(progress.learning_rate),
             samples_per_second: Some(progress.samples_per_second),
             skipped: Some(progress.skipped as f64),
             outputs: outputs(&progress.metrics),

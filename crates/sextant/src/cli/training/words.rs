@@ -38,21 +38,21 @@ pub fn evaluation(test: &Evaluation) -> String {
 }
 
 pub fn evaluation_json(test: &Evaluation) -> Value {
-    let outputs: Map<_, _> = test.metrics.iter().map(|metric| (metric.name.clone(), json!(metric.value))).collect();
+    let metrics: Map<_, _> = test.metrics.iter().map(|metric| (metric.name.clone(), json!(metric.value))).collect();
     json!({
         "accuracy": test.accuracy,
         "count": test.count,
         "top5": test.top5,
         "loss": test.loss,
         "skipped": test.skipped,
-        "outputs": outputs,
+        "metrics": metrics,
     })
 }
 
 /// What a command of `sextant speech` gives in place of the accuracies.
 pub fn with_error_rates(mut figures: Value, test: Option<&Evaluation>) -> Value {
     if let Some(figures) = figures.as_object_mut() {
-        figures.retain(|key, _| !["accuracy", "top5", "outputs", "tests", "best_iteration"].contains(&key.as_str()));
+        figures.retain(|key, _| !["accuracy", "top5", "metrics", "tests", "best_iteration"].contains(&key.as_str()));
         figures.insert("cer".to_owned(), json!(test.and_then(|test| test.cer)));
         figures.insert("wer".to_owned(), json!(test.and_then(|test| test.wer)));
     }
@@ -70,7 +70,7 @@ pub fn ending(outcome: &Outcome) -> String {
 
 pub fn outcome_json(outcome: &Outcome, device: &str) -> Value {
     let ending = match outcome.ending {
-        Ending::Stopped => "interrupted",
+        Ending::Stopped => "stopped",
         Ending::Stalled => "stalled",
         _ => "finished",
     };

@@ -137,7 +137,7 @@ fn an_interrupted_run_saves_what_it_has() {
     assert_eq!(lines.filter(|line| line.contains("interrupted, and is saved")).count(), 1);
     let output = child.wait_with_output().unwrap();
     assert!(output.status.success());
-    assert_eq!(serde_json::from_slice::<serde_json::Value>(&output.stdout).unwrap()["ending"], "interrupted");
+    assert_eq!(serde_json::from_slice::<serde_json::Value>(&output.stdout).unwrap()["ending"], "stopped");
     sandbox.run("series predict m.sextant sales.csv").succeeded();
 }
 

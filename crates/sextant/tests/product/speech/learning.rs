@@ -20,7 +20,7 @@ fn it_learns_words_and_spaces_in_any_script() {
     assert_eq!((&test["cer"], &test["wer"], &test["count"]), (&report["cer"], &report["wer"], &20.into()));
     // The clips have 11 to 71 frames, which is four size classes, and the largest is planned at the start.
     assert!((1..=3).contains(&outcome.stderr.matches("planning a training step").count()), "{}", outcome.stderr);
-    assert_eq!(sandbox.log("m").last().unwrap()["output:cer"], (report["cer"].as_f64().unwrap() as f32).to_string());
+    assert_eq!(sandbox.log("m").last().unwrap()["metric:cer"], (report["cer"].as_f64().unwrap() as f32).to_string());
     assert!(sandbox.read("m.curves.html").contains("Word error"));
 }
 

@@ -136,7 +136,7 @@ fn the_log_and_the_page_hold_the_run_and_keep_names_as_text() {
     let last = log.iter().rfind(|row| row["phase"] == "train").unwrap();
     assert_eq!(last["loss"].parse::<f32>().unwrap(), report["loss"].as_f64().unwrap() as f32);
     assert_eq!((&*last["learning_rate"], &*last["epoch"]), ("0.005", "6.4"));
-    assert!(last.contains_key("output:=1+1,\"<b>"), "{last:?}");
+    assert!(last.contains_key("metric:=1+1,\"<b>"), "{last:?}");
 
     let page = sandbox.read("bands.curves.html");
     assert!(page.contains("&lt;script&gt;a") && page.contains("=1+1,&quot;&lt;b&gt;"), "{page}");

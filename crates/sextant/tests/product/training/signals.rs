@@ -54,7 +54,7 @@ fn an_interrupted_run_saves_and_says_how_to_resume() {
         running.send(signal);
         running.line_with("--resume");
         let report = running.report();
-        assert_eq!(report["ending"], "interrupted");
+        assert_eq!(report["ending"], "stopped");
         assert!(sandbox.read("parts.curves.html").contains("Interrupted after"));
 
         let total = report["iterations"].as_u64().unwrap() + 13;
