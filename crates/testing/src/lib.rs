@@ -17,12 +17,16 @@ pub fn skip_hardware(what: &str) {
 }
 
 /// The path of `relative` in the folder of real models and photos: `SEXTANT_TEST_DATA`, else `../shared/data`
-/// beside the checkout. Without it, the test is reported as skipped.
+/// beside the checkout. Without it, the test is reported as skipped. That is no failure even in CI on a machine that
+/// has no such folder and says so with `SEXTANT_TEST_NO_DATA`.
 pub fn shared_data(relative: &str) -> Option<PathBuf> {
     let beside = || Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/data");
-    let path = std::env::var_os("SEXTANT_TEST_DATA").map_or_else(beside, PathBuf::from).join(relative);
+    let folder = std::env::var_os("SEXTANT_TEST_DATA").map_or_else(beside, PathBuf::from);
+    let path = folder.join(relative);
     if !path.exists() {
-        skip(&format!("the test data `{relative}`"));
+        let is_excused = !folder.exists() && std::env::var_os("SEXTANT_TEST_NO_DATA").is_some();
+        let report = if is_excused { skip_hardware } else { skip };
+        report(&format!("the test data `{relative}`"));
         return None;
     }
     Some(path)
