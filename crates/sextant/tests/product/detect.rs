@@ -10,7 +10,7 @@ use sextant_testing::{assert_close, shared_data};
 use crate::command::Sandbox;
 
 /// Finds class 1 with a score of 0.5, in a centred box half as wide as its input, whatever it is shown.
-const CENTRED_BOX: &str = r#"
+pub const CENTRED_BOX: &str = r#"
 layer { name: "data" type: "Input" top: "data" input_param { shape { dim: [1, 3, 40, 40] } } }
 layer { name: "cell" type: "Pooling" bottom: "data" top: "cell" pooling_param { pool: AVE global_pooling: true } }
 layer { name: "priors" type: "PriorBox" bottom: "cell" bottom: "data" top: "priors" prior_box_param { min_size: 20 } }

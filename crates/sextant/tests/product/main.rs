@@ -22,5 +22,6 @@ mod run;
 mod series;
 mod speech;
 mod starts;
+mod surface;
 mod training;
 mod tune;
