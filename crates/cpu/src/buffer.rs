@@ -3,19 +3,20 @@
 use std::alloc::{Layout, alloc_zeroed, dealloc};
 
 use sextant_graph::{Error, Result, limits};
+use sextant_plan::Lent;
 
 const CACHE_LINE: usize = 64;
 const HUGE_PAGE: usize = 2 << 20;
 
-/// Floats that start on a cache line. No reference to them is ever made.
+/// Floats that start on a cache line, unless they are lent. No reference to them is ever made.
 pub struct Buffer {
-    allocation: *mut u8,
-    layout: Layout,
+    /// None for a caller's memory.
+    allocation: Option<(*mut u8, Layout)>,
     start: *mut f32,
     len: usize,
 }
 
-// SAFETY: the buffer owns its memory. `Device` leaves memory that a thread writes to that thread alone.
+// SAFETY: the buffer owns its memory, or has it on loan. `Device` leaves memory that a thread writes to that thread alone.
 unsafe impl Send for Buffer {}
 // SAFETY: as for `Send`.
 unsafe impl Sync for Buffer {}
@@ -38,7 +39,11 @@ impl Buffer {
             // SAFETY: the range is ours, and the advice changes no contents. Failing costs only TLB misses.
             unsafe { libc::madvise(start.cast(), bytes / HUGE_PAGE * HUGE_PAGE, libc::MADV_HUGEPAGE) };
         }
-        Ok(Self { allocation, layout, start: start.cast(), len })
+        Ok(Self { allocation: Some((allocation, layout)), start: start.cast(), len })
+    }
+
+    pub fn lent(memory: Lent) -> Self {
+        Self { allocation: None, start: std::ptr::with_exposed_provenance_mut(memory.address()), len: memory.floats() }
     }
 
     /// A pointer to `len` floats at `offset`.
@@ -52,7 +57,9 @@ impl Buffer {
 
 impl Drop for Buffer {
     fn drop(&mut self) {
-        // SAFETY: `new` allocated it with this layout.
-        unsafe { dealloc(self.allocation, self.layout) }
+        if let Some((allocation, layout)) = self.allocation {
+            // SAFETY: `new` allocated it with this layout.
+            unsafe { dealloc(allocation, layout) }
+        }
     }
 }

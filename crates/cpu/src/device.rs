@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use sextant_graph::{Error, ErrorKind, Result};
-use sextant_plan::{Address, Call, Description, Device, Handle, Kernel, Layout, Precision, Step};
+use sextant_plan::{Address, Call, Description, Device, Handle, Kernel, Layout, Lent, Precision, Step};
 
 use crate::buffer::Buffer;
 use crate::crew::{Crew, Team};
@@ -140,6 +140,10 @@ impl Device for Cpu {
 
     fn allocate(&self, len: usize) -> Result<Handle> {
         Ok(Arc::new(Buffer::new(len)?))
+    }
+
+    fn adopt(&self, memory: Lent) -> Result<Handle> {
+        Ok(Arc::new(Buffer::lent(memory)))
     }
 
     fn write(&self, to: &Address, values: &[f32]) -> Result<()> {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use sextant_graph::primitive::Window;
 use sextant_graph::{Error, ErrorKind, Result};
+use sextant_plan::{Lent, Stream};
 
 /// Memory, a loaded kernel or a recording. It belongs to the driver that made it, and is freed with its last clone.
 pub type Handle = Arc<dyn Any + Send + Sync>;
@@ -139,13 +140,27 @@ pub struct Routine {
     pub workspace: usize,
 }
 
-/// One open device. Any thread may call any method at any time, and each returns once its work is complete.
+fn keeps_to_itself(device: &Properties) -> Error {
+    Error::new(ErrorKind::Unsupported, format!("{} cannot work in a caller's memory or stream", device.id))
+}
+
+/// One open device. Any thread may call any method at any time, and each but `enqueue` returns once its work is complete.
 pub trait Driver: Send + Sync {
     /// What the device is and what it allows.
     fn properties(&self) -> &Properties;
 
     /// Memory for `len` floats, with any contents. `len` may be 0.
     fn allocate(&self, len: usize) -> Result<Handle>;
+
+    /// Memory that is a caller's.
+    fn adopt(&self, _memory: Lent) -> Result<Handle> {
+        Err(keeps_to_itself(self.properties()))
+    }
+
+    /// Puts a copy to the device, if there is one, and then the launches in a caller's stream, and does not wait.
+    fn enqueue(&self, _copy: Option<(&Handle, usize, &[f32])>, _launches: &[Launch], _stream: Stream) -> Result<()> {
+        Err(keeps_to_itself(self.properties()))
+    }
 
     /// Copies to the device, from the float at `offset` on.
     fn write(&self, memory: &Handle, offset: usize, values: &[f32]) -> Result<()>;

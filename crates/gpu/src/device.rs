@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use sextant_drivers::{Argument, Dialect, Driver, Geometry, KernelCache, Launch, Routine, TensorCores};
 use sextant_graph::limits::MAX_ELEMENTS;
 use sextant_graph::{Error, ErrorKind, Result};
-use sextant_plan::{Address, Call, Description, Device, Handle, Kernel, Layout, Precision, Step};
+use sextant_plan::{Address, Call, Description, Device, Handle, Kernel, Layout, Lent, Precision, Step, Stream};
 
 use crate::libraries::Delegation;
 use crate::order::{self, Access};
@@ -86,6 +86,50 @@ impl Gpu {
         }
     }
 
+    /// With branches, each names those that it must wait for. Without, it follows the one before.
+    fn launches(&self, calls: &[Call], has_branches: bool) -> Result<Vec<Launch>> {
+        let waits = matches!(self.driver.properties().dialect, Dialect::Cuda(90..));
+        let (mut launches, mut accesses) = (Vec::new(), Vec::new());
+        for call in calls {
+            let foreign = || Error::new(ErrorKind::Device, "a GPU was handed a kernel that another device made");
+            let code: &Code = call.code.downcast_ref().ok_or_else(foreign)?;
+            let scratch = (code.scratch > 0).then(|| call.scratch.clone());
+            // `allocate` keeps every offset within an `i32`.
+            let view = |view: &Address| [Argument::Memory(view.buffer.clone()), Argument::Int(view.offset as i32)];
+            let buffers = call.filter.iter().chain(&scratch).cloned().map(Argument::Memory);
+            let sizes = code.sizes.iter().copied().map(Argument::Int);
+            let arguments = Vec::from_iter(call.views.iter().flat_map(view).chain(buffers).chain(sizes));
+            let touch = |(at, (view, &(span, each))): (usize, (&Address, &(usize, usize)))| {
+                Access::new(&view.buffer, view.offset / each, (view.offset % each + span).div_ceil(each), at == 0)
+            };
+            let views = call.views.iter().zip(&code.spans).enumerate().map(touch);
+            let touched = Vec::from_iter(views.chain(scratch.iter().map(|all| Access::new(all, 0, usize::MAX, true))));
+            if let Some(((kernel, workspace_at), filter)) = code.routine.clone().zip(call.filter.clone()) {
+                let at = |buffer: &Handle, offset| Address { buffer: buffer.clone(), offset };
+                let tensors =
+                    [call.views[1].clone(), at(&filter, 0), at(&call.scratch, 0), at(&call.scratch, workspace_at)];
+                let arguments = tensors.iter().flat_map(view).collect();
+                launches.push(Launch { kernel, groups: 1, after: None, waits: false, arguments });
+                accesses.push(touched.clone());
+            }
+            for (index, (kernel, groups)) in code.kernels.iter().enumerate() {
+                let repeats = code.repeats.filter(|_| index + 1 == code.kernels.len());
+                for number in 0..repeats.unwrap_or(1) {
+                    let arguments =
+                        arguments.iter().cloned().chain(repeats.map(|_| Argument::Int(number as i32))).collect();
+                    launches.push(Launch { kernel: kernel.clone(), groups: *groups, after: None, waits, arguments });
+                    // A convolution's filter follows its output and its source, and the scratch memory is last.
+                    let packing = || vec![touched[2].clone(), touched[touched.len() - 1].clone()];
+                    accesses.extend(
+                        has_branches.then(|| if code.packs_first && index == 0 { packing() } else { touched.clone() }),
+                    );
+                }
+            }
+        }
+        launches.iter_mut().zip(order::needs(&accesses)).for_each(|(launch, needs)| launch.after = Some(needs));
+        Ok(launches)
+    }
+
     /// The kernel, and whether it had to be compiled. Steps of one shape, or of one class, share it.
     fn load(&self, source: &str, geometry: Geometry) -> Result<(Handle, bool)> {
         let key = (source.to_owned(), Geometry { groups: 0, ..geometry });
@@ -120,6 +164,10 @@ impl Device for Gpu {
             return Err(Error::new(ErrorKind::Memory, message));
         }
         self.driver.allocate(len)
+    }
+
+    fn adopt(&self, memory: Lent) -> Result<Handle> {
+        self.driver.adopt(memory)
     }
 
     fn write(&self, to: &Address, values: &[f32]) -> Result<()> {
@@ -169,47 +217,13 @@ impl Device for Gpu {
     }
 
     fn record(&self, calls: &[Call]) -> Result<Handle> {
-        let dialect = self.driver.properties().dialect;
-        let (has_branches, waits) = (matches!(dialect, Dialect::Cuda(_)), matches!(dialect, Dialect::Cuda(90..)));
-        let (mut launches, mut accesses) = (Vec::new(), Vec::new());
-        for call in calls {
-            let foreign = || Error::new(ErrorKind::Device, "a GPU was handed a kernel that another device made");
-            let code: &Code = call.code.downcast_ref().ok_or_else(foreign)?;
-            let scratch = (code.scratch > 0).then(|| call.scratch.clone());
-            // `allocate` keeps every offset within an `i32`.
-            let view = |view: &Address| [Argument::Memory(view.buffer.clone()), Argument::Int(view.offset as i32)];
-            let buffers = call.filter.iter().chain(&scratch).cloned().map(Argument::Memory);
-            let sizes = code.sizes.iter().copied().map(Argument::Int);
-            let arguments = Vec::from_iter(call.views.iter().flat_map(view).chain(buffers).chain(sizes));
-            let touch = |(at, (view, &(span, each))): (usize, (&Address, &(usize, usize)))| {
-                Access::new(&view.buffer, view.offset / each, (view.offset % each + span).div_ceil(each), at == 0)
-            };
-            let views = call.views.iter().zip(&code.spans).enumerate().map(touch);
-            let touched = Vec::from_iter(views.chain(scratch.iter().map(|all| Access::new(all, 0, usize::MAX, true))));
-            if let Some(((kernel, workspace_at), filter)) = code.routine.clone().zip(call.filter.clone()) {
-                let at = |buffer: &Handle, offset| Address { buffer: buffer.clone(), offset };
-                let tensors =
-                    [call.views[1].clone(), at(&filter, 0), at(&call.scratch, 0), at(&call.scratch, workspace_at)];
-                let arguments = tensors.iter().flat_map(view).collect();
-                launches.push(Launch { kernel, groups: 1, after: None, waits: false, arguments });
-                accesses.push(touched.clone());
-            }
-            for (index, (kernel, groups)) in code.kernels.iter().enumerate() {
-                let repeats = code.repeats.filter(|_| index + 1 == code.kernels.len());
-                for number in 0..repeats.unwrap_or(1) {
-                    let arguments =
-                        arguments.iter().cloned().chain(repeats.map(|_| Argument::Int(number as i32))).collect();
-                    launches.push(Launch { kernel: kernel.clone(), groups: *groups, after: None, waits, arguments });
-                    // A convolution's filter follows its output and its source, and the scratch memory is last.
-                    let packing = || vec![touched[2].clone(), touched[touched.len() - 1].clone()];
-                    accesses.extend(
-                        has_branches.then(|| if code.packs_first && index == 0 { packing() } else { touched.clone() }),
-                    );
-                }
-            }
-        }
-        launches.iter_mut().zip(order::needs(&accesses)).for_each(|(launch, needs)| launch.after = Some(needs));
-        self.driver.record(&launches)
+        let has_branches = matches!(self.driver.properties().dialect, Dialect::Cuda(_));
+        self.driver.record(&self.launches(calls, has_branches)?)
+    }
+
+    fn enqueue(&self, copy: Option<(&Address, &[f32])>, calls: &[Call], stream: Stream) -> Result<()> {
+        let copy = copy.map(|(to, values)| (&to.buffer, to.offset, values));
+        self.driver.enqueue(copy, &self.launches(calls, false)?, stream)
     }
 
     fn run(&self, recording: &Handle, times: usize) -> Result<()> {

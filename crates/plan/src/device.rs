@@ -5,9 +5,9 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
-use sextant_graph::{Result, limits};
+use sextant_graph::{Error, ErrorKind, Result, limits};
 
-use crate::{Packing, Precision, Step};
+use crate::{Lent, Packing, Precision, Step, Stream};
 
 /// A buffer, a kernel's code or a recording. It belongs to the device that made it, and is freed with its last clone.
 pub type Handle = Arc<dyn Any + Send + Sync>;
@@ -102,6 +102,11 @@ pub trait Device: Send + Sync {
     /// A buffer of `len` floats, with any contents.
     fn allocate(&self, len: usize) -> Result<Handle>;
 
+    /// A buffer that is a caller's memory.
+    fn adopt(&self, _memory: Lent) -> Result<Handle> {
+        Err(Error::new(ErrorKind::Unsupported, format!("{} cannot work in a caller's memory", self.describe().id)))
+    }
+
     /// Copies to the device.
     fn write(&self, to: &Address, values: &[f32]) -> Result<()>;
 
@@ -135,6 +140,13 @@ pub trait Device: Send + Sync {
 
     /// Replays a recording `times` times.
     fn run(&self, recording: &Handle, times: usize) -> Result<()>;
+
+    /// Makes a copy to the device, if there is one, and then the calls, after the work that is in a caller's stream.
+    /// Unlike the other methods, it may return before they are complete.
+    fn enqueue(&self, copy: Option<(&Address, &[f32])>, calls: &[Call], _stream: Stream) -> Result<()> {
+        copy.map_or(Ok(()), |(to, values)| self.write(to, values))?;
+        self.run(&self.record(calls)?, 1)
+    }
 
     /// As [`Self::run`], with the time that it took by the clock of the device's own machine.
     fn timed_run(&self, recording: &Handle, times: usize) -> Result<Duration> {

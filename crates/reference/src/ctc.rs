@@ -34,7 +34,12 @@ fn sample(ctc: Ctc, frames: &[&[f64]], label: &[f32], mut gradient: impl FnMut(u
     }
     let mut states: Vec<usize> =
         label.iter().flat_map(|&class| [ctc.blank, class as usize]).chain([ctc.blank]).collect();
-    let (count, totals) = (states.len(), frames.iter().map(|row| log_sum(row.iter().copied())).collect::<Vec<_>>());
+    let total = |row: &&[f64]| match ctc.takes_logarithms {
+        true if states.iter().all(|&class| row[class] < f64::INFINITY) => 0.0,
+        true => f64::NAN,
+        false => log_sum(row.iter().copied()),
+    };
+    let (count, totals) = (states.len(), frames.iter().map(total).collect::<Vec<_>>());
     if totals.iter().any(|total| !total.is_finite()) {
         return Ok(f64::NAN);
     }
@@ -74,9 +79,11 @@ pub fn losses(ctc: Ctc, operands: &[&Array], result: &mut [f64]) -> Result<()> {
             *loss = f64::NAN;
             continue;
         }
-        let start = |frame: usize| (frame * batch + index) * classes;
-        let frames = (0..real_frames(length, ctc.frames)).map(|frame| &operands[0].values[start(frame)..][..classes]);
-        let add = |frame, class, term| gradient[start(frame) + class] += term;
+        let steps = operands.get(4).map(|steps| [steps.values[0] as f32, steps.values[1] as f32]);
+        let logits = |frame: usize| &operands[0].values[ctc.row(steps, frame, index) * classes..][..classes];
+        let frames = (0..real_frames(length, ctc.frames)).map(logits);
+        let factor = operands.get(5).map_or(1.0, |factors| factors.values[index]);
+        let add = |frame, class, term| gradient[(frame * batch + index) * classes + class] += factor * term;
         *loss = sample(ctc, &frames.collect::<Vec<_>>(), &row[..label_length as usize], add)?;
     }
     Ok(())

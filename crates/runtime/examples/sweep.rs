@@ -87,6 +87,7 @@ fn own_operands(device: &dyn Device, step: &Step) -> sextant_graph::Result<Vec<O
             (Part::Lengths, Sequence::Ctc(ctc)) => Some(ctc.frames as f32),
             (Part::Lengths, _) => Some(f32::MAX),
             (Part::LabelLengths, Sequence::Ctc(ctc)) => Some(ctc.longest as f32),
+            (Part::RowSteps, Sequence::Ctc(ctc)) => Some(if index == 0 { ctc.batch as f32 } else { 1.0 }),
             (Part::Labels, Sequence::Ctc(ctc)) => {
                 Some(((ctc.blank + 1 + index * 7919 % (ctc.classes - 1).max(1)) % ctc.classes) as f32)
             }

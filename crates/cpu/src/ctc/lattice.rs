@@ -156,23 +156,30 @@ impl<'a, V: Vector> Lattice<'a, V> {
             self.step(frames, 0.0, Normaliser { top: 0.0, scale: 1.0 });
             [0, 1].map(|part| f64::from(*self.row(Row::Blanks, part).add(self.label.len())))
         };
-        // Rounding can take a probability just above 1.
-        (0.0 - mantissa.ln() - exponent * std::f64::consts::LN_2).max(0.0) as f32
+        (0.0 - mantissa.ln() - exponent * std::f64::consts::LN_2) as f32
     }
 
-    /// Starts the way back, after [`Self::finish`].
+    /// Whether the last frame's logit for the blank or for an entry was NaN or infinity.
+    #[inline(always)]
+    pub fn met_fault(&self, blank_logit: f32) -> bool {
+        // SAFETY: `new` was promised this row, and `advance` has ended its writes.
+        let logits = unsafe { std::slice::from_raw_parts(self.row(Row::Columns, 0), self.label.len()) };
+        !logits.iter().fold(blank_logit < f32::INFINITY, |is_sound, &logit| is_sound & (logit < f32::INFINITY))
+    }
+
+    /// Starts the way back, after [`Self::finish`]. The probabilities on it are multiplied by `factor`.
     ///
     /// # Safety
     /// As for [`Self::finish`], and the lattice keeps its shares.
     #[inline(always)]
-    pub unsafe fn turn(&self, frames: usize) {
+    pub unsafe fn turn(&self, frames: usize, factor: f32) {
         for row in [Row::Blanks, Row::Entries, Row::Handed] {
             self.fill(row, 0, 0.0);
         }
         // SAFETY: passed on from the caller.
         unsafe {
             *self.row(Row::Handed, 0).add(self.pairs) = 0.0;
-            *self.row(Row::Blanks, 0).add(self.label.len()) = 1.0;
+            *self.row(Row::Blanks, 0).add(self.label.len()) = factor;
             self.step_back(frames);
         }
     }

@@ -15,7 +15,7 @@ use crate::crew::Team;
 use crate::routine::{Memory, Routine, share};
 use crate::vector::{CACHE_LINE, Vector};
 use lattice::Lattice;
-use softmax::{Normaliser, softmax};
+use softmax::{Normaliser, exponentials, softmax};
 
 /// The logits that are worth a task.
 const TASK: usize = 1 << 15;
@@ -47,8 +47,17 @@ impl<V: Vector> Loss<V> {
     }
 
     #[inline(always)]
-    fn logits(&self, memory: &Memory, row: usize) -> *const f32 {
-        memory.reads[0].wrapping_add(row.wrapping_mul(self.ctc.classes))
+    unsafe fn logits(&self, memory: &Memory, frame: usize, sample: usize) -> *const f32 {
+        // SAFETY: passed on from the caller.
+        let steps = memory.reads.get(4).map(|steps| unsafe { steps.cast::<[f32; 2]>().read() });
+        memory.reads[0].wrapping_add(self.ctc.row(steps, frame, sample).wrapping_mul(self.ctc.classes))
+    }
+
+    /// Of a sample's gradient.
+    #[inline(always)]
+    unsafe fn factor(&self, memory: &Memory, sample: usize) -> f32 {
+        // SAFETY: passed on from the caller.
+        memory.reads.get(5).map_or(1.0, |factors| unsafe { *factors.add(sample) })
     }
 
     #[inline(always)]
@@ -58,13 +67,19 @@ impl<V: Vector> Loss<V> {
 
     #[inline(always)]
     unsafe fn normalise(&self, memory: &Memory, row: usize) {
-        let Ctc { frames, batch, classes, has_gradient, .. } = self.ctc;
-        let gradient = has_gradient.then(|| self.gradient(memory, row));
+        let Ctc { frames, batch, classes, has_gradient, takes_logarithms, .. } = self.ctc;
+        let (gradient, frame, sample) = (has_gradient.then(|| self.gradient(memory, row)), row / batch, row % batch);
         // SAFETY: passed on from the caller.
         unsafe {
-            if row / batch < real_frames(*memory.reads[2].add(row % batch), frames) {
-                *memory.scratch.cast::<Normaliser>().add(row) =
-                    softmax::<V>(self.logits(memory, row), classes, gradient);
+            if frame < real_frames(*memory.reads[2].add(sample), frames) {
+                let logits = self.logits(memory, frame, sample);
+                if let (true, Some(gradient)) = (takes_logarithms, gradient) {
+                    exponentials::<V>(logits, classes, self.factor(memory, sample), gradient);
+                }
+                *memory.scratch.cast::<Normaliser>().add(row) = match takes_logarithms {
+                    true => Normaliser { top: 0.0, scale: 1.0 },
+                    false => softmax::<V>(logits, classes, gradient),
+                };
             } else if let Some(gradient) = gradient {
                 gradient.write_bytes(0, classes);
             }
@@ -74,7 +89,7 @@ impl<V: Vector> Loss<V> {
     /// The loss of a sample. If that is finite, its gradient is complete.
     #[inline(always)]
     unsafe fn walk(&self, memory: &Memory, sample: usize, scratch: *mut f32) -> f32 {
-        let Ctc { frames, batch, classes, longest, blank, has_gradient } = self.ctc;
+        let Ctc { frames, batch, classes, longest, blank, has_gradient, takes_logarithms } = self.ctc;
         // SAFETY: passed on from the caller. Without a flaw, the label lies in its row and holds only classes.
         unsafe {
             let labels = std::slice::from_raw_parts(memory.reads[1].add(sample * longest), longest);
@@ -91,17 +106,21 @@ impl<V: Vector> Loss<V> {
                 }
             };
             for frame in 0..frames {
-                let row = frame * batch + sample;
-                let normaliser = *memory.scratch.cast::<Normaliser>().add(row);
+                let normaliser = *memory.scratch.cast::<Normaliser>().add(frame * batch + sample);
                 if normaliser.scale.is_nan() {
                     return f32::NAN;
                 }
-                prefetch(self.logits(memory, row + AHEAD * batch));
-                lattice.advance(frame, self.logits(memory, row), normaliser);
+                let logits = self.logits(memory, frame, sample);
+                prefetch(self.logits(memory, frame + AHEAD, sample));
+                lattice.advance(frame, logits, normaliser);
+                if takes_logarithms && lattice.met_fault(*logits.add(blank)) {
+                    return f32::NAN;
+                }
             }
-            let loss = lattice.finish(frames);
+            // Rounding can take a softmax's probability just above 1.
+            let loss = lattice.finish(frames).max(if takes_logarithms { f32::NEG_INFINITY } else { 0.0 });
             if has_gradient && loss.is_finite() {
-                lattice.turn(frames);
+                lattice.turn(frames, self.factor(memory, sample));
                 for frame in (0..frames).rev() {
                     prefetch(self.gradient(memory, frame.saturating_sub(AHEAD) * batch + sample));
                     lattice.retreat(frame, self.gradient(memory, frame * batch + sample));

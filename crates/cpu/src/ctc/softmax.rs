@@ -96,3 +96,28 @@ pub unsafe fn softmax<V: Vector>(logits: *const f32, classes: usize, probabiliti
         Normaliser { top, scale }
     }
 }
+
+/// Writes `factor` times the exponential of each logarithm.
+///
+/// # Safety
+/// As for [`softmax`].
+#[inline(always)]
+pub unsafe fn exponentials<V: Vector>(logarithms: *const f32, classes: usize, factor: f32, to: *mut f32) {
+    /// The exponential of this is infinite.
+    const OVERFLOW: f32 = 89.0;
+    let (whole, left) = (classes - classes % V::LANES, classes % V::LANES);
+    // SAFETY: passed on from the caller.
+    unsafe {
+        let (limit, factor) = (V::splat(OVERFLOW), V::splat(factor));
+        for at in (0..whole).step_by(V::LANES) {
+            scaled_exp(V::load(logarithms.add(at)), limit, factor).store(to.add(at));
+        }
+        scaled_exp(V::load_first(logarithms.add(whole), left), limit, factor).store_first(to.add(whole), left);
+    }
+}
+
+/// It keeps a NaN.
+#[inline(always)]
+fn scaled_exp<V: Vector>(x: V, limit: V, factor: V) -> V {
+    x.if_equal(x, Wide::exp(x.less_or(limit)).narrow().mul(factor), x)
+}

@@ -51,19 +51,19 @@ fn by_bits<V: Vector>(vector: V, function: impl Fn(u32) -> u32) -> V {
     by_lane(vector, vector, |value, _| f32::from_bits(function(value.to_bits())))
 }
 
-/// Two to a whole power that is not positive. Zero if that is subnormal, or the power is NaN.
+/// Two to a whole power up to 128. Zero if that is subnormal, or the power is NaN.
 #[inline(always)]
 fn power_of_two<V: Vector>(power: V) -> V {
     by_bits(power.greater_or(like(power, -BIAS)).add(like(power, WHOLE + BIAS)), |bits| bits << 23)
 }
 
 impl<V: Vector> Wide<V> {
-    /// `e^x`, for `x` that is not positive. The mantissa is near 1 whatever `x` is.
+    /// `e^x`, for `x` up to a million. The mantissa is near 1 whatever `x` is.
     #[inline(always)]
     pub fn exp(x: V) -> Self {
         /// The first bits of ln 2, so few that its multiples are exact, and the rest.
         const LN_2_PARTS: (f32, f32) = (355.0 / 512.0, (std::f64::consts::LN_2 - 355.0 / 512.0) as f32);
-        let exponent = x.mul_add(like(x, LOG2_E), like(x, -WHOLE)).add(like(x, WHOLE));
+        let exponent = x.mul_add(like(x, LOG2_E), like(x, -1.5 * WHOLE)).add(like(x, 1.5 * WHOLE));
         let rest = exponent.mul_add(like(x, -LN_2_PARTS.1), exponent.mul_add(like(x, -LN_2_PARTS.0), x));
         let rest = rest.greater_or(like(x, -0.5)).less_or(like(x, 0.5));
         let mut mantissa = like(x, 1.0 / 5040.0);
@@ -73,7 +73,7 @@ impl<V: Vector> Wide<V> {
         Self { mantissa, exponent }
     }
 
-    /// As plain floats, if the exponent is not positive. Zero if it is NaN.
+    /// As plain floats, if the exponent is at most 128. Zero if it is NaN.
     #[inline(always)]
     pub fn narrow(self) -> V {
         self.mantissa.mul(power_of_two(self.exponent))

@@ -124,6 +124,16 @@ functions! {
 }
 
 functions! {
+    /// For work in a caller's stream.
+    Launching {
+        fn cuLaunchKernel(
+            function: Raw, grid_x: c_uint, grid_y: c_uint, grid_z: c_uint, block_x: c_uint, block_y: c_uint,
+            block_z: c_uint, shared_bytes: c_uint, stream: Raw, parameters: *mut *mut c_void, extra: *mut *mut c_void,
+        ) -> Status;
+    }
+}
+
+functions! {
     /// What tells one GPU from all others.
     Identity {
         fn cuDeviceGetUuid(uuid: *mut [u32; 4], device: c_int) -> Status;
@@ -146,6 +156,7 @@ functions! {
 pub struct Binding {
     functions: Functions,
     pub edges: Option<Edges>,
+    pub launching: Result<Launching>,
     pub library: Library,
     /// The newest CUDA that the driver supports.
     pub version: Version,
@@ -179,8 +190,8 @@ impl Binding {
             };
             return Err(Error::new(ErrorKind::Device, format!("{} {fault}", library.path.display())));
         }
-        let binding =
-            Self { functions: Functions::bind(&library)?, edges: Edges::bind(&library).ok(), library, version };
+        let (edges, launching) = (Edges::bind(&library).ok(), Launching::bind(&library));
+        let binding = Self { functions: Functions::bind(&library)?, edges, launching, library, version };
         // SAFETY: 0 is the only valid flag.
         unsafe { call!(binding, cuInit(0)) }?;
         Ok(binding)

@@ -6,6 +6,7 @@ use std::ptr::{self, null, null_mut};
 use std::sync::Arc;
 
 use sextant_graph::{Error, Result};
+use sextant_plan::{Lent, Stream};
 
 use super::binding::*;
 use super::context::{Context, Owned};
@@ -137,24 +138,11 @@ impl Cuda {
                 nodes.push(vec![node]);
                 continue;
             }
-            let kernel =
-                checks::own(&self.properties, &launch.kernel, |kernel: &Kernel| kernel.module.belongs_to(context))?;
-            let (groups, Geometry { group_size, local_bytes, .. }) = (launch.groups, kernel.geometry);
-            checks::countable(&self.properties, groups, self.max_groups)?;
-            let mut parameters = launch.arguments.iter().map(|a| self.parameter(a)).collect::<Result<Vec<_>>>()?;
-            if groups == 0 {
+            let (description, _parameters) = self.describe(launch)?;
+            if launch.groups == 0 {
                 nodes.push(after);
                 continue;
             }
-            // These were held against the device's limits, which are ints.
-            let description = KernelNode {
-                function: kernel.function,
-                grid: [groups as c_uint, 1, 1],
-                block: [group_size as c_uint, 1, 1],
-                shared_bytes: local_bytes as c_uint,
-                parameters: if parameters.is_empty() { null_mut() } else { parameters.as_mut_ptr() },
-                extra: null_mut(),
-            };
             // A kernel's signal serves one follower.
             let is_free = launch.waits && after.first().is_some_and(|node| !continued.contains(node));
             let early = context.device.binding.edges.as_ref().filter(|_| is_free).map(|edges| (edges, after.remove(0)));
@@ -171,6 +159,24 @@ impl Cuda {
             nodes.push(vec![node]);
         }
         Ok(graph)
+    }
+
+    /// A kernel's launch as the driver takes it, and the list of parameters that this points to.
+    fn describe(&self, launch: &Launch) -> Result<(KernelNode, Vec<*mut c_void>)> {
+        let is_own = |kernel: &Kernel| kernel.module.belongs_to(&self.context);
+        let kernel = checks::own(&self.properties, &launch.kernel, is_own)?;
+        checks::countable(&self.properties, launch.groups, self.max_groups)?;
+        let mut parameters = launch.arguments.iter().map(|a| self.parameter(a)).collect::<Result<Vec<_>>>()?;
+        // These were held against the device's limits, which are ints.
+        let description = KernelNode {
+            function: kernel.function,
+            grid: [launch.groups as c_uint, 1, 1],
+            block: [kernel.geometry.group_size as c_uint, 1, 1],
+            shared_bytes: kernel.geometry.local_bytes as c_uint,
+            parameters: if parameters.is_empty() { null_mut() } else { parameters.as_mut_ptr() },
+            extra: null_mut(),
+        };
+        Ok((description, parameters))
     }
 
     /// Of the tensors of a library's routine.
@@ -213,6 +219,49 @@ impl Driver for Cuda {
             Owned::new(context, address, context.functions().cuMemFree_v2)
         };
         Ok(Arc::new(Memory { address, len }))
+    }
+
+    fn adopt(&self, memory: Lent) -> Result<Handle> {
+        extern "system" fn keep(_: Address) -> Status {
+            0
+        }
+        // SAFETY: the lender vouches for the address, and nothing frees it.
+        let address = unsafe { Owned::new(&self.context, memory.address(), keep) };
+        Ok(Arc::new(Memory { address, len: memory.floats() }))
+    }
+
+    fn enqueue(&self, copy: Option<(&Handle, usize, &[f32])>, launches: &[Launch], stream: Stream) -> Result<()> {
+        let (context, stream) = (&self.context, Raw(ptr::with_exposed_provenance_mut(stream.handle())));
+        let launching = context.device.binding.launching.as_ref().map_err(Error::clone)?;
+        let _current = context.enter()?;
+        if let Some((memory, offset, values)) = copy.filter(|(.., values)| !values.is_empty()) {
+            let to = self.span(memory, offset, values.len())?;
+            // SAFETY: both ranges are in bounds, and the call has staged pageable memory by the time that it returns.
+            unsafe { call!(context, cuMemcpyHtoDAsync_v2(to, values.as_ptr().cast(), size_of_val(values), stream)) }?;
+        }
+        for launch in launches.iter().filter(|launch| launch.groups > 0) {
+            let (KernelNode { function, grid, block, shared_bytes, parameters, extra }, _list) =
+                self.describe(launch)?;
+            // SAFETY: the call copies the parameters, the lender vouches for the stream, and to unload a module or to
+            // free memory waits for the work that uses it.
+            let status = unsafe {
+                (launching.cuLaunchKernel)(
+                    function,
+                    grid[0],
+                    1,
+                    1,
+                    block[0],
+                    1,
+                    1,
+                    shared_bytes,
+                    stream,
+                    parameters,
+                    extra,
+                )
+            };
+            context.check("cuLaunchKernel", status)?;
+        }
+        Ok(())
     }
 
     fn write(&self, memory: &Handle, offset: usize, values: &[f32]) -> Result<()> {

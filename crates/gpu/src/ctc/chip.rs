@@ -44,7 +44,7 @@ impl Chip {
         let (Self { group_size, lanes, local_bytes }, Ctc { frames, batch, classes, .. }) = (*self, ctc);
         let (pairs, rows, units) = (ctc.longest + 1, frames * batch, device.compute_units.max(1));
         let launch = |body, geometry, macros: &[_]| Recipe::new(body, geometry, &[sizes, macros].concat(), Vec::new());
-        let (own, has_softmax) = (pairs.div_ceil(WARP), classes <= 32 * lanes);
+        let (own, has_softmax) = (pairs.div_ceil(WARP), classes <= 32 * lanes || !ctc.has_gradient);
         let is_crowded = batch > units && 2 * local_bytes < device.local_bytes;
         // The softmax needs registers too.
         let at_once = if !has_softmax && own == 1 { 1024 / group_size } else { 1 + usize::from(is_crowded) };

@@ -70,12 +70,12 @@ impl Method {
         // A driver may allow a kernel fewer work-items than the device's limit.
         let mut all: Vec<Self> =
             [1024, 32].into_iter().filter_map(|most| Self::shared(ctc, device, usual, most)).collect();
-        if let Some(&first) = all.first().filter(|one| one.has_warps && ctc.has_gradient && ctc.longest < MOST_HALVED) {
-            all.insert(
-                0,
-                Self { walkers: Walkers::Halves { size: (ctc.longest + 1).next_multiple_of(WARP) }, ..first },
-            );
-            if let Some(chip) = Chip::fit(ctc, device) {
+        if let Some(&first) = all.first().filter(|one| one.has_warps && ctc.longest < MOST_HALVED) {
+            if ctc.has_gradient {
+                let size = (ctc.longest + 1).next_multiple_of(WARP);
+                all.insert(0, Self { walkers: Walkers::Halves { size }, ..first });
+            }
+            if let Some(chip) = Chip::fit(ctc, device).filter(|_| ctc.has_gradient || ctc.takes_logarithms) {
                 all.insert(0, Self { walkers: Walkers::Chip(chip), ..first });
             }
         }
@@ -152,9 +152,8 @@ impl Method {
     }
 
     pub fn recipe(&self, sequence: Sequence, _: &Step, device: &Properties) -> Option<Recipe> {
-        let Sequence::Ctc(ctc @ Ctc { frames, batch, classes, longest, blank, has_gradient }) = sequence else {
-            return None;
-        };
+        let Sequence::Ctc(ctc) = sequence else { return None };
+        let Ctc { frames, batch, classes, longest, blank, has_gradient, takes_logarithms } = ctc;
         let (Self { group_size, lanes, .. }, pairs, steps, rows) =
             (*self, longest + 1, self.steps(ctc), frames * batch);
         let sizes = [
@@ -165,6 +164,7 @@ impl Method {
             ("STEPS", steps),
             ("BLANK", blank),
             ("HAS_GRADIENT", has_gradient.into()),
+            ("TAKES_LOGARITHMS", takes_logarithms.into()),
         ];
         let launch = |body, geometry, macros: &[_]| Recipe::new(body, geometry, &[&sizes, macros].concat(), Vec::new());
 

@@ -56,12 +56,15 @@ KERNEL(GROUP_SIZE, GROUPS_AT_ONCE) run(KERNEL_PARAMETERS) {
     const uint column = lane + at < entries ? (uint)own[k] : BLANK;
     if (first == 0 && lane + at < PAIRS) classes[lane + at] = column;
     const float* const from = logits + logits_at + ((long long)first * BATCH + sample) * CLASSES + column;
-    EACH_FRAME held[turn][k] = load_if(first + later < frames & lane + at <= entries, from + later * FRAME_STEP);
+    EACH_FRAME held[turn][k] = load_if(
+        first + later < frames & lane + at <= entries,
+        TAKES_LOGARITHMS ? LOGITS(first + later, sample) + column : from + later * FRAME_STEP);
   }
   float tops[DIVIDE_UP(FRAMES, GROUP_SIZE / LANES)];
   EACH_FRAME {
     tops[turn] = -3e38f;
-    OVER_LANES(PAIRS) tops[turn] = fmax(tops[turn], held[turn][k]);
+    // With no softmax to show a NaN, an infinite shift does: no path is left, and the loss is infinity less infinity.
+    OVER_LANES(PAIRS) tops[turn] = fmax(tops[turn], TAKES_LOGARITHMS ? fmin(held[turn][k], -MINUS_INFINITY) : held[turn][k]);
     ACROSS_LANES(tops[turn], fmax(tops[turn], other))
   }
   EACH_FRAME if (EXISTS(first, GROUP_SIZE / LANES)) {
@@ -92,15 +95,24 @@ KERNEL(GROUP_SIZE, GROUPS_AT_ONCE) run(KERNEL_PARAMETERS) {
     ROLLED for (int start = (ITEM / 32 - 2) * (32 / LANES); start < FRAMES; start += OTHERS / LANES) {
       const int frame = start + ITEM % 32 / LANES;
       const long long row_at = ((long long)frame * BATCH + sample) * CLASSES + lane;
-      float terms[DIVIDE_UP(CLASSES, LANES)], top = MINUS_INFINITY, sum = 0.0f;
-      OVER_LANES(CLASSES) terms[k] = load_if(frame < frames & lane + at < CLASSES, logits + logits_at + row_at + at);
+      float top = TAKES_LOGARITHMS ? 0.0f : MINUS_INFINITY, sum = TAKES_LOGARITHMS;
+#if HAS_GRADIENT
+      const float* const from = TAKES_LOGARITHMS ? LOGITS(frame, sample) + lane : logits + logits_at + row_at;
+      float terms[DIVIDE_UP(CLASSES, LANES)];
+      OVER_LANES(CLASSES) terms[k] = load_if(frame < frames & lane + at < CLASSES, from + at);
+#if TAKES_LOGARITHMS
+      OVER_LANES(CLASSES) terms[k] = exp(terms[k]);
+      const float scale = FACTOR(sample);
+#else
       OVER_LANES(CLASSES) top = fmax(top, terms[k]);
       ACROSS_LANES(top, fmax(top, other))
       OVER_LANES(CLASSES) sum += terms[k] = exp(terms[k] - top);
       ACROSS_LANES(sum, sum + other)
       const float scale = inverse(sum);
+#endif
       float* const to = GRADIENT(0) + row_at;
       OVER_LANES(CLASSES) if (frame < FRAMES & lane + at < CLASSES) to[at] = frame < frames ? terms[k] * scale : 0.0f;
+#endif
       if (frame < frames && lane == 0) part += top - shifts[frame] + log(sum);
     }
     UNROLL for (int apart = 16; apart > 0; apart /= 2) part += __shfl_xor_sync(~0u, part, apart);
@@ -112,20 +124,22 @@ KERNEL(GROUP_SIZE, GROUPS_AT_ONCE) run(KERNEL_PARAMETERS) {
 #if HAS_SOFTMAX
   float loss = 0.0f;
   UNROLL for (int warp = 0; warp < GROUP_SIZE / 32 - 1; warp++) loss += parts[warp];
-  if (ITEM == 0) LOSS(sample) = loss < 0.0f ? 0.0f : loss;
+  if (ITEM == 0) LOSS(sample) = loss < LEAST_LOSS ? LEAST_LOSS : loss;
+  if (!HAS_GRADIENT) return;
   if (!isfinite(loss)) {
     ROLLED for (uint at = ITEM; at < FRAMES * CLASSES; at += GROUP_SIZE) GRADIENT(at / CLASSES * BATCH + sample)[at % CLASSES] = 0.0f;
     return;
   }
 #define SUMS_AT(frame, pair, column) (GRADIENT(sample) + (long long)(frame) * FRAME_STEP + (column))
-#define GIVE(sum) SUBTRACT(to + later * FRAME_STEP, sum)
+#define GIVE(sum) SUBTRACT(to + later * FRAME_STEP, (sum) * factor)
 #else
   if (ITEM == 0) WALKED(sample) = parts[0], REAL_FRAMES(sample) = frames;
   for (int frame = ITEM; frame < frames; frame += GROUP_SIZE) SHIFTS(sample)[frame] = shifts[frame];
   if (ITEM < PAIRS) COLUMNS_OF(sample)[ITEM] = ITEM == entries || (ITEM < entries && links[ITEM] % 2) ? classes[ITEM] : CLASSES;
 #define SUMS_AT(frame, pair, column) (SUMS((frame) * BATCH + sample) + (pair))
-#define GIVE(sum) to[later * (BATCH * PAIRS)] = sum
+#define GIVE(sum) to[later * (BATCH * PAIRS)] = (sum) * factor
 #endif
+  const float factor = FACTOR(sample);
   float of_blanks[DIVIDE_UP(FRAMES, GROUP_SIZE / LANES)] = {};
   EACH_FRAME OVER_LANES(PAIRS) of_blanks[turn] += first + later < frames & lane + at <= entries ? own_cells[later * PAIRS + at].x : 0.0f;
   EACH_FRAME ACROSS_LANES(of_blanks[turn], of_blanks[turn] + other)

@@ -28,5 +28,5 @@ KERNEL(GROUP_SIZE, 1) run(KERNEL_PARAMETERS) {
   } else {
     for (uint other = link / 2; other > 0; other = LINKS(sample)[other] / 2) EACH_FRAME sums[frame] += CELL(other).y;
   }
-  EACH_FRAME AT(column) = softmax[frame] - sums[frame];
+  EACH_FRAME AT(column) = softmax[frame] - sums[frame] * FACTOR(sample);
 }

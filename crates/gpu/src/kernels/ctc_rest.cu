@@ -13,7 +13,7 @@ KERNEL(GROUP_SIZE, 1) run(KERNEL_PARAMETERS) {
     loss += frame < frames ? term : 0.0f;
   }
   UNROLL for (int apart = 16; apart > 0; apart /= 2) loss += __shfl_xor_sync(~0u, loss, apart);
-  if (first == 0 && ITEM == 0) LOSS(sample) = loss < 0.0f ? 0.0f : loss;
+  if (first == 0 && ITEM == 0) LOSS(sample) = loss < LEAST_LOSS ? LEAST_LOSS : loss;
   if (isfinite(loss)) {
     if (ITEM < GROUP_SIZE / PAIRS * PAIRS && own < frames && row < LATE && column < CLASSES) SUBTRACT(GRADIENT(row) + column, taken);
     return;

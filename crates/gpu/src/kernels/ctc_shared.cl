@@ -27,6 +27,23 @@
 #define GRADIENT(row) (output + output_at + (row) * (uint)CLASSES)
 #define LOSS(sample) GRADIENT(HAS_GRADIENT * FRAMES * BATCH)[sample]
 
+// Where a frame's logits start, what a sample's gradient is multiplied by, and the least loss: rounding can take a
+// softmax's probability just above 1.
+#if TAKES_LOGARITHMS
+#define ROW_STEP(axis) ((uint)row_steps[row_steps_at + (axis)])
+#define ROW_OF(frame, sample) min((uint)(frame) * ROW_STEP(0) + (uint)(sample) * ROW_STEP(1), (uint)FRAMES * BATCH - 1)
+#define LOGITS(frame, sample) (logits + logits_at + ROW_OF(frame, sample) * CLASSES)
+#define LEAST_LOSS MINUS_INFINITY
+#else
+#define LOGITS(frame, sample) (logits + logits_at + ((uint)(frame) * BATCH + (sample)) * CLASSES)
+#define LEAST_LOSS 0.0f
+#endif
+#if TAKES_LOGARITHMS && HAS_GRADIENT
+#define FACTOR(sample) factors[factors_at + (sample)]
+#else
+#define FACTOR(sample) 1.0f
+#endif
+
 #ifdef __CUDACC__
 #define FLOAT2(x, y) make_float2(x, y)
 INLINE float inverse(float x) {
@@ -111,9 +128,8 @@ INLINE float retreat(float2* states, float2 shares, float repeats) {
   return from_before;
 }
 
-// From the last blank after the last step, and a number that is NaN if the loss is. Rounding can take a probability
-// just above 1.
+// From the last blank after the last step, and a number that is NaN if the loss is.
 INLINE float loss_of(float2 end, float fault) {
-  const float loss = end.y <= NEVER ? -MINUS_INFINITY : fmax(0.0f - log(end.x) - end.y * 0.693147181f, 0.0f);
+  const float loss = end.y <= NEVER ? -MINUS_INFINITY : fmax(0.0f - log(end.x) - end.y * 0.693147181f, LEAST_LOSS);
   return isnan(fault) ? NOT_A_NUMBER : loss;
 }

@@ -1,6 +1,7 @@
 // The softmax of each row of the logits [frame][sample][class], which is already the gradient of each class that the
 // label lacks. The probabilities of the blank and of the entries go to the scratch memory too, as wide numbers.
 // With IS_BESIDE it runs beside ctc_chip instead, which has waited for the logits, and ctc_beside.cu ends each row.
+// With TAKES_LOGARITHMS it only takes exponentials, and `sum` is 1 unless the label meets NaN or infinity.
 //
 // LANES work-items share a row, each with every LANES-th class. If IS_HELD, those stay in registers and are read once.
 
@@ -52,10 +53,18 @@ KERNEL(GROUP_SIZE, 1) run(KERNEL_PARAMETERS) {
   const uint row = min(wanted, (uint)FRAMES * BATCH - 1), frame = row / BATCH, sample = row % BATCH;
   const bool is_real = IS_BESIDE ? frame < lengths[lengths_at + sample] : frame < FRAMES_OF(sample);
   const uint entries = IS_BESIDE ? 0 : ENTRIES_OF(sample);
-  GLOBAL const float* const from = logits + logits_at + row * CLASSES;
+  GLOBAL const float* const from = LOGITS(frame, sample);
 
-  float top = MINUS_INFINITY, sum = 0.0f;
-#if IS_HELD
+  float top = TAKES_LOGARITHMS ? 0.0f : MINUS_INFINITY, sum = 0.0f;
+#if TAKES_LOGARITHMS
+#if IS_HELD && HAS_GRADIENT
+  float held[EACH];
+  UNROLL for (uint turn = 0; turn < EACH; turn++) held[turn] = is_real && IS_IN_ROW(turn) ? from[lane + turn * LANES] : top;
+  UNROLL for (uint turn = 0; turn < EACH; turn++) held[turn] = exp(held[turn]);
+#endif
+  for (uint pair = lane; !IS_BESIDE && is_real && pair <= entries; pair += LANES)
+    sum += from[CLASSES_OF(sample)[pair]] < -MINUS_INFINITY ? 0.0f : NOT_A_NUMBER;
+#elif IS_HELD
   // A frame past the length is read too, so that these loads need not wait for that of the length.
   float held[EACH];
   UNROLL for (uint turn = 0; turn < EACH; turn++) held[turn] = IS_IN_ROW(turn) ? from[lane + turn * LANES] : top;
@@ -74,16 +83,16 @@ KERNEL(GROUP_SIZE, 1) run(KERNEL_PARAMETERS) {
     sum = larger;
   }
 #endif
-  sum = ACROSS_ROW(sum, false);
-  const float scale = 1.0f / sum;
+  sum = TAKES_LOGARITHMS && IS_BESIDE ? 1.0f : ACROSS_ROW(sum, false) + TAKES_LOGARITHMS;
+  const float scale = 1.0f / sum, factor = scale * FACTOR(sample);
   if (wanted != row) return;
 
 #if HAS_GRADIENT && IS_HELD
   UNROLL for (uint turn = 0; turn < EACH; turn++)
-    if (IS_IN_ROW(turn)) GRADIENT(row)[lane + turn * LANES] = is_real ? held[turn] * scale : 0.0f;
+    if (IS_IN_ROW(turn)) GRADIENT(row)[lane + turn * LANES] = is_real ? held[turn] * factor : 0.0f;
 #elif HAS_GRADIENT
   _Pragma("unroll 4") for (uint at = lane; at < CLASSES; at += LANES)
-    GRADIENT(row)[at] = is_real ? exp(from[at] - top) * scale : 0.0f;
+    GRADIENT(row)[at] = is_real ? exp(from[at] - top) * factor : 0.0f;
 #endif
 #if IS_BESIDE
   end_row(GRADIENT(row), scratch, row, lane, LANES, top, sum);

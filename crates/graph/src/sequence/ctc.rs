@@ -18,6 +18,14 @@ use crate::{Error, Result, Value};
 /// probability of 0. A label that no path spells has a loss of infinity, and a sample that [`Self::flaw`] refuses a
 /// loss of NaN; both have a gradient of 0. NaN in a real frame makes the loss NaN, and that sample's gradient anything.
 /// No gradient passes through the gradient.
+///
+/// With `takes_logarithms` there is no softmax, as in PyTorch: `Logits` are log probabilities, whether or not they sum
+/// to 1, and the gradient still has their exponentials where it would have the softmax. Only NaN or infinity in the
+/// blank or a class of the label makes the loss NaN. It reads no frame past a length, and has more operands:
+///
+/// | `RowSteps` | `[2]` | see [`Self::row`] |
+/// |---|---|---|
+/// | `Factors`, if it has a gradient | `[B]` | what each sample's gradient is multiplied by |
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[allow(missing_docs)]
 pub struct Ctc {
@@ -27,6 +35,8 @@ pub struct Ctc {
     pub longest: usize,
     pub blank: usize,
     pub has_gradient: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub takes_logarithms: bool,
 }
 
 /// The results of a [`Ctc`], in its shapes.
@@ -41,7 +51,7 @@ impl Ctc {
     /// The sizes of these operands.
     pub fn of(logits: Value<'_>, labels: Value<'_>, blank: usize, has_gradient: bool) -> Result<Self> {
         let ([frames, batch, classes], [_, longest]) = (logits.extents()?, labels.extents()?);
-        Ok(Self { frames, batch, classes, longest, blank, has_gradient })
+        Ok(Self { frames, batch, classes, longest, blank, has_gradient, takes_logarithms: false })
     }
 
     /// Adds it, over the logits, the labels, the lengths and the labels' lengths.
@@ -53,12 +63,25 @@ impl Ctc {
     }
 
     pub(super) fn operands(&self) -> Parts {
-        vec![
+        let mut operands = vec![
             (Part::Logits, vec![self.frames, self.batch, self.classes]),
             (Part::Labels, vec![self.batch, self.longest]),
             (Part::Lengths, vec![self.batch]),
             (Part::LabelLengths, vec![self.batch]),
-        ]
+        ];
+        operands.extend(self.takes_logarithms.then(|| (Part::RowSteps, vec![2])));
+        operands.extend((self.takes_logarithms && self.has_gradient).then(|| (Part::Factors, vec![self.batch])));
+        operands
+    }
+
+    /// Which row of the logits holds a frame of a sample. `steps` are the `RowSteps`, if it has them: the rows from
+    /// one frame to the next, and from one sample to the next.
+    pub fn row(&self, steps: Option<[f32; 2]>, frame: usize, sample: usize) -> usize {
+        let Some([across_frames, across_samples]) = steps.map(|steps| steps.map(|step| step as u32)) else {
+            return frame * self.batch + sample;
+        };
+        let row = across_frames.wrapping_mul(frame as u32).wrapping_add(across_samples.wrapping_mul(sample as u32));
+        (row as usize).min(self.frames * self.batch - 1)
     }
 
     pub(super) fn results(&self) -> Parts {

@@ -40,6 +40,8 @@ pub enum Part {
     Logits,
     Labels,
     LabelLengths,
+    RowSteps,
+    Factors,
     LogitGradient,
     Losses,
 }
@@ -245,9 +247,10 @@ impl fmt::Display for Sequence {
         match self {
             Self::Recurrence(one) => write!(f, "{one}{}", if one.has_tape { " with tape" } else { "" }),
             Self::RecurrenceGradient(one) => write!(f, "gradient of {one}"),
-            Self::Ctc(Ctc { frames, batch, classes, longest, has_gradient, .. }) => {
+            Self::Ctc(Ctc { frames, batch, classes, longest, has_gradient, takes_logarithms, .. }) => {
+                let scores = if *takes_logarithms { " of logarithms" } else { "" };
                 let gradient = if *has_gradient { " with gradient" } else { "" };
-                write!(f, "ctc {frames}x{batch}x{classes}, labels of {longest}{gradient}")
+                write!(f, "ctc {frames}x{batch}x{classes}{scores}, labels of {longest}{gradient}")
             }
         }
     }

@@ -56,6 +56,13 @@ const CTCS: &[(&str, [usize; 4], usize, bool)] = &[
     ("train ctc of 700 labels", [1013, 1, 19, 700], 3, true),
 ];
 
+/// Likewise, from log probabilities.
+const CTCS_OF_LOGARITHMS: &[(&str, [usize; 4], usize, bool)] = &[
+    ("ctc loss of logarithms", [17, 12, 301, 7], 28, false),
+    ("train ctc of logarithms", [23, 13, 11, 9], 0, true),
+    ("train ctc of many logarithms", [7, 11, 1103, 4], 234, true),
+];
+
 /// All the frames first, then fewer, none, and some that are not whole.
 fn lengths(graph: &Graph, frames: usize, batch: usize) -> Result<Value<'_>> {
     let length = |sample: usize| frames as f32 * [1.0, 0.6, 0.0, 1.0, 0.1, 0.85, 0.4][sample % 7];
@@ -80,6 +87,7 @@ fn program(sequence: Sequence, frames: usize, batch: usize) -> Result<Program> {
             (Part::LabelLengths, Sequence::Ctc(Ctc { longest, .. })) => {
                 listed(&|sample| longest * [4, 2, 0, 0, 1, 3][sample % 6] / 4)
             }
+            (Part::RowSteps, _) => listed(&|axis| [1, frames][axis]),
             _ => flat(&graph, shape),
         }
     };
@@ -92,8 +100,9 @@ pub fn cases() -> Result<Vec<Case>> {
         let sequence = if pass == Pass::Gradient { Sequence::RecurrenceGradient } else { Sequence::Recurrence };
         Case::new(name, program(sequence(sizes), frames, batch))
     });
-    let ctcs = CTCS.iter().map(|&(name, [frames, batch, classes, longest], blank, has_gradient)| {
-        let sequence = Sequence::Ctc(Ctc { frames, batch, classes, longest, blank, has_gradient });
+    let ctcs = CTCS.iter().map(|row| (row, false)).chain(CTCS_OF_LOGARITHMS.iter().map(|row| (row, true)));
+    let ctcs = ctcs.map(|(&(name, [frames, batch, classes, longest], blank, has_gradient), takes_logarithms)| {
+        let sequence = Sequence::Ctc(Ctc { frames, batch, classes, longest, blank, has_gradient, takes_logarithms });
         Case::new(name, program(sequence, frames, batch))
     });
     recurrences.chain(ctcs).collect()

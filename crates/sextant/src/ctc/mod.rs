@@ -20,6 +20,8 @@
 
 mod alphabet;
 mod beam;
+#[cfg(feature = "cli")]
+pub(crate) mod lent;
 mod loss;
 mod paths;
 

@@ -30,30 +30,34 @@ struct Sample<'a> {
     label: &'a [f32],
     /// The blank and the label's classes, in ascending order.
     used: Vec<usize>,
+    /// Of its gradient.
+    factor: f64,
 }
 
 impl Sample<'_> {
     /// Each frame's softmax, its exponentials if the gradient needs them, and its logits with the unused classes
     /// merged into a last one. None if a frame has no softmax.
     fn merged(&self, exponentials: &mut Vec<f32>) -> Result<Option<(Vec<Softmax>, Vec<f32>)>> {
-        let classes = self.sizes.classes;
+        let Ctc { classes, takes_logarithms, .. } = self.sizes;
         let mut softmaxes = limits::reserved(self.rows.len())?;
         let mut logits = limits::reserved(self.rows.len() * (self.used.len() + 1))?;
         exponentials.clear();
         for row in &self.rows {
             let top = row.iter().fold(f32::NEG_INFINITY, |top, &logit| if logit > top { logit } else { top });
+            let top = if takes_logarithms { top.clamp(-80.0, 80.0) } else { top };
             let start = if self.sizes.has_gradient { exponentials.len() } else { 0 };
             exponentials.truncate(start);
             exponentials.extend(row.iter().map(|logit| (logit - top).exp()));
             let terms = &mut exponentials[start..];
             let used: f64 = self.used.iter().map(|&class| f64::from(std::mem::take(&mut terms[class]))).sum();
             let others: f64 = terms.iter().map(|&term| f64::from(term)).sum();
-            if (used + others).is_nan() {
+            let total = if takes_logarithms { f64::from(-top).exp() } else { used + others };
+            if !(used + total).is_finite() {
                 return Ok(None);
             }
             logits.extend(self.used.iter().map(|&class| row[class]).chain([(f64::from(top) + others.ln()) as f32]));
             let roundings = classes.min(530 + classes / 256) as f64 + 4.0 * f64::from(top.abs()) + 16.0;
-            softmaxes.push(Softmax { top, total: used + others, roundings });
+            softmaxes.push(Softmax { top, total, roundings });
         }
         Ok(Some((softmaxes, logits)))
     }
@@ -64,12 +68,15 @@ impl Sample<'_> {
         let (frames, classes, longest) = (self.rows.len(), self.used.len() + 1, self.label.len() + 1);
         let sizes = Ctc { frames, batch: 1, classes, longest, blank: renamed(self.sizes.blank), ..self.sizes };
         let label = self.label.iter().map(|&class| renamed(class as usize) as f32).chain([0.0]).collect();
-        let operands = [
+        let mut operands = vec![
             Tensor::new(&[frames, 1, classes], logits)?,
             Tensor::new(&[1, longest], label)?,
             Tensor::new(&[1], vec![frames as f32])?,
             Tensor::new(&[1], vec![self.label.len() as f32])?,
+            Tensor::new(&[2], vec![1f32; 2])?,
+            Tensor::new(&[1], vec![1f32])?,
         ];
+        operands.truncate(Sequence::Ctc(sizes).operands().len());
         evaluate(Primitive::Sequence(Sequence::Ctc(sizes)), &operands, &[Sequence::Ctc(sizes).checked_len()?])
     }
 
@@ -99,6 +106,10 @@ impl Sample<'_> {
             return Ok(Bound::new(loss, 0.0));
         }
 
+        let mut visit = |frame, class, value: f64, error: f64| {
+            let bound = Bound { value: value * self.factor, error: error * self.factor.abs() + FLUSHED };
+            visit(frame, class, if value.is_nan() { Bound::of(f32::NAN) } else { bound })
+        };
         let drift = growth * lattice_error(loss, &softmaxes);
         for (frame, Softmax { top, total, roundings }) in softmaxes.iter().enumerate().take(frames) {
             let (terms, scale) = (&exponentials[frame * classes..][..classes], total.recip());
@@ -108,12 +119,13 @@ impl Sample<'_> {
                 let (end, gradient) = used.next().map_or((classes, None), |(class, &value)| (class, Some(value)));
                 for (class, &term) in (next..).zip(&terms[next..end]) {
                     let (value, below) = (f64::from(term) * scale, (top - self.rows[frame][class]).min(128.0));
-                    let error = growth * ROUNDING * (roundings + 3.0 * f64::from(below)) * value + FLUSHED;
-                    visit(frame, class, Bound { value, error });
+                    let error = growth * ROUNDING * (roundings + 3.0 * f64::from(below)) * value;
+                    visit(frame, class, value, error);
                 }
                 // A share of the paths is at most 1, and a kernel may take the blank's as what the others leave.
-                let error = drift.exp_m1() + growth * ROUNDING * roundings;
-                gradient.inspect(|&value| visit(frame, end, Bound::new(value.into(), error)));
+                if let Some(value) = gradient.map(f64::from) {
+                    visit(frame, end, value, drift.exp_m1() + growth * ROUNDING * roundings * value.max(1.0));
+                }
                 next = end + 1;
             }
         }
@@ -132,7 +144,7 @@ fn lattice_error(loss: f64, softmaxes: &[Softmax]) -> f64 {
 
 /// See [`super::outputs`].
 pub fn outputs(sizes: Ctc, memory: &[Vec<f32>], growth: f64, mut visit: impl Visit) -> Result<()> {
-    let Ctc { frames, batch, classes, longest, blank, has_gradient } = sizes;
+    let Ctc { frames, batch, classes, longest, blank, has_gradient, .. } = sizes;
     let (logits, labels, lengths, label_lengths) = (&memory[0], &memory[1], &memory[2], &memory[3]);
     let gradient_frames = if has_gradient { frames } else { 0 };
     let mut exponentials = limits::reserved(gradient_frames.max(1) * classes)?;
@@ -145,9 +157,11 @@ pub fn outputs(sizes: Ctc, memory: &[Vec<f32>], growth: f64, mut visit: impl Vis
             let mut used: Vec<usize> = label.iter().map(|&class| class as usize).chain([blank]).collect();
             used.sort_unstable();
             used.dedup();
-            let rows = (0..len).map(|frame| &logits[start(frame)..][..classes]).collect();
+            let steps = memory.get(4).map(|steps| [steps[0], steps[1]]);
+            let rows = (0..len).map(|frame| &logits[sizes.row(steps, frame, index) * classes..][..classes]).collect();
+            let factor = memory.get(5).map_or(1.0, |factors| factors[index].into());
             let show = |frame, class, bound| _ = visit(start(frame) + class, bound);
-            (Sample { sizes, rows, label, used }.bounds(growth, &mut exponentials, show)?, len)
+            (Sample { sizes, rows, label, used, factor }.bounds(growth, &mut exponentials, show)?, len)
         };
         for frame in len..gradient_frames {
             (start(frame)..start(frame) + classes).for_each(|at| _ = visit(at, Bound::of(0.0)));

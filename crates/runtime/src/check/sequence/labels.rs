@@ -145,6 +145,10 @@ pub fn inputs(sizes: Ctc, probe: Probe) -> Result<Inputs> {
                 let class = label.get(frame % (label.len() + 1)).copied().unwrap_or(frame % classes);
                 row[class] = if class == blank { row[class] } else { f32::NEG_INFINITY };
             }),
+            // With no softmax, only some classes spoil the loss.
+            Kind::Spoilt if sizes.takes_logarithms && probe == Probe::Unrestricted => {
+                logits[(real / 2 * batch + sample) * classes + label.last().unwrap_or(&blank)] = f32::NAN;
+            }
             Kind::Spoilt => logits[(real / 2 * batch + sample) * classes + classes / 2] = f32::NAN,
             // The others stay flat, so that many paths count.
             _ if (sample + usize::from(probe == Probe::Opposites)).is_multiple_of(2) => favour(sizes, &path, rows),
@@ -152,5 +156,27 @@ pub fn inputs(sizes: Ctc, probe: Probe) -> Result<Inputs> {
         }
     }
     spoil_padding(&mut logits, &lengths, frames, classes);
-    Ok(Inputs { memory: vec![logits, labels, lengths, label_lengths], filter: None })
+    let mut memory = vec![logits, labels, lengths, label_lengths];
+    if sizes.takes_logarithms {
+        add_for_logarithms(sizes, probe, &mut memory)?;
+    }
+    Ok(Inputs { memory, filter: None })
+}
+
+/// Brings the probabilities' sums near 1, puts the batch first for some probes, and adds the further operands.
+fn add_for_logarithms(sizes: Ctc, probe: Probe, memory: &mut Vec<Vec<f32>>) -> Result<()> {
+    let Ctc { frames, batch, classes, .. } = sizes;
+    let is_batch_first = matches!(probe, Probe::Opposites | Probe::Unrestricted);
+    let steps = if is_batch_first { [1.0, frames as f32] } else { [batch as f32, 1.0] };
+    let (mut logarithms, level) = (limits::filled(memory[0].len(), 0.0)?, (classes as f32).ln() + 1.0);
+    for (index, row) in memory[0].chunks(classes).enumerate() {
+        let start = sizes.row(Some(steps), index / batch, index % batch) * classes;
+        logarithms[start..].iter_mut().zip(row).for_each(|(logarithm, logit)| *logarithm = logit - level);
+    }
+    memory[0] = logarithms;
+    memory.push(steps.to_vec());
+    if sizes.has_gradient {
+        memory.push(uniform(batch, 64 + probe as u64)?.iter().map(|draw| draw + 0.5f32.copysign(*draw)).collect());
+    }
+    Ok(())
 }
