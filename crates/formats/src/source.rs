@@ -81,6 +81,13 @@ impl Source {
         Ok(Arc::new(source))
     }
 
+    /// Bytes that are in no file. Errors call them `name`.
+    pub fn in_memory(name: &Path, bytes: Vec<u8>) -> Result<Arc<Self>> {
+        let source = Self { path: name.to_owned(), bytes: Bytes::Memory(bytes) };
+        source.refuse_failed_download()?;
+        Ok(Arc::new(source))
+    }
+
     /// Opens a file of bare numbers, whose first bytes may look like anything.
     pub fn open_plain(path: &Path) -> Result<Arc<Self>> {
         let opened = File::open(path).and_then(|file| Ok((file.metadata()?, file)));

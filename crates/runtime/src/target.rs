@@ -103,7 +103,8 @@ pub(crate) struct Place(usize, usize);
 pub struct Target {
     proving: Option<Arc<Proving>>,
     passed_over: Vec<String>,
-    pub(crate) settings: Arc<Settings>,
+    /// What it was opened with.
+    pub settings: Arc<Settings>,
     /// If more devices follow.
     pub(crate) place: Option<Place>,
     successor: Arc<OnceLock<Target>>,

@@ -5,7 +5,11 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::OnceLock;
 
-pub use crate::cli::main;
+pub use crate::cli::logging::send_events_to;
+pub use sextant_plan::{Lent, Stream};
+
+pub use crate::cli::{check_usage, command, main};
+pub use crate::ctc::lent::{Labels, LentBatch, LentLoss, LentRequest, Reduction};
 use crate::{Device, Instance, Model};
 
 static OWN_COMMAND: OnceLock<Vec<OsString>> = OnceLock::new();
@@ -45,6 +49,20 @@ pub fn settings(options: &crate::DeviceOptions) -> crate::Result<sextant_runtime
 pub fn with_own_worker(options: crate::DeviceOptions) -> crate::DeviceOptions {
     let own = OWN_COMMAND.get().cloned().or_else(|| Some(vec![std::env::current_exe().ok()?.into()]));
     options.worker_if_possible(own)
+}
+
+/// What opens a device as this one was opened.
+pub fn options_of(device: &Device) -> crate::DeviceOptions {
+    let settings = &device.0.settings;
+    let options =
+        crate::DeviceOptions::new().precision(crate::Precision::of(settings.precision)).verify(settings.verify);
+    let options = settings.threads.into_iter().fold(options, crate::DeviceOptions::threads);
+    settings.remote.iter().fold(options, |options, remote| options.remote(&remote.command))
+}
+
+/// The characters, without the blank.
+pub fn characters(alphabet: &crate::ctc::Alphabet) -> String {
+    alphabet.0.characters().iter().flatten().collect()
 }
 
 pub fn target(device: &Device) -> &sextant_runtime::Target {

@@ -40,7 +40,12 @@ pub fn entries(model: &Model) -> Result<BTreeMap<String, String>> {
 
 /// The value that the ONNX file which a model came from has under a key that is not one of ours.
 pub fn entry(model: &Model, key: &str) -> Option<String> {
-    serde_json::from_str::<BTreeMap<String, String>>(model.metadata.get(OTHERS)?).ok()?.remove(key)
+    others(model).remove(key)
+}
+
+/// Every such [`entry`].
+pub fn others(model: &Model) -> BTreeMap<String, String> {
+    model.metadata.get(OTHERS).and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default()
 }
 
 pub fn restore(model: &mut Model, entries: &[(String, String)]) -> Result<()> {

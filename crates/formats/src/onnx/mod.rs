@@ -9,14 +9,19 @@ mod translation;
 mod writing;
 
 use std::path::Path;
+use std::sync::Arc;
 
 use sextant_graph::{Model, Result};
 
 use crate::malformed;
 use crate::source::{Source, cut_short, peek};
-pub use metadata::entry as metadata;
+pub use metadata::{entry as metadata, others as all_metadata};
+pub use proto::Header;
 use proto::Parser;
 pub use writing::write;
+
+/// What stands for the path of a model that is in no file.
+const IN_MEMORY: &str = "<bytes>";
 
 /// By its name, or by its start: the version of the format, and then another field.
 pub fn is_onnx(path: &Path) -> bool {
@@ -27,7 +32,20 @@ pub fn is_onnx(path: &Path) -> bool {
 
 /// The model, whose weights stay in its files.
 pub fn read(path: &Path) -> Result<Model> {
-    let source = Source::open(path, u64::MAX)?;
+    Ok(read_with_header(path)?.0)
+}
+
+/// As [`read`], with what the file says of itself.
+pub fn read_with_header(path: &Path) -> Result<(Model, Header)> {
+    parse(path, Source::open(path, u64::MAX)?)
+}
+
+/// As [`read_with_header`], from the content of a file that has no external data.
+pub fn decode(bytes: Vec<u8>) -> Result<(Model, Header)> {
+    parse(IN_MEMORY.as_ref(), Source::in_memory(IN_MEMORY.as_ref(), bytes)?)
+}
+
+fn parse(path: &Path, source: Arc<Source>) -> Result<(Model, Header)> {
     let read = || {
         let file = Parser::file(&source)?;
         let graph = file
@@ -44,8 +62,9 @@ pub fn read(path: &Path) -> Result<Model> {
         let mut model = translation::translate(path, &file, graph, version, tensors::Store::new(path, source.clone()))?;
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         model.name = name.trim_end_matches(".gz").trim_end_matches(".onnx").to_owned();
-        metadata::restore(&mut model, &file.metadata)?;
-        Ok(model)
+        metadata::restore(&mut model, &file.header.metadata)?;
+        let (graph_name, graph_description) = (graph.name.clone(), graph.description.clone());
+        Ok((model, Header { graph_name, graph_description, ..file.header }))
     };
     read().map_err(|error: sextant_graph::Error| if error.location().is_some() { error } else { error.in_file(path) })
 }

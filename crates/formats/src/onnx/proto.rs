@@ -18,11 +18,32 @@ pub struct File {
     pub graph: Option<Graph>,
     pub version: Option<i64>,
     pub functions: Vec<Function>,
+    pub header: Header,
+}
+
+/// What a file says of itself.
+#[derive(Default)]
+pub struct Header {
+    /// The program that wrote it.
+    pub producer_name: String,
+    /// The model's namespace.
+    pub domain: String,
+    /// The model's own version.
+    pub version: Option<i64>,
+    /// The model's documentation.
+    pub description: String,
+    /// The outermost graph's name.
+    pub graph_name: String,
+    /// That graph's documentation.
+    pub graph_description: String,
+    /// Every entry, with ours.
     pub metadata: Vec<(String, String)>,
 }
 
 #[derive(Default)]
 pub struct Graph {
+    pub name: String,
+    pub description: String,
     pub nodes: Vec<Node>,
     pub initializers: Vec<Stored>,
     pub inputs: Vec<Port>,
@@ -112,9 +133,13 @@ impl Parser {
         let mut parser = Self { wire: Wire::new(source.clone()), depth: 0 };
         parser.message(Value::Delimited(0..source.len()), |parser, file: &mut File, field, value| {
             match field {
+                2 => file.header.producer_name = parser.text(value)?,
+                4 => file.header.domain = parser.text(value)?,
+                5 => file.header.version = Some(integer(value)?),
+                6 => file.header.description = parser.text(value)?,
                 7 => file.graph = Some(parser.graph(value)?),
                 8 => file.version = parser.version(value)?.or(file.version),
-                14 => file.metadata.push(parser.pair(value)?),
+                14 => file.header.metadata.push(parser.pair(value)?),
                 25 => file.functions.push(parser.function(value)?),
                 _ => {}
             }
@@ -182,7 +207,9 @@ impl Parser {
         let graph = self.message(value, |parser, graph: &mut Graph, field, value| {
             match field {
                 1 => graph.nodes.push(parser.node(value)?),
+                2 => graph.name = parser.text(value)?,
                 5 => graph.initializers.push(parser.tensor(value)?),
+                10 => graph.description = parser.text(value)?,
                 11 => graph.inputs.push(parser.port(value)?),
                 12 => graph.outputs.push(parser.port(value)?),
                 15 => return Err(Error::new(ErrorKind::Unsupported, "sparse initializers are not supported")),
