@@ -5,8 +5,8 @@ use std::fmt;
 
 use crate::layers::Op;
 use crate::preprocessing::Preprocessing;
-use crate::types::Declared;
-use crate::{Error, Location, Result, Training, Weight};
+use crate::types::{Declared, Dimension, dimensions_text};
+use crate::{Error, Location, Result, Training, Weight, shape};
 
 /// An index into [`Model::tensors`]. Each tensor is written once, by an input or a layer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -145,10 +145,25 @@ impl Model {
             let name = self.tensor_name(input.tensor);
             input.shape.clone().ok_or_else(|| {
                 Error::shape(format!("the model does not state the shape of its input `{name}`"))
-                    .with_help(format!("give one, such as --shape {name}=1x3x224x224"))
+                    .with_help(self.shape_help(name))
             })
         };
         self.inputs.iter().map(stated).collect()
+    }
+
+    fn shape_help(&self, input: &str) -> String {
+        let Some(axes) = self.declared.get(input).and_then(|declared| declared.dimensions.as_ref()) else {
+            return format!("give one, such as --shape {input}=1x3x224x224");
+        };
+        let extent = |(axis, dimension): (usize, &Dimension)| match (dimension, axis, axes.len()) {
+            (Dimension::Fixed(extent), ..) => *extent,
+            (_, 0, _) => 1,
+            (_, 1, 4) => 3,
+            (.., 4) => 224,
+            _ => 64,
+        };
+        let example = shape::text(&Vec::from_iter(axes.iter().enumerate().map(extent)));
+        format!("it is {}; give one, such as --shape {input}={example}", dimensions_text(axes))
     }
 
     /// The error for a weight that `layer` needs and the model lacks.

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use clap::Args;
 use serde_json::{Value, json};
 use sextant::{DeviceInfo, Diagnosis, KernelFailure, internal};
-use sextant_graph::Result;
+use sextant_graph::{Error, Result};
 use sextant_plan::Description;
 use sextant_runtime::Finding;
 
@@ -55,6 +55,9 @@ impl Doctor {
     pub fn execute(&self, globals: &Globals) -> Result<()> {
         if !self.merge.is_empty() {
             return reports::merge(&self.merge, globals);
+        }
+        if let Some(file) = &self.replay {
+            file.metadata().map_err(|cause| Error::io("read", file, cause))?;
         }
         let options = self.worker.device_options(globals);
         // One driver may crash while it is listed, and leave another device fit to check.

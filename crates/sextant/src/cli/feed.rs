@@ -75,10 +75,10 @@ impl Sources<'_> {
                 if self.keeps_size(graph, input, &image, &preparation) {
                     preparation.steps.resize = None;
                 }
-                preparation.announce(known);
+                preparation.announce(known, self.preprocessing);
                 feed.tensors.push((name, prepare(&image, &preparation).map_err(|error| error.in_file(path))?));
             } else if feed.folder.is_none() {
-                preparation.announce(known);
+                preparation.announce(known, self.preprocessing);
                 feed.folder = Some((name, path.to_owned(), preparation));
             } else {
                 return Err(Error::invalid("only one input may be a folder").in_file(path));

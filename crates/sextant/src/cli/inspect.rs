@@ -9,7 +9,7 @@ use sextant_graph::types::dimensions_text;
 use sextant_graph::{DType, Error, ErrorKind, Layer, LayerId, Model, Program, Result, TensorId, lower, shape};
 use sextant_runtime::{Explanation, StepText};
 
-use crate::cli::options::{Globals, ModelOptions};
+use crate::cli::options::{Globals, ModelOptions, steps_text};
 use crate::cli::table::{self, Align, scaled};
 use crate::cli::terminal;
 
@@ -170,7 +170,10 @@ impl<'a> Summary<'a> {
         if !self.on_host.is_empty() {
             terminal::result(format!("on the host: {}", layers_text(self.graph, &self.on_host)));
         }
-        self.graph.preprocessing.iter().for_each(|steps| terminal::result(format!("images:     {steps}")));
+        if let Some(steps) = &self.graph.preprocessing {
+            let channels = self.graph.image_input().and_then(|input| self.graph.image_channels(input));
+            terminal::result(format!("images:     {}", steps_text(steps, channels.unwrap_or(3))));
+        }
     }
 
     fn tensors_json(&self, tensors: &[TensorId]) -> Value {

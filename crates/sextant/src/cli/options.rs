@@ -96,7 +96,11 @@ impl Globals {
     pub fn announce(&self, id: &str, name: &str, passed_over: &[String]) {
         if self.verbose || self.device.as_ref().is_none_or(|name| name.trim().eq_ignore_ascii_case("auto")) {
             terminal::note(format!("using {id} ({name})"));
-            passed_over.iter().for_each(|reason| terminal::note(format!("passed over {reason}")));
+            for reason in passed_over {
+                // Where a driver was looked for is of no interest on each start of a machine that has none.
+                let brief = reason.split_once(" (tried ").filter(|_| !self.verbose).map(|(brief, _)| brief);
+                terminal::note(format!("passed over {}", brief.unwrap_or(reason)));
+            }
         }
     }
 }
@@ -302,12 +306,21 @@ impl Preparation {
         self.steps.crop.is_some() || matches!(self.steps.resize, Some(Resize::Exact { .. }))
     }
 
-    /// Says what is assumed, unless it is `known` from the model.
-    pub fn announce(&self, known: bool) {
-        let mut text = self.steps.to_string();
-        if self.channels == 1 {
-            text = text.replace("RGB", "grey").replace("BGR", "grey");
+    /// Says what is done, unless it is `known` from the model.
+    pub fn announce(&self, known: bool, flags: &ImageOptions) {
+        let text = steps_text(&self.steps, self.channels);
+        match (known, flags.mean.is_some() || flags.scale.is_some() || flags.std.is_some()) {
+            (true, _) => tracing::debug!("preprocessing: {text}"),
+            (false, true) => terminal::note(format!("preprocessing: {text}")),
+            (false, false) => {
+                terminal::note(format!("assuming {text}; give the model's own with --mean, --scale and --std"))
+            }
         }
-        if known { tracing::debug!("preprocessing: {text}") } else { terminal::note(format!("assuming {text}")) }
     }
+}
+
+/// The steps as they act on an input with this many channels.
+pub fn steps_text(steps: &sextant_graph::preprocessing::Preprocessing, channels: usize) -> String {
+    let text = steps.to_string();
+    if channels == 1 { text.replace("RGB", "grey").replace("BGR", "grey") } else { text }
 }

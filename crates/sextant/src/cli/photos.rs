@@ -54,7 +54,7 @@ impl Photos {
         let known = self.preprocessing.apply(&mut model)? && !self.model.has_other_weights();
         let preparation = Preparation::new(&model, sextant::internal::graph(&model).image_input()?)?;
         let instance = model.on(&globals.open_device()?);
-        preparation.announce(known);
+        preparation.announce(known, &self.preprocessing);
 
         // A fault of the model or of the device would come again for every image, so it ends the command.
         let is_this_image = |error: &Error, image: &Image| {
@@ -73,7 +73,12 @@ impl Photos {
                         terminal::result(path.to_string_lossy());
                         found.lines.iter().for_each(|line| terminal::result(format!("  {line}")));
                     }
-                    Err(error) if is_this_image(&error, &image) => entries.push(report_bad(error, Some(&path))),
+                    Err(error) if is_this_image(&error, &image) => {
+                        let is_unsized = error.kind() == ErrorKind::Shape && !preparation.is_fixed_size();
+                        let help =
+                            is_unsized.then_some("if the model takes one size, give it with --resize WxH or --crop N");
+                        entries.push(report_bad(help.into_iter().fold(error, Error::with_help), Some(&path)));
+                    }
                     Err(error) => return Err(error),
                 },
             }

@@ -34,8 +34,18 @@ pub struct Run {
 
 impl Run {
     pub fn execute(&self, globals: &Globals) -> Result<()> {
+        if self.output.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("npy")) {
+            let error =
+                Error::invalid("the output holds tensors by name, which a .npy file cannot").in_file(&self.output);
+            return Err(error.with_help(format!("write --output {}", self.output.with_extension("npz").display())));
+        }
         let mut model = self.model.load_stored()?;
-        self.tensors.iter().try_for_each(|name| internal::graph(&model).find_tensor(name).map(drop))?;
+        if let Some(error) = self.tensors.iter().find_map(|name| internal::graph(&model).find_tensor(name).err()) {
+            let nearest = error.help().map_or(String::new(), |help| format!("{help}; "));
+            return Err(
+                Error::invalid(error.message()).with_help(nearest + "`sextant inspect MODEL --json` lists them")
+            );
+        }
         let sources = Sources { files: &self.inputs, model: &self.model, preprocessing: &self.preprocessing };
         let feed = sources.feed(&mut model, globals)?;
         let device = globals.open_device()?;

@@ -53,6 +53,8 @@ fn the_text_gives_labels_and_says_what_was_assumed() {
     let outcome = sandbox.run("classify means.prototxt a.png --top 2 --labels labels.txt").succeeded();
     assert_eq!(outcome.stdout, "a.png\n   66.52%  green (1)\n   24.47%  blue (2)\n");
     assert!(outcome.stderr.contains("assuming resize to 6x4 (antialiased bilinear), RGB"), "{}", outcome.stderr);
+    let told = sandbox.run("classify means.prototxt a.png --scale 1/255").succeeded().stderr;
+    assert!(told.contains("note: preprocessing: resize to 6x4") && !told.contains("assuming"), "{told}");
 }
 
 #[test]

@@ -75,7 +75,7 @@ fn flags_outrank_the_environment() {
 fn auto_says_which_device_it_took_unless_told_to_be_quiet() {
     let sandbox = Sandbox::new();
     let outcome = sandbox.run("run means.prototxt --output y.npz --device auto").succeeded();
-    assert!(outcome.stderr.contains("note: using "), "{}", outcome.stderr);
+    assert!(outcome.stderr.contains("note: using ") && !outcome.stderr.contains("(tried "), "{}", outcome.stderr);
     assert_eq!(sandbox.run("run means.prototxt --output y.npz -q").succeeded().stderr, "");
 }
 

@@ -100,6 +100,7 @@ fn a_saved_step_of_the_first_format_replays_on_devices_of_either_layout() {
     sandbox.write("saved.step", SAVED_STEP);
     let report = sandbox.run("doctor --replay saved.step --json").succeeded().json();
     assert_eq!((&report["passed"], &report["failed"]), (&1.into(), &0.into()));
+    assert_eq!(sandbox.run("doctor --replay absent.step").failed(1, "absent.step").stdout, "");
     sandbox.run("doctor --replay fc.prototxt").failed(1, "no saved step");
     if sextant::Device::open("opencl").is_err() {
         return skip("an OpenCL driver");

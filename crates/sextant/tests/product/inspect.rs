@@ -5,6 +5,14 @@ use serde_json::json;
 use crate::command::{Sandbox, numbers};
 
 #[test]
+fn the_steps_for_one_channel_say_grey() {
+    let sandbox = Sandbox::new();
+    sandbox.run("convert lenet --random-weights grey.sextant --scale 1/255").succeeded();
+    let text = sandbox.run("inspect grey.sextant").succeeded().stdout;
+    assert!(text.contains("grey from 0 to 255") && !text.contains("RGB"), "{text}");
+}
+
+#[test]
 fn the_model_stage_counts_without_weights() {
     let sandbox = Sandbox::new();
     let report = sandbox.run("inspect fc.prototxt --shape data=2x3x5x7 --json").succeeded().json();

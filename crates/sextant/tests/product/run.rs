@@ -50,11 +50,18 @@ fn a_failed_run_leaves_the_old_output() {
         ("--input a=x.npy --input a=x.npy", "given twice"),
         ("--input x.npy --input x.npy --input x.npy", "no input is left"),
         ("--input absent.npy", "absent.npy"),
-        ("--tensor gapp", "the nearest name is `gap`"),
+        ("--tensor gapp", "the nearest name is `gap`; `sextant inspect"),
     ] {
         sandbox.run(&format!("run net.prototxt --output out.npz {flags}")).failed(1, expected);
         assert_eq!(std::fs::read(sandbox.path("out.npz")).unwrap(), b"old");
     }
+}
+
+#[test]
+fn an_archive_is_not_written_under_the_name_of_an_array() {
+    let sandbox = Sandbox::new();
+    sandbox.run("run means.prototxt --output y.npy").failed(1, "--output y.npz");
+    assert!(!sandbox.path("y.npy").exists());
 }
 
 #[test]
