@@ -70,71 +70,15 @@ typedef struct sextant_recognizer sextant_recognizer;
 typedef struct sextant_tensor sextant_tensor;
 
 /**
+ * Hears a warning, whose text lasts until it returns. It may be called on any thread, but on one at a time. It must
+ * return, and must call nothing of this library.
+ */
+typedef void (*sextant_warning_callback)(const char *message, void *context);
+
+/**
  * SEXTANT_OK, or the broad cause of a failure. Later versions may add causes.
  */
 typedef int32_t sextant_status;
-
-/**
- * One path through the frames. A label is a class other than the blank.
- */
-typedef struct sextant_alignment {
-    /**
-     * The length of `labels`, of `starts` and of `ends`.
-     */
-    size_t count;
-    /**
-     * What it spells.
-     */
-    const size_t *labels;
-    /**
-     * The first frame of each label.
-     */
-    const size_t *starts;
-    /**
-     * The frame after the last of each label.
-     */
-    const size_t *ends;
-    /**
-     * The natural logarithm of the whole path's probability, with its blanks.
-     */
-    double score;
-} sextant_alignment;
-
-/**
- * One result of a beam search.
- */
-typedef struct sextant_hypothesis {
-    /**
-     * The length of `labels`.
-     */
-    size_t count;
-    /**
-     * Without blanks.
-     */
-    const size_t *labels;
-    /**
-     * The natural logarithm of the probability of the paths that spell it, as far as the beam kept them.
-     */
-    double acoustic_score;
-    /**
-     * That, with the weighted language model and the word bonuses.
-     */
-    double score;
-} sextant_hypothesis;
-
-/**
- * What sextant_ctc_beam_search() gives.
- */
-typedef struct sextant_hypotheses {
-    /**
-     * The length of `items`. It is 0 only if logits of minus infinity rule out all that a word list allows.
-     */
-    size_t count;
-    /**
-     * Best first.
-     */
-    const struct sextant_hypothesis *const *items;
-} sextant_hypotheses;
 
 /**
  * A device, or a driver that gave none.
@@ -172,6 +116,95 @@ typedef struct sextant_devices {
  * A SEXTANT_PRECISION_ constant: what a GPU may round the factors of products, and images between layers, to.
  */
 typedef int32_t sextant_precision;
+
+/**
+ * A SEXTANT_DTYPE_ constant: the type of a tensor's elements. Later versions may add types.
+ */
+typedef int32_t sextant_dtype;
+
+/**
+ * An input of a model.
+ */
+typedef struct sextant_input_info {
+    /**
+     * As sextant_model_run() takes it.
+     */
+    const char *name;
+    /**
+     * The length of `shape`.
+     */
+    size_t rank;
+    /**
+     * The extents that the model states, or NULL if it states none. A run may use others.
+     */
+    const size_t *shape;
+} sextant_input_info;
+
+/**
+ * An output of a model. Its shape and its type come with each run.
+ */
+typedef struct sextant_output_info {
+    /**
+     * As sextant_model_run() gives it.
+     */
+    const char *name;
+} sextant_output_info;
+
+/**
+ * What sextant_model_describe() gives.
+ */
+typedef struct sextant_model_info {
+    /**
+     * The network's name, or its file's where it states none.
+     */
+    const char *name;
+    /**
+     * The id of its device. With "auto", that changes if a run finds that the device cannot run this model.
+     */
+    const char *device;
+    /**
+     * The length of `inputs`.
+     */
+    size_t input_count;
+    /**
+     * What a run takes.
+     */
+    const struct sextant_input_info *const *inputs;
+    /**
+     * The length of `outputs`.
+     */
+    size_t output_count;
+    /**
+     * What a run gives, in that order.
+     */
+    const struct sextant_output_info *const *outputs;
+    /**
+     * The length of `labels`, which is 0 if the model has none.
+     */
+    size_t label_count;
+    /**
+     * The names of the classes, from class 0 on.
+     */
+    const char *const *labels;
+} sextant_model_info;
+
+/**
+ * The results of a run.
+ */
+typedef struct sextant_outputs {
+    /**
+     * The length of `names` and of `tensors`.
+     */
+    size_t count;
+    /**
+     * The name of each tensor.
+     */
+    const char *const *names;
+    /**
+     * The tensors. They may be the inputs of another run.
+     */
+    const struct sextant_tensor *const *tensors;
+} sextant_outputs;
 
 /**
  * A SEXTANT_PIXELS_ constant: the bytes of one pixel, in their order in memory.
@@ -259,88 +292,66 @@ typedef struct sextant_detections {
 } sextant_detections;
 
 /**
- * An input of a model.
+ * One path through the frames. A label is a class other than the blank.
  */
-typedef struct sextant_input_info {
+typedef struct sextant_alignment {
     /**
-     * As sextant_model_run() takes it.
-     */
-    const char *name;
-    /**
-     * The length of `shape`.
-     */
-    size_t rank;
-    /**
-     * The extents that the model states, or NULL if it states none. A run may use others.
-     */
-    const size_t *shape;
-} sextant_input_info;
-
-/**
- * An output of a model. Its shape and its type come with each run.
- */
-typedef struct sextant_output_info {
-    /**
-     * As sextant_model_run() gives it.
-     */
-    const char *name;
-} sextant_output_info;
-
-/**
- * What sextant_model_describe() gives.
- */
-typedef struct sextant_model_info {
-    /**
-     * The network's name, or its file's where it states none.
-     */
-    const char *name;
-    /**
-     * The id of its device. With "auto", that changes if a run finds that the device cannot run this model.
-     */
-    const char *device;
-    /**
-     * The length of `inputs`.
-     */
-    size_t input_count;
-    /**
-     * What a run takes.
-     */
-    const struct sextant_input_info *const *inputs;
-    /**
-     * The length of `outputs`.
-     */
-    size_t output_count;
-    /**
-     * What a run gives, in that order.
-     */
-    const struct sextant_output_info *const *outputs;
-    /**
-     * The length of `labels`, which is 0 if the model has none.
-     */
-    size_t label_count;
-    /**
-     * The names of the classes, from class 0 on.
-     */
-    const char *const *labels;
-} sextant_model_info;
-
-/**
- * The results of a run.
- */
-typedef struct sextant_outputs {
-    /**
-     * The length of `names` and of `tensors`.
+     * The length of `labels`, of `starts` and of `ends`.
      */
     size_t count;
     /**
-     * The name of each tensor.
+     * What it spells.
      */
-    const char *const *names;
+    const size_t *labels;
     /**
-     * The tensors. They may be the inputs of another run.
+     * The first frame of each label.
      */
-    const struct sextant_tensor *const *tensors;
-} sextant_outputs;
+    const size_t *starts;
+    /**
+     * The frame after the last of each label.
+     */
+    const size_t *ends;
+    /**
+     * The natural logarithm of the whole path's probability, with its blanks.
+     */
+    double score;
+} sextant_alignment;
+
+/**
+ * One result of a beam search.
+ */
+typedef struct sextant_hypothesis {
+    /**
+     * The length of `labels`.
+     */
+    size_t count;
+    /**
+     * Without blanks.
+     */
+    const size_t *labels;
+    /**
+     * The natural logarithm of the probability of the paths that spell it, as far as the beam kept them.
+     */
+    double acoustic_score;
+    /**
+     * That, with the weighted language model and the word bonuses.
+     */
+    double score;
+} sextant_hypothesis;
+
+/**
+ * What sextant_ctc_beam_search() gives.
+ */
+typedef struct sextant_hypotheses {
+    /**
+     * The length of `items`. It is 0 only if logits of minus infinity rule out all that a word list allows.
+     */
+    size_t count;
+    /**
+     * Best first.
+     */
+    const struct sextant_hypothesis *const *items;
+} sextant_hypotheses;
 
 /**
  * A word, and when the model gave its characters. That is mostly within the time that it was said.
@@ -405,37 +416,6 @@ typedef struct sextant_transcript {
 } sextant_transcript;
 
 /**
- * A SEXTANT_DTYPE_ constant: the type of a tensor's elements. Later versions may add types.
- */
-typedef int32_t sextant_dtype;
-
-/**
- * Hears a warning, whose text lasts until it returns. It may be called on any thread, but on one at a time. It must
- * return, and must call nothing of this library.
- */
-typedef void (*sextant_warning_callback)(const char *message, void *context);
-
-/**
- * They keep every bit. This is the default.
- */
-#define SEXTANT_PRECISION_F32 1
-
-/**
- * 11 bits, with the range of a float.
- */
-#define SEXTANT_PRECISION_TF32 2
-
-/**
- * 11 bits. A value beyond 65,504 becomes infinite.
- */
-#define SEXTANT_PRECISION_F16 3
-
-/**
- * 8 bits, with the range of a float.
- */
-#define SEXTANT_PRECISION_BF16 4
-
-/**
  * Success.
  */
 #define SEXTANT_OK 0
@@ -486,29 +466,24 @@ typedef void (*sextant_warning_callback)(const char *message, void *context);
 #define SEXTANT_ERROR_INTERNAL 9
 
 /**
- * One byte.
+ * They keep every bit. This is the default.
  */
-#define SEXTANT_PIXELS_GREY 1
+#define SEXTANT_PRECISION_F32 1
 
 /**
- * Red, green and blue.
+ * 11 bits, with the range of a float.
  */
-#define SEXTANT_PIXELS_RGB 2
+#define SEXTANT_PRECISION_TF32 2
 
 /**
- * Blue, green and red, as in OpenCV.
+ * 11 bits. A value beyond 65,504 becomes infinite.
  */
-#define SEXTANT_PIXELS_BGR 3
+#define SEXTANT_PRECISION_F16 3
 
 /**
- * Red, green, blue, and a byte that is ignored.
+ * 8 bits, with the range of a float.
  */
-#define SEXTANT_PIXELS_RGBA 4
-
-/**
- * Blue, green, red, and a byte that is ignored.
- */
-#define SEXTANT_PIXELS_BGRA 5
+#define SEXTANT_PRECISION_BF16 4
 
 /**
  * float
@@ -575,6 +550,31 @@ typedef void (*sextant_warning_callback)(const char *message, void *context);
  */
 #define SEXTANT_DTYPE_BF16 13
 
+/**
+ * One byte.
+ */
+#define SEXTANT_PIXELS_GREY 1
+
+/**
+ * Red, green and blue.
+ */
+#define SEXTANT_PIXELS_RGB 2
+
+/**
+ * Blue, green and red, as in OpenCV.
+ */
+#define SEXTANT_PIXELS_BGR 3
+
+/**
+ * Red, green, blue, and a byte that is ignored.
+ */
+#define SEXTANT_PIXELS_RGBA 4
+
+/**
+ * Blue, green, red, and a byte that is ignored.
+ */
+#define SEXTANT_PIXELS_BGRA 5
+
 #ifdef __cplusplus
 extern "C" {
 #endif // __cplusplus
@@ -585,72 +585,21 @@ extern "C" {
 const char *sextant_version(void);
 
 /**
- * Makes a loss with this class as the blank.
+ * Why this thread's latest failed call failed: the file and line if there are any, the cause, and on a line of its own
+ * what to try. It is empty before any failure, and never NULL. The text lasts until the thread fails again or ends.
  */
-sextant_status sextant_ctc_loss_new(size_t blank, const struct sextant_device *device, struct sextant_ctc_loss **loss);
+const char *sextant_last_error(void);
 
 /**
- * Computes the loss of each sample: minus the natural logarithm of its labels' probability, or infinity if they need
- * more frames than it has.
- *
- * `logits` is frames x batch x classes, before the softmax, and `labels` is batch x longest, of any type. `lengths` (in
- * frames), `label_lengths` and your array `losses` have `batch` elements each. `gradient` gets that of the losses' sum,
- * as floats in the shape of the logits: 0 past a sample's length, and where its loss is infinite. It may be NULL, which
- * is faster.
+ * Frees any object that a function gave through a `T **`, with all that it points to. NULL is ignored.
  */
-sextant_status sextant_ctc_loss_run(const struct sextant_ctc_loss *loss,
-                                    const struct sextant_tensor *logits,
-                                    const struct sextant_tensor *labels,
-                                    const size_t *lengths,
-                                    const size_t *label_lengths,
-                                    size_t batch,
-                                    float *losses,
-                                    struct sextant_tensor **gradient);
+void sextant_free(void *object);
 
 /**
- * Takes the likeliest class of each frame, with repeats merged and blanks dropped. `logits` is one sample's: frames x
- * classes, or frames x 1 x classes. Log probabilities serve as well.
+ * Sends the warnings of the whole process to `callback`, with `context`, which the library keeps and never reads. With
+ * NULL, as at first, they are dropped. Once this returns, the former callback is neither running nor called again.
  */
-sextant_status sextant_ctc_greedy(const struct sextant_tensor *logits,
-                                  size_t blank,
-                                  struct sextant_alignment **alignment);
-
-/**
- * Searches for the likeliest label sequences. `logits` is as for sextant_ctc_greedy().
- */
-sextant_status sextant_ctc_beam_search(const struct sextant_tensor *logits,
-                                       size_t blank,
-                                       const struct sextant_beam *beam,
-                                       struct sextant_hypotheses **hypotheses);
-
-/**
- * Makes a search that keeps `width` prefixes after each frame, such as 32, and gives the best result.
- */
-sextant_status sextant_beam_new(size_t width, struct sextant_beam **beam);
-
-/**
- * Makes the search give up to `count` results, and at most as many as it keeps.
- */
-sextant_status sextant_beam_set_best(struct sextant_beam *beam, size_t count);
-
-/**
- * Steers the search by a word list, an n-gram language model or both, spelled in `alphabet`.
- *
- * `words` is the path of the only words that may be spelled, and `language_model` that of an ARPA file. Either may be
- * NULL. With a language model, its log probabilities are multiplied by `weight`, such as 0.5, and `word_bonus`, such as
- * 1, is added for each word.
- */
-sextant_status sextant_beam_load_language(struct sextant_beam *beam,
-                                          const struct sextant_alphabet *alphabet,
-                                          const char *words,
-                                          const char *language_model,
-                                          double weight,
-                                          double word_bonus);
-
-/**
- * Makes an alphabet of the characters in the order of their classes, with the blank put in as class `blank`.
- */
-sextant_status sextant_alphabet_new(const char *characters, size_t blank, struct sextant_alphabet **alphabet);
+void sextant_set_warning_callback(sextant_warning_callback callback, void *context);
 
 /**
  * Lists every device of this machine, usable or not.
@@ -683,59 +632,47 @@ sextant_status sextant_device_options_set_precision(struct sextant_device_option
                                                     sextant_precision precision);
 
 /**
- * Why this thread's latest failed call failed: the file and line if there are any, the cause, and on a line of its own
- * what to try. It is empty before any failure, and never NULL. The text lasts until the thread fails again or ends.
+ * Makes a tensor of `rank` extents, outermost first, from a copy of `data`, which need not be aligned. `size` is that
+ * of `data` in bytes, and must be just what the shape and the type take. A scalar has rank 0.
  */
-const char *sextant_last_error(void);
+sextant_status sextant_tensor_new(sextant_dtype dtype,
+                                  const size_t *shape,
+                                  size_t rank,
+                                  const void *data,
+                                  size_t size,
+                                  struct sextant_tensor **tensor);
 
 /**
- * Reads a JPEG, PNG, BMP, WebP or TIFF file, whatever its name. Transparent pixels are laid over white.
+ * The type of the elements, or 0 for NULL.
  */
-sextant_status sextant_image_open(const char *path, struct sextant_image **image);
+sextant_dtype sextant_tensor_dtype(const struct sextant_tensor *tensor);
 
 /**
- * Makes a picture from a copy of `height` rows of `width` pixels, top row first. `stride` is the bytes from the start of
- * one row to that of the next, or 0 if nothing lies between them. What lies between or after them is not read.
+ * The number of extents, or 0 for NULL.
  */
-sextant_status sextant_image_from_pixels(const uint8_t *pixels,
-                                         size_t width,
-                                         size_t height,
-                                         size_t stride,
-                                         sextant_pixel_format format,
-                                         struct sextant_image **image);
+size_t sextant_tensor_rank(const struct sextant_tensor *tensor);
 
 /**
- * Gives the picture as the model's input: floats, 1 x channels x height x width. It takes the steps that the model
- * stores, which `sextant convert` sets. With none, that is RGB from 0 to 255, resized to the input's stated size.
+ * The extents, outermost first, or NULL for NULL. They last as long as the tensor.
  */
-sextant_status sextant_model_prepare(const struct sextant_model *model,
-                                     const struct sextant_image *image,
-                                     struct sextant_tensor **tensor);
+const size_t *sextant_tensor_shape(const struct sextant_tensor *tensor);
 
 /**
- * Prepares the picture, and gives its `top` likeliest classes. Scores pass through a softmax unless the model ends in
- * one.
+ * The number of elements, or 0 for NULL.
  */
-sextant_status sextant_model_classify(const struct sextant_model *model,
-                                      const struct sextant_image *image,
-                                      size_t top,
-                                      struct sextant_predictions **predictions);
+size_t sextant_tensor_len(const struct sextant_tensor *tensor);
 
 /**
- * Prepares the picture, and gives what a model with an SSD DetectionOutput layer finds with a score of at least
- * `threshold`.
+ * The elements, aligned for their type, or NULL for NULL. They last as long as the tensor.
  */
-sextant_status sextant_model_detect(const struct sextant_model *model,
-                                    const struct sextant_image *image,
-                                    float threshold,
-                                    struct sextant_detections **detections);
+const void *sextant_tensor_data(const struct sextant_tensor *tensor);
 
 /**
  * Loads a .sextant, .onnx or Caffe .prototxt file, or a built-in network by its name, for a device.
  *
  * `weights` is the path of a .caffemodel, .safetensors or .sextant file. With NULL they are the model's own, or the
- * .caffemodel beside a .prototxt; those of "resnet18" and "resnet50" are downloaded on first use. Weights stay in their
- * file until a run needs them, so do not overwrite it in place while the model is in use.
+ * .caffemodel beside a .prototxt; those of "resnet18" and "resnet50" are downloaded on first use. Weights stay in
+ * their file until a run needs them, so do not overwrite it in place while the model is in use.
  */
 sextant_status sextant_model_load(const char *source,
                                   const char *weights,
@@ -777,9 +714,114 @@ sextant_status sextant_model_run_for(const struct sextant_model *model,
                                      struct sextant_outputs **outputs);
 
 /**
- * Frees any object that a function gave through a `T **`, with all that it points to. NULL is ignored.
+ * Reads a JPEG, PNG, BMP, WebP or TIFF file, whatever its name. Transparent pixels are laid over white.
  */
-void sextant_free(void *object);
+sextant_status sextant_image_open(const char *path, struct sextant_image **image);
+
+/**
+ * Makes a picture from a copy of `height` rows of `width` pixels, top row first. `stride` is the bytes from the start
+ * of one row to that of the next, or 0 if nothing lies between them. What lies between or after them is not read.
+ */
+sextant_status sextant_image_from_pixels(const uint8_t *pixels,
+                                         size_t width,
+                                         size_t height,
+                                         size_t stride,
+                                         sextant_pixel_format format,
+                                         struct sextant_image **image);
+
+/**
+ * Gives the picture as the model's input: floats, 1 x channels x height x width. It takes the steps that the model
+ * stores, which `sextant convert` sets. With none, that is RGB from 0 to 255, resized to the input's stated size.
+ */
+sextant_status sextant_model_prepare(const struct sextant_model *model,
+                                     const struct sextant_image *image,
+                                     struct sextant_tensor **tensor);
+
+/**
+ * Prepares the picture, and gives its `top` likeliest classes. Scores pass through a softmax unless the model ends in
+ * one.
+ */
+sextant_status sextant_model_classify(const struct sextant_model *model,
+                                      const struct sextant_image *image,
+                                      size_t top,
+                                      struct sextant_predictions **predictions);
+
+/**
+ * Prepares the picture, and gives what a model with an SSD DetectionOutput layer finds with a score of at least
+ * `threshold`.
+ */
+sextant_status sextant_model_detect(const struct sextant_model *model,
+                                    const struct sextant_image *image,
+                                    float threshold,
+                                    struct sextant_detections **detections);
+
+/**
+ * Makes a loss with this class as the blank.
+ */
+sextant_status sextant_ctc_loss_new(size_t blank, const struct sextant_device *device, struct sextant_ctc_loss **loss);
+
+/**
+ * Computes the loss of each sample: minus the natural logarithm of its labels' probability, or infinity if they need
+ * more frames than it has.
+ *
+ * `logits` is frames x batch x classes, before the softmax, and `labels` is batch x longest, of any type. `lengths`
+ * (in frames), `label_lengths` and your array `losses` have `batch` elements each. `gradient` gets that of the losses'
+ * sum, as floats in the shape of the logits: 0 past a sample's length, and where its loss is infinite. It may be NULL,
+ * which is faster.
+ */
+sextant_status sextant_ctc_loss_run(const struct sextant_ctc_loss *loss,
+                                    const struct sextant_tensor *logits,
+                                    const struct sextant_tensor *labels,
+                                    const size_t *lengths,
+                                    const size_t *label_lengths,
+                                    size_t batch,
+                                    float *losses,
+                                    struct sextant_tensor **gradient);
+
+/**
+ * Takes the likeliest class of each frame, with repeats merged and blanks dropped. `logits` is one sample's: frames x
+ * classes, or frames x 1 x classes. Log probabilities serve as well.
+ */
+sextant_status sextant_ctc_greedy(const struct sextant_tensor *logits,
+                                  size_t blank,
+                                  struct sextant_alignment **alignment);
+
+/**
+ * Searches for the likeliest label sequences. `logits` is as for sextant_ctc_greedy().
+ */
+sextant_status sextant_ctc_beam_search(const struct sextant_tensor *logits,
+                                       size_t blank,
+                                       const struct sextant_beam *beam,
+                                       struct sextant_hypotheses **hypotheses);
+
+/**
+ * Makes a search that keeps `width` prefixes after each frame, such as 32, and gives the best result.
+ */
+sextant_status sextant_beam_new(size_t width, struct sextant_beam **beam);
+
+/**
+ * Makes the search give up to `count` results, and at most as many as it keeps.
+ */
+sextant_status sextant_beam_set_best(struct sextant_beam *beam, size_t count);
+
+/**
+ * Steers the search by a word list, an n-gram language model or both, spelled in `alphabet`.
+ *
+ * `words` is the path of the only words that may be spelled, and `language_model` that of an ARPA file. Either may be
+ * NULL. With a language model, its log probabilities are multiplied by `weight`, such as 0.5, and `word_bonus`, such
+ * as 1, is added for each word.
+ */
+sextant_status sextant_beam_load_language(struct sextant_beam *beam,
+                                          const struct sextant_alphabet *alphabet,
+                                          const char *words,
+                                          const char *language_model,
+                                          double weight,
+                                          double word_bonus);
+
+/**
+ * Makes an alphabet of the characters in the order of their classes, with the blank put in as class `blank`.
+ */
+sextant_status sextant_alphabet_new(const char *characters, size_t blank, struct sextant_alphabet **alphabet);
 
 /**
  * Makes a recogniser, on the model's device, of a model that `sextant speech train` made. It takes the likeliest
@@ -807,48 +849,6 @@ sextant_status sextant_recognizer_transcribe(const struct sextant_recognizer *re
                                              size_t count,
                                              uint32_t rate,
                                              struct sextant_transcript **transcript);
-
-/**
- * Makes a tensor of `rank` extents, outermost first, from a copy of `data`, which need not be aligned. `size` is that
- * of `data` in bytes, and must be just what the shape and the type take. A scalar has rank 0.
- */
-sextant_status sextant_tensor_new(sextant_dtype dtype,
-                                  const size_t *shape,
-                                  size_t rank,
-                                  const void *data,
-                                  size_t size,
-                                  struct sextant_tensor **tensor);
-
-/**
- * The type of the elements, or 0 for NULL.
- */
-sextant_dtype sextant_tensor_dtype(const struct sextant_tensor *tensor);
-
-/**
- * The number of extents, or 0 for NULL.
- */
-size_t sextant_tensor_rank(const struct sextant_tensor *tensor);
-
-/**
- * The extents, outermost first, or NULL for NULL. They last as long as the tensor.
- */
-const size_t *sextant_tensor_shape(const struct sextant_tensor *tensor);
-
-/**
- * The number of elements, or 0 for NULL.
- */
-size_t sextant_tensor_len(const struct sextant_tensor *tensor);
-
-/**
- * The elements, aligned for their type, or NULL for NULL. They last as long as the tensor.
- */
-const void *sextant_tensor_data(const struct sextant_tensor *tensor);
-
-/**
- * Sends the warnings of the whole process to `callback`, with `context`, which the library keeps and never reads. With
- * NULL, as at first, they are dropped. Once this returns, the former callback is neither running nor called again.
- */
-void sextant_set_warning_callback(sextant_warning_callback callback, void *context);
 
 #ifdef __cplusplus
 }  // extern "C"

@@ -71,10 +71,10 @@ pub extern "C" fn sextant_ctc_loss_new(
 /// Computes the loss of each sample: minus the natural logarithm of its labels' probability, or infinity if they need
 /// more frames than it has.
 ///
-/// `logits` is frames x batch x classes, before the softmax, and `labels` is batch x longest, of any type. `lengths` (in
-/// frames), `label_lengths` and your array `losses` have `batch` elements each. `gradient` gets that of the losses' sum,
-/// as floats in the shape of the logits: 0 past a sample's length, and where its loss is infinite. It may be NULL, which
-/// is faster.
+/// `logits` is frames x batch x classes, before the softmax, and `labels` is batch x longest, of any type. `lengths`
+/// (in frames), `label_lengths` and your array `losses` have `batch` elements each. `gradient` gets that of the losses'
+/// sum, as floats in the shape of the logits: 0 past a sample's length, and where its loss is infinite. It may be NULL,
+/// which is faster.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn sextant_ctc_loss_run(
     loss: Option<&sextant_ctc_loss>,
@@ -169,8 +169,8 @@ pub extern "C" fn sextant_beam_set_best(beam: Option<&mut sextant_beam>, count: 
 /// Steers the search by a word list, an n-gram language model or both, spelled in `alphabet`.
 ///
 /// `words` is the path of the only words that may be spelled, and `language_model` that of an ARPA file. Either may be
-/// NULL. With a language model, its log probabilities are multiplied by `weight`, such as 0.5, and `word_bonus`, such as
-/// 1, is added for each word.
+/// NULL. With a language model, its log probabilities are multiplied by `weight`, such as 0.5, and `word_bonus`, such
+/// as 1, is added for each word.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn sextant_beam_load_language(
     beam: Option<&mut sextant_beam>,

@@ -89,8 +89,8 @@ pub unsafe extern "C" fn sextant_image_open(
     })
 }
 
-/// Makes a picture from a copy of `height` rows of `width` pixels, top row first. `stride` is the bytes from the start of
-/// one row to that of the next, or 0 if nothing lies between them. What lies between or after them is not read.
+/// Makes a picture from a copy of `height` rows of `width` pixels, top row first. `stride` is the bytes from the start
+/// of one row to that of the next, or 0 if nothing lies between them. What lies between or after them is not read.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn sextant_image_from_pixels(
     pixels: *const u8,

@@ -6,15 +6,20 @@
 #![allow(unsafe_code, non_camel_case_types)]
 
 mod arguments;
-mod ctc;
-mod device;
 mod error;
-mod image;
-mod model;
 mod ownership;
-mod speech;
-mod tensor;
 mod warnings;
+
+// The header has its items in this order.
+mod device;
+mod tensor;
+
+mod model;
+
+mod image;
+
+mod ctc;
+mod speech;
 
 /// The library's version, such as "0.1.0". The text lasts for ever.
 #[unsafe(no_mangle)]

@@ -68,8 +68,8 @@ pub struct sextant_outputs {
 /// Loads a .sextant, .onnx or Caffe .prototxt file, or a built-in network by its name, for a device.
 ///
 /// `weights` is the path of a .caffemodel, .safetensors or .sextant file. With NULL they are the model's own, or the
-/// .caffemodel beside a .prototxt; those of "resnet18" and "resnet50" are downloaded on first use. Weights stay in their
-/// file until a run needs them, so do not overwrite it in place while the model is in use.
+/// .caffemodel beside a .prototxt; those of "resnet18" and "resnet50" are downloaded on first use. Weights stay in
+/// their file until a run needs them, so do not overwrite it in place while the model is in use.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn sextant_model_load(
     source: *const c_char,

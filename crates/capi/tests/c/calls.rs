@@ -12,7 +12,9 @@ use crate::header;
 use crate::installation::{Installation, Linking, output, source};
 
 const DENSE: &str = r#"name: "dense" input: "x" input_shape { dim: [1, 3] } input: "shift" input_shape { dim: [1, 2] }
-layer { name: "fc" type: "InnerProduct" bottom: "x" top: "product" inner_product_param { num_output: 2 bias_term: false } }
+layer {
+  name: "fc" type: "InnerProduct" bottom: "x" top: "product" inner_product_param { num_output: 2 bias_term: false }
+}
 layer { name: "sum" type: "Eltwise" bottom: "product" bottom: "shift" top: "sum" }
 layer { name: "double" type: "Power" bottom: "shift" top: "double" power_param { scale: 2 } }"#;
 
@@ -48,7 +50,7 @@ pub fn fixtures() -> TempDir {
         ("labels.txt", "blue\ngrün\nred\n"),
         ("four.txt", "none\none\ntwo\nthree\n"),
         ("words.txt", "abd\ndd\nxyz\n"),
-        ("lm.arpa", "\\data\\\nngram 1=4\n\\1-grams:\n-1 </s>\n-99 <s>\n-1 b\n-9 a\n\\end\\\n"),
+        ("lm.arpa", "\\data\\\nngram 1=4\n\\1-grams:\n-1 </s>\n-99 <s>\n-1 b\n-9 ab\n\\end\\\n"),
     ] {
         fs::write(folder.path().join(name), text).unwrap();
     }

@@ -6,7 +6,7 @@ use std::process::Command;
 use tempfile::TempDir;
 
 use crate::header;
-use crate::installation::{Installation, Linking, command, has, output};
+use crate::installation::{Installation, Linking, command, has, output, source};
 
 #[test]
 fn only_the_functions_of_the_header_are_exported() {
@@ -68,4 +68,22 @@ fn the_static_library_links_beside_another_of_rust_and_leaves_its_hook_alone() {
     // Without this flag, a linker might take one library's copy of Rust's runtime for both.
     let other = ["-Wl,--whole-archive", "libother.a", "-Wl,--no-whole-archive"];
     assert_eq!(output(&mut installation.build(&folder.join("both.c"), &other, Linking::Static, folder)), "0 1");
+}
+
+/// No call is known to panic, so a library whose `sextant_version` does is installed in the same way.
+#[test]
+fn the_static_library_can_catch_a_panic() {
+    if !has(&["bash", "cc", "ar"]) {
+        return;
+    }
+    let folder = TempDir::new().unwrap();
+    let folder = folder.path();
+    fs::write(folder.join("sextant_capi.rs"), OTHER.replace("other_panic", "sextant_version")).unwrap();
+    fs::write(folder.join("main.c"), "int sextant_version(void);\nint main(void) { return sextant_version(); }")
+        .unwrap();
+    output(command("rustc", folder).args(["--crate-type=staticlib,cdylib", "sextant_capi.rs"]));
+    output(command(source("../../tools/install-c"), folder).args(["--from", ".", "."]));
+    output(command("cc", folder).args(["main.c", "lib/libsextant.a", "-lpthread", "-ldl", "-lm"]));
+    let outcome = command("./a.out", folder).output().unwrap();
+    assert!(outcome.status.success() && String::from_utf8_lossy(&outcome.stderr).contains("panicked"), "{outcome:?}");
 }

@@ -1,7 +1,6 @@
 //! The example, and the commands and the code of `docs/c.md`.
 
 use std::fs;
-use std::path::Path;
 
 use sextant::{Model, Preprocessing};
 use sextant_testing::shared_data;
@@ -31,8 +30,7 @@ fn the_example_classifies_with_squeezenet_as_opencv_does() {
         for (line, row) in printed.lines().step_by(5).zip(&rows) {
             let found: Vec<&str> = line.split('\t').collect();
             let [probability, expected] = [found[2], row[3]].map(|number| number.parse::<f32>().unwrap());
-            // OpenCV has another JPEG decoder.
-            assert!(found[1] == row[2] && (probability - expected).abs() < 0.05, "{line}: {row:?}");
+            assert!(found[1] == row[2] && (probability - expected).abs() < 1e-3, "{line}: {row:?}");
             assert_eq!(found[3], model.labels()[row[2].parse::<usize>().unwrap()]);
         }
     }
@@ -60,10 +58,8 @@ fn the_commands_of_the_manual_work() {
         return;
     }
     let folder = workplace();
-    let folder: &Path = folder.path();
-    for name in ["tools", "crates"] {
-        std::os::unix::fs::symlink(source("../..").join(name), folder.join(name)).unwrap();
-    }
+    let folder = folder.path();
+    std::os::unix::fs::symlink(source(".."), folder.join("crates")).unwrap();
     // A release build would take minutes.
     let installer = format!("'{}' --from '{}'", source("../../tools/install-c").display(), built().display());
     let script = blocks("sh").concat().replace("tools/install-c", &installer);

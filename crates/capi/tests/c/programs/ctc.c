@@ -51,14 +51,15 @@ static void losses(void) {
     }
     sextant_free(gradient);
 
-    FAILS(sextant_ctc_loss_run(loss, scores, targets, lengths, label_lengths, 2, found, &gradient), SHAPE, "batch of 3");
+#define RUN(...) sextant_ctc_loss_run(loss, __VA_ARGS__)
+    FAILS(RUN(scores, targets, lengths, label_lengths, 2, found, &gradient), SHAPE, "batch of 3");
     CHECK(gradient == NULL);
-    FAILS(sextant_ctc_loss_run(loss, scores, targets, (size_t[]){4, SIZE_MAX, 2}, label_lengths, 3, found, NULL), INVALID, "sample 1");
-    FAILS(sextant_ctc_loss_run(loss, scores, targets, NULL, label_lengths, 3, found, NULL), INVALID, "`lengths` is NULL");
-    FAILS(sextant_ctc_loss_run(loss, scores, targets, lengths, NULL, 3, found, NULL), INVALID, "`label_lengths` is NULL");
-    FAILS(sextant_ctc_loss_run(loss, scores, targets, lengths, label_lengths, 3, NULL, NULL), INVALID, "`losses` is NULL");
-    FAILS(sextant_ctc_loss_run(loss, NULL, targets, lengths, label_lengths, 3, found, NULL), INVALID, "`logits` is NULL");
-    FAILS(sextant_ctc_loss_run(loss, scores, NULL, lengths, label_lengths, 3, found, NULL), INVALID, "`labels` is NULL");
+    FAILS(RUN(scores, targets, (size_t[]){4, SIZE_MAX, 2}, label_lengths, 3, found, NULL), INVALID, "sample 1");
+    FAILS(RUN(scores, targets, NULL, label_lengths, 3, found, NULL), INVALID, "`lengths` is NULL");
+    FAILS(RUN(scores, targets, lengths, NULL, 3, found, NULL), INVALID, "`label_lengths` is NULL");
+    FAILS(RUN(scores, targets, lengths, label_lengths, 3, NULL, NULL), INVALID, "`losses` is NULL");
+    FAILS(RUN(NULL, targets, lengths, label_lengths, 3, found, NULL), INVALID, "`logits` is NULL");
+    FAILS(RUN(scores, NULL, lengths, label_lengths, 3, found, NULL), INVALID, "`labels` is NULL");
     sextant_free(scores), sextant_free(targets), sextant_free(loss), sextant_free(device);
 }
 

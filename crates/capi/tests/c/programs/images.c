@@ -17,7 +17,8 @@ static void prepare(const sextant_model *model, sextant_pixel_format format, con
     OK(sextant_image_from_pixels(pixels, 4, 2, gap ? stride : 0, format, &image));
     free(pixels);
     OK(sextant_model_prepare(model, image, &tensor));
-    CHECK(sextant_tensor_rank(tensor) == 4 && !memcmp(sextant_tensor_shape(tensor), (size_t[]){1, 3, 2, 2}, sizeof(size_t[4])));
+    CHECK(sextant_tensor_rank(tensor) == 4);
+    CHECK(!memcmp(sextant_tensor_shape(tensor), (size_t[]){1, 3, 2, 2}, sizeof(size_t[4])));
     CHECK(holds(tensor, 12, &expected[0][0][0]));
     sextant_free(tensor), sextant_free(image);
 }

@@ -111,7 +111,7 @@ static void runs(void) {
     LACKS(sextant_model_run_for(NULL, names, inputs, 2, names, 1, &outputs), "model");
     LACKS(sextant_model_run_for(model, names, inputs, 2, NULL, 1, &outputs), "names");
     FAILS(sextant_model_run(model, (const char *[]){"\xe9"}, inputs, 1, &outputs), INVALID, "not UTF-8");
-    FAILS(sextant_model_run(model, (const char *[]){"y"}, inputs, 1, &outputs), INVALID, "no input `y`\nhelp: it takes");
+    FAILS(sextant_model_run(model, (const char *[]){"y"}, inputs, 1, &outputs), INVALID, "no input `y`\nhelp: ");
     FAILS(sextant_model_run(model, (const char *[]){"x", "x"}, inputs, 2, &outputs), INVALID, "twice");
     FAILS(sextant_model_run(model, NULL, NULL, 0, &outputs), INVALID, "`x`");
     FAILS(sextant_model_run(model, names, inputs, SIZE_MAX, &outputs), LIMIT, "`input_names`");
