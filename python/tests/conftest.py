@@ -8,7 +8,6 @@ import textwrap
 from pathlib import Path
 
 import pytest
-
 import sextant
 
 ROOT = Path(__file__).resolve().parents[2]

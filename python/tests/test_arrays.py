@@ -4,10 +4,9 @@ import sys
 
 import numpy as np
 import pytest
+import sextant
 from conftest import python, require
 from small_models import identity, written
-
-import sextant
 
 TYPES = {
     "FLOAT": "f4",

@@ -7,7 +7,6 @@ from collections import defaultdict
 
 import numpy as np
 import pytest
-
 import sextant
 from sextant import ctc
 

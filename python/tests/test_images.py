@@ -5,9 +5,8 @@ import io
 
 import numpy as np
 import pytest
-from conftest import require, shared_data
-
 import sextant
+from conftest import require, shared_data
 
 PIXELS = np.random.default_rng(1).integers(0, 256, (6, 9, 4), np.uint8)
 

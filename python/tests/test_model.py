@@ -6,10 +6,9 @@ import pickle
 
 import numpy as np
 import pytest
+import sextant
 from conftest import require, shared_data
 from small_models import WEIGHT, dense
-
-import sextant
 
 X = np.array([[1, -2, 3], [0.5, 0, -1]], np.float32)
 FEED = {"x": X, "offset": np.ones((2, 4), np.float32)}
@@ -116,6 +115,7 @@ MISTAKES = {
     "the model takes `x`, `offset`": (ValueError, lambda: sextant.load(dense()).run(X)),
     "must be batch x 3": (ValueError, lambda: sextant.load(dense()).run({**FEED, "x": X.T})),
     "whole numbers from 0 up": (ValueError, lambda: lenet().set_input_shape("image", [-1, 1])),
+    "from 0 up, but got -1": (ValueError, lambda: sextant.ctc.greedy(X, blank=-1)),
     "no layer `nothing`": (ValueError, lambda: lenet().freeze("nothing")),
     "names no device": (ValueError, lambda: sextant.load("lenet", "gpu")),
     "at least 1": (ValueError, lambda: sextant.Device(threads=-1)),

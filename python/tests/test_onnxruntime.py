@@ -6,11 +6,10 @@ import logging
 
 import numpy as np
 import pytest
+import sextant.onnxruntime as ours
 from conftest import python, require
 from small_models import dense, identity
 from test_arrays import TYPES
-
-import sextant.onnxruntime as ours
 
 CPU = ["CPUExecutionProvider"]
 FEED = {"x": np.array([[1, -2, 3]], np.float32), "offset": np.ones((1, 4), np.float32)}

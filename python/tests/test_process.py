@@ -9,10 +9,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from conftest import environment, python, require
-from small_models import WEIGHT, dense, endless
-
 import sextant
+from conftest import ROOT, environment, python, require
+from small_models import WEIGHT, dense, endless
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs signals and fork")
 
@@ -118,6 +117,29 @@ def test_it_needs_no_home_and_no_cache(tmp_path):
         unset = {"SEXTANT_CACHE_DIR": None, "XDG_CACHE_HOME": None}
         ended = python(code, cwd=tmp_path, HOME=home, TMPDIR=nowhere, **unset)
         assert (ended.stdout, ended.stderr) == ("[[1. 2. 3. 4.]]\n", "")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the stand-ins are Linux's")
+def test_nvidias_wheel_is_found_wherever_the_interpreter_finds_packages(tmp_path):
+    wheel = tmp_path / "packages/nvidia/cuda_nvrtc/lib/libnvrtc.so.13"
+    wheel.parent.mkdir(parents=True)
+    # Only NVRTC 13 compiles for this GPU, so an older toolkit on this machine is passed over.
+    for name, library, *settings in [
+        ("cuda", "libcuda.so", "-DARCHITECTURE=110"),
+        ("nvrtc", wheel, "-DMAJOR=13", "-DMINOR=7"),
+    ]:
+        source = ROOT / f"crates/drivers/tests/drivers/stubs/{name}.c"
+        subprocess.run(["cc", "-shared", "-fPIC", "-o", library, source, *settings], cwd=tmp_path, check=True)
+    code = """
+        import sys
+        sys.path.insert(0, sys.argv[1])
+        import sextant.onnxruntime
+        print(sextant.onnxruntime.get_available_providers()[0], sextant.devices()[1].details)
+    """
+    libraries = {"SEXTANT_CUDA_LIBRARY": tmp_path / "libcuda.so", "SEXTANT_NVRTC_LIBRARY": None}
+    said = python(code, tmp_path / "packages", **libraries).stdout
+    assert said.startswith("CUDAExecutionProvider")
+    assert str(wheel) in said
 
 
 def test_a_frozen_program_is_not_started_as_a_worker():

@@ -150,6 +150,12 @@ pub fn named(mapping: &Bound<'_, PyAny>) -> PyResult<Vec<(String, Tensor)>> {
     mapping.call_method0(pyo3::intern!(py, "items"))?.try_iter()?.map(entry).collect()
 }
 
+/// A class or a size. PyO3 would call a negative one an overflow.
+pub fn count(value: &Bound<'_, PyAny>) -> PyResult<usize> {
+    let number: i64 = value.extract()?;
+    number.try_into().map_err(|_| invalid(format!("expected a whole number from 0 up, but got {number}")))
+}
+
 /// A list or a vector of lengths or of classes, which errors call `what`.
 pub fn counts(value: &Bound<'_, PyAny>, what: &str) -> PyResult<Vec<usize>> {
     let given = tensor(value)?;

@@ -1,12 +1,15 @@
-//! Finding where answers part, and checking a device.
+//! Finding where answers part, checking a device, and tuning it.
+
+use std::path::PathBuf;
+use std::time::Duration;
 
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
-use sextant::{CompareOptions, ComparedTensor, Comparison, DeviceOptions, Doctor, Verdict, internal};
+use sextant::{CompareOptions, ComparedTensor, Comparison, DeviceOptions, Doctor, Tuner, Tuning, Verdict, internal};
 
 use crate::arrays;
-use crate::device::{Given, chosen};
-use crate::errors::OrRaise;
+use crate::device::{self, Given, chosen};
+use crate::errors::{OrRaise, invalid};
 use crate::records::{record, records};
 use crate::waiting::abandonably;
 
@@ -73,4 +76,22 @@ pub fn doctor<'py>(py: Python<'py>, device: Option<Given>, only: &str, quick: bo
         (one.case, one.step, one.variant, one.reason, one.source)
     })?;
     record(py, "Diagnosis", (id, found.passed(), found.failed(), failures))
+}
+
+/// What tuning for `budget` seconds gained, and the device opened anew, since an open one remembers its choices.
+pub fn tune(
+    py: Python<'_>,
+    model: sextant::Model,
+    device: &sextant::Device,
+    budget: f64,
+    output: Option<PathBuf>,
+) -> PyResult<(Tuning, sextant::Device)> {
+    let budget = Duration::try_from_secs_f64(budget)
+        .map_err(|_| invalid(format!("the budget must be a number of seconds, but is {budget}")))?;
+    let (id, options) = (device.id().to_owned(), internal::with_own_worker(internal::options_of(device)));
+    let tuning = abandonably(py, move |caller| {
+        let tuner = Tuner::open(Some(&id), &options)?.budget(budget).progress(move |_, _| caller.end_if_gone());
+        output.into_iter().fold(tuner, Tuner::output).run(&model)
+    })?;
+    Ok((tuning.or_raise()?, device::open(py, Some(device.id().to_owned()), internal::options_of(device))?))
 }

@@ -91,12 +91,12 @@ pub fn load(
     Ok(Model::new(model.or_raise()?, device))
 }
 
-/// An input's or an output's name, ONNX's number for its type, and its axes.
-type Port<'py> = (String, i64, Vec<Bound<'py, PyAny>>);
+/// For each input or output, its name, ONNX's number for its type, and its axes.
+type Ports<'py> = Vec<(String, i64, Vec<Bound<'py, PyAny>>)>;
 
 /// An ONNX model, its inputs, its outputs, and the fields of ONNX Runtime's `ModelMetadata`.
 #[pyfunction]
-pub fn load_onnx(py: Python<'_>, source: Source) -> PyResult<(Model, Vec<Port<'_>>, Vec<Port<'_>>, Bound<'_, PyDict>)> {
+pub fn load_onnx(py: Python<'_>, source: Source) -> PyResult<(Model, Ports<'_>, Ports<'_>, Bound<'_, PyDict>)> {
     let read = move || match source {
         Source::Path(path) => onnx::read_with_header(&path),
         Source::Onnx(bytes) => onnx::decode(bytes),

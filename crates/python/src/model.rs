@@ -3,14 +3,13 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
 
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
-use sextant::{Instance, Tensor, Tuner, internal};
+use sextant::{Instance, Tensor, internal};
 
 use crate::ctc::Alphabet;
-use crate::device::{self, Device, chosen};
+use crate::device::{Device, chosen};
 use crate::errors::{OrRaise, invalid};
 use crate::feed::{self, Feed};
 use crate::images::{self, Preprocessing};
@@ -135,7 +134,11 @@ impl Model {
     /// `image` is a path, a file's bytes, an image of Pillow's, or a uint8 array of height x width, with or without a
     /// last axis of RGB or RGBA.
     #[pyo3(signature = (image, top=5))]
-    fn classify<'py>(&self, image: &Bound<'py, PyAny>, top: usize) -> PyResult<Vec<Bound<'py, PyAny>>> {
+    fn classify<'py>(
+        &self,
+        image: &Bound<'py, PyAny>,
+        #[pyo3(from_py_with = arrays::count)] top: usize,
+    ) -> PyResult<Vec<Bound<'py, PyAny>>> {
         let found = self.look(image, move |instance, image| instance.classify(image, top))?;
         records(image.py(), "Prediction", found, |one| (one.class, one.label, one.probability))
     }
@@ -217,18 +220,7 @@ impl Model {
     /// `output` is a folder that like devices can be given as SEXTANT_CACHE_DIR, to start with nothing to compile.
     #[pyo3(signature = (*, budget=60.0, output=None))]
     fn tune<'py>(&self, py: Python<'py>, budget: f64, output: Option<PathBuf>) -> PyResult<Bound<'py, PyAny>> {
-        let budget = Duration::try_from_secs_f64(budget)
-            .map_err(|_| invalid(format!("the budget must be a number of seconds, but is {budget}")))?;
-        let (model, Device(device)) = (self.inner(), self.device(py)?);
-        let (id, options) = (device.id().to_owned(), internal::options_of(&device));
-        let (name, own) = (id.clone(), internal::with_own_worker(options.clone()));
-        let tuning = abandonably(py, move |caller| {
-            let tuner = Tuner::open(Some(&name), &own)?.budget(budget).progress(move |_, _| caller.end_if_gone());
-            output.into_iter().fold(tuner, Tuner::output).run(&model)
-        })?
-        .or_raise()?;
-        // An open device remembers its choices.
-        let reopened = device::open(py, Some(id), options)?;
+        let (tuning, reopened) = checks::tune(py, self.inner(), &self.device(py)?.0, budget, output)?;
         let mut state = self.state();
         (state.device, state.running) = (Some(reopened), None);
         drop(state);

@@ -21,7 +21,7 @@ pub struct Alphabet(pub ctc::Alphabet);
 impl Alphabet {
     #[new]
     #[pyo3(signature = (characters, blank=0))]
-    fn new(characters: &str, blank: usize) -> PyResult<Self> {
+    fn new(characters: &str, #[pyo3(from_py_with = arrays::count)] blank: usize) -> PyResult<Self> {
         ctc::Alphabet::new(characters, blank).map(Self).or_raise()
     }
 

@@ -23,7 +23,12 @@ pub struct Beam(pub ctc::Beam);
 impl Beam {
     #[new]
     #[pyo3(signature = (width=32, *, best=1, labels_per_frame=32, language=None))]
-    fn new(width: usize, best: usize, labels_per_frame: usize, language: Option<&Language>) -> Self {
+    fn new(
+        #[pyo3(from_py_with = arrays::count)] width: usize,
+        #[pyo3(from_py_with = arrays::count)] best: usize,
+        labels_per_frame: usize,
+        language: Option<&Language>,
+    ) -> Self {
         let beam = ctc::Beam::new(width).best(best).labels_per_frame(labels_per_frame);
         Self(language.into_iter().fold(beam, |beam, language| beam.language(&language.0)))
     }
@@ -81,7 +86,7 @@ impl LanguageModel {
 #[pyo3(signature = (logits, blank=0, beam=None))]
 pub fn beam_search<'py>(
     logits: &Bound<'py, PyAny>,
-    blank: usize,
+    #[pyo3(from_py_with = arrays::count)] blank: usize,
     beam: Option<&Beam>,
 ) -> PyResult<Vec<Bound<'py, PyAny>>> {
     let (py, logits, beam) =

@@ -20,7 +20,11 @@ pub struct Loss {
 #[pymethods]
 impl Loss {
     #[new]
-    fn new(py: Python<'_>, blank: usize, device: Option<&Bound<'_, PyAny>>) -> PyResult<Self> {
+    fn new(
+        py: Python<'_>,
+        #[pyo3(from_py_with = arrays::count)] blank: usize,
+        device: Option<&Bound<'_, PyAny>>,
+    ) -> PyResult<Self> {
         Ok(Self { loss: Arc::new(ctc::Loss::new(blank, &chosen(py, device)?).or_raise()?), pace: Pace::default() })
     }
 

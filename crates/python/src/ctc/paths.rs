@@ -56,7 +56,7 @@ impl Alignment {
 /// The likeliest class of each frame of one sample's logits (frames x classes), with repeats merged and blanks dropped.
 #[pyfunction]
 #[pyo3(signature = (logits, blank=0))]
-pub fn greedy(logits: &Bound<'_, PyAny>, blank: usize) -> PyResult<Alignment> {
+pub fn greedy(logits: &Bound<'_, PyAny>, #[pyo3(from_py_with = arrays::count)] blank: usize) -> PyResult<Alignment> {
     let (py, logits) = (logits.py(), arrays::tensor(logits)?);
     briefly(py, || ctc::greedy(&logits, blank))?.map(Alignment).or_raise()
 }
@@ -66,7 +66,11 @@ pub fn greedy(logits: &Bound<'_, PyAny>, blank: usize) -> PyResult<Alignment> {
 /// It is exact up to 2,047 labels. Beyond that, paths far from the best so far are dropped.
 #[pyfunction]
 #[pyo3(signature = (logits, labels, blank=0))]
-pub fn align(logits: &Bound<'_, PyAny>, labels: &Bound<'_, PyAny>, blank: usize) -> PyResult<Alignment> {
+pub fn align(
+    logits: &Bound<'_, PyAny>,
+    labels: &Bound<'_, PyAny>,
+    #[pyo3(from_py_with = arrays::count)] blank: usize,
+) -> PyResult<Alignment> {
     let (py, logits, labels) = (logits.py(), arrays::tensor(logits)?, arrays::counts(labels, "labels")?);
     interruptibly(py, None, move || ctc::align(&logits, &labels, blank))?.map(Alignment).or_raise()
 }
