@@ -21,17 +21,17 @@ static sextant_status classify(const sextant_model *model, const char *path) {
 }
 
 int main(int argc, char **argv) {
-    if (argc < 3) {
-        fprintf(stderr, "usage: classify MODEL IMAGE...\n");
+    if (argc < 4) {
+        fprintf(stderr, "usage: classify cpu|auto|cuda|opencl MODEL IMAGE...\n");
         return 2;
     }
     sextant_set_warning_callback(warn, argv[0]);
 
     sextant_device *device;
     sextant_model *model = NULL;
-    sextant_status status = sextant_device_open(NULL, NULL, &device);
-    if (status == SEXTANT_OK) status = sextant_model_load(argv[1], NULL, device, &model);
-    for (int index = 2; status == SEXTANT_OK && index < argc; index++) status = classify(model, argv[index]);
+    sextant_status status = sextant_device_open(argv[1], NULL, &device);
+    if (status == SEXTANT_OK) status = sextant_model_load(argv[2], NULL, device, &model);
+    for (int index = 3; status == SEXTANT_OK && index < argc; index++) status = classify(model, argv[index]);
 
     if (status != SEXTANT_OK) fprintf(stderr, "error: %s\n", sextant_last_error());
     sextant_free(model);

@@ -101,7 +101,8 @@ pub unsafe extern "C" fn sextant_image_from_pixels(
     image: Option<&mut MaybeUninit<*mut sextant_image>>,
 ) -> sextant_status {
     give(image, "image", |_| {
-        let (depth, append): (usize, fn(&mut Vec<u8>, &[u8])) = match format {
+        type Append = fn(&mut Vec<u8>, &[u8]);
+        let (depth, append): (usize, Append) = match format {
             SEXTANT_PIXELS_GREY => (1, |rgb, row| append(rgb, row, |[grey]| [grey; 3])),
             SEXTANT_PIXELS_RGB => (3, Vec::extend_from_slice),
             SEXTANT_PIXELS_BGR => (3, |rgb, row| append(rgb, row, |[blue, green, red]| [red, green, blue])),

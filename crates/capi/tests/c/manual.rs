@@ -24,8 +24,9 @@ fn the_example_classifies_with_squeezenet_as_opencv_does() {
     let rows: Vec<Vec<&str>> = table.lines().skip(1).take(4).map(|line| line.split('\t').collect()).collect();
     for linking in [Linking::Shared, Linking::Static] {
         let mut program = installation.build(&example, &[], linking, folder.path());
-        let printed =
-            output(program.arg("squeezenet.sextant").args(rows.iter().map(|row| data.join("images").join(row[0]))));
+        let printed = output(
+            program.args(["cpu", "squeezenet.sextant"]).args(rows.iter().map(|row| data.join("images").join(row[0]))),
+        );
         assert_eq!(printed.lines().count(), 5 * rows.len());
         for (line, row) in printed.lines().step_by(5).zip(&rows) {
             let found: Vec<&str> = line.split('\t').collect();
@@ -67,7 +68,7 @@ fn the_commands_of_the_manual_work() {
     assert_eq!(printed.matches("photo.png\t2\t1.0000").count(), 2, "{printed}");
     // The last program is the static one.
     fs::remove_dir_all(folder.join("sextant")).unwrap();
-    assert!(printed.ends_with(&output(command("./classify", folder).args(["model.sextant", "photo.png"]))));
+    assert!(printed.ends_with(&output(command("./classify", folder).args(["cpu", "model.sextant", "photo.png"]))));
 }
 
 #[test]
