@@ -40,17 +40,18 @@ pub const UNRUN: &[(&str, &str)] = &[
 ];
 
 /// Words of a command, and what stands for them: this build, this machine and its CPU.
-pub const REPLACED: [(&str, &str); 6] = [
+pub const REPLACED: [(&str, &str); 7] = [
     ("cargo run --release -- ", "sextant "),
     ("ssh board sextant", "sextant"),
     ("adb shell -T /data/local/tmp/sextant", "sextant"),
     ("--device cuda", "--device cpu"),
     ("--device opencl", "--device cpu"),
     (" -gpu 0", ""),
+    (" -gpu all", ""),
 ];
 
-/// Words of an output that follow from the processor, the date, or real weights and data.
-pub const VARYING: [&str; 5] = ["avx2", "I0314", "Egyptian cat", "tabby, tabby cat", "seven"];
+/// The pattern of the words in an output that follow from the processor, the date, or real weights and data.
+pub const VARYING: &str = r"avx2/\w+|I0314|Egyptian cat|tabby, tabby cat|seven";
 
 pub fn is_unrun(page: &str, text: &str) -> bool {
     UNRUN.iter().any(|&(own, start)| own == page && text.trim_start().starts_with(start))

@@ -31,7 +31,7 @@ macro_rules! pages {
 }
 
 pages! {
-    readme: "README.md" ["resnet18", "photo.jpg"];
+    readme: "README.md" ["resnet18", "photo.jpg", "clock.png"];
     architecture: "docs/architecture.md" [];
     caffe: "docs/caffe.md" ["MNIST", "photo.jpg", "squeezenet_v1.1.prototxt", "solver.prototxt", "deploy.prototxt"];
     checks: "docs/checks.md" [];

@@ -9,10 +9,10 @@ const NUMBER: &str = r"-?\b\d+(?:\.\d+)?(?:e-?\d+)?\b";
 /// The first line of `shown` that is not among the printed ones, in order. Numbers and spacing may differ, but shapes
 /// and names may not, and `…` stands for any text.
 pub fn first_misfit<'a>(shown: &'a str, printed: &str) -> Option<&'a str> {
-    let (number, mut printed) = (Regex::new(NUMBER).unwrap(), printed.lines());
+    let ([number, varying], mut printed) = ([NUMBER, VARYING].map(|one| Regex::new(one).unwrap()), printed.lines());
     let word = |word: &str| Vec::from_iter(number.split(word).map(escape)).join(NUMBER).replace('…', ".*");
     shown.lines().filter(|line| !matches!(line.trim(), "" | "…")).find(|&line| {
-        let line = VARYING.iter().fold(line.to_owned(), |line, varying| line.replace(varying, "…"));
+        let line = varying.replace_all(line, "…");
         let pattern =
             Regex::new(&format!("^{}$", Vec::from_iter(line.split_whitespace().map(word)).join(" +"))).unwrap();
         !printed.any(|found| pattern.is_match(found.trim()))

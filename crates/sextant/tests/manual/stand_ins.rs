@@ -66,6 +66,7 @@ pub fn make(folder: &Folder, name: &str) {
             }
         }
         "model.safetensors" => run(&format!("cp {HUB_WEIGHTS} model.safetensors")),
+        "clock.png" => folder.write("crates/sextant/examples/clock.png", include_bytes!("../../examples/clock.png")),
         "photo.jpg" => stripes(folder, name, 3),
         "photos" | "holiday" | "held-out" => {
             for (file, width) in [("cat/a", 3), ("cat/b", 4), ("dog/a", 30), ("dog/b", 40)] {
