@@ -121,6 +121,14 @@ fn a_wrong_label_names_its_line_and_that_of_the_loss() {
 }
 
 #[test]
+fn a_missing_source_names_the_command_that_can_replace_it() {
+    let (folder, trainer) = project(SOLVER);
+    std::fs::remove_file(folder.path().join("list.txt")).unwrap();
+    let error = trainer.start(&cpu()).unwrap_err();
+    assert_says(&error, &["cannot find `list.txt`", "--train-data to `sextant train --solver`"]);
+}
+
+#[test]
 fn dummy_data_is_drawn_anew_for_each_batch() {
     let (_folder, trainer) = project(
         r#"base_lr: 0.1 lr_policy: "fixed" max_iter: 200 net_param {

@@ -43,13 +43,17 @@ pub fn check_sources(net: &Net) -> Result<()> {
 }
 
 fn own_source(layer: &DataLayer) -> Result<(std::path::PathBuf, Options)> {
-    let flag = if layer.phase == Phase::Train { "--train-data" } else { "--test-data, or --data for `test`" };
+    // `sextant caffe` comes here too, and has no such flags.
+    let flag = match layer.phase {
+        Phase::Train => "--train-data to `sextant train --solver`",
+        Phase::Test => "--test-data to `sextant train --solver`, or --data to `sextant test`",
+    };
     let (path, root) = match &layer.source {
         DataSource::Database { path, .. } | DataSource::Hdf5 { list: path } => (path, None),
         DataSource::Images { list, root_folder, .. } => (list, root_folder.as_ref()),
         _ => {
             let error = Error::invalid(format!("`{}` has no source of its own", layer.name));
-            return Err(error.at(layer.origin.clone()).with_help(format!("give a data set ({flag})")));
+            return Err(error.at(layer.origin.clone()).with_help(format!("give {flag}")));
         }
     };
     let found = path.find().map_err(|error| {
