@@ -4,9 +4,8 @@ import inspect
 import re
 
 import pytest
-from conftest import ROOT
-
 import sextant
+from conftest import ROOT
 from sextant import expression, layers, series, speech
 from sextant._training.solver import SolverSettings
 from sextant._training.trainer import TrainerSettings

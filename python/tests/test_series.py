@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 import pytest
-
 from sextant.series import Forecaster, Series, Trainer
 
 MONTHS = np.arange(132)

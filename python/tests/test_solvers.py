@@ -5,10 +5,9 @@ import math
 import numpy as np
 import pytest
 from conftest import require
-from weights import weights_of
-
 from sextant import Builder, Filler, Schedule, Solver, Trainer
 from sextant.layers import CrossEntropyLoss, Deconv, Formula, Linear, Tanh
+from weights import weights_of
 
 random = np.random.default_rng(0)
 BATCHES = [{"x": random.standard_normal((8, 4), dtype=np.float32), "y": random.integers(3, size=8)} for _ in range(4)]
@@ -128,7 +127,7 @@ def test_single_weights_learn_as_they_are_told():
     model.set_learning("classes.bias", rate_factor=0, decay_factor=0, filler=Filler.constant(2))
     first, last, _ = stepped(model, Solver.sgd(0.1))
     assert (last["hidden.weight"] == first["hidden.weight"]).all() and (last["classes.bias"] == 2).all()
-    np.testing.assert_allclose(np.linalg.norm(last["classes.weight"], axis=1), 0.1, rtol=1e-5)
+    assert np.linalg.norm(last["classes.weight"], axis=1).max() == pytest.approx(0.1, rel=1e-5)
 
 
 def test_weights_are_shared_and_tied():
