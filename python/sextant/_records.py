@@ -1,11 +1,17 @@
-"""Results. The extension module makes them from their fields, in this order."""
+"""Results. Their fields go by keyword, so that a new one breaks no program."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, field
 
 
-@dataclass(frozen=True)
+def made(name: str, fields: tuple[object, ...]) -> object:
+    """For the extension module: an object of the class of this name, from its fields in their order."""
+    cls = globals()[name]
+    return cls(**dict(zip(cls.__dataclass_fields__, fields, strict=True)))
+
+
+@dataclass(frozen=True, kw_only=True)
 class DeviceInfo:
     """A device, or a driver that gave none.
 
@@ -24,7 +30,7 @@ class DeviceInfo:
     details: dict[str, str]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Prediction:
     """One of the classes that a picture may show.
 
@@ -39,7 +45,7 @@ class Prediction:
     probability: float
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Detection:
     """Something found in a picture.
 
@@ -56,7 +62,7 @@ class Detection:
     box: tuple[float, float, float, float]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class WorstElement:
     """Where the two sides of a comparison are furthest apart.
 
@@ -71,7 +77,7 @@ class WorstElement:
     expected: float
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class ComparedTensor:
     """One tensor, held against the other side's. Errors are shares of its largest expected magnitude.
 
@@ -106,7 +112,7 @@ class ComparedTensor:
     remark: str | None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Comparison:
     """Where the answers of a model part, if they do.
 
@@ -127,7 +133,7 @@ class Comparison:
     ignored: list[str]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class KernelFailure:
     """One variant that failed on one step. The texts are for people to read.
 
@@ -146,7 +152,7 @@ class KernelFailure:
     source: str | None = field(repr=False)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Diagnosis:
     """What `doctor` found.
 
@@ -163,7 +169,7 @@ class Diagnosis:
     failures: list[KernelFailure]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Tuning:
     """What `Model.tune` gained. The times leave out any step that runs on the host.
 
@@ -176,7 +182,7 @@ class Tuning:
     after_ms: float
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Hypothesis:
     """One result of a beam search. Aligning its labels gives its times.
 
@@ -191,7 +197,7 @@ class Hypothesis:
     acoustic_score: float
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class LabelSpan:
     """A label and the frames that emit it.
 
@@ -206,7 +212,7 @@ class LabelSpan:
     score: float
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class WordSpan:
     """A word and its frames.
 
@@ -221,7 +227,7 @@ class WordSpan:
     score: float
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class ErrorCount:
     """Edits and lengths, each summed over a corpus.
 
@@ -234,7 +240,7 @@ class ErrorCount:
     length: int
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class ErrorRates:
     """The errors of a corpus, in which a long sample counts for more than a short one.
 

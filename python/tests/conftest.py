@@ -8,6 +8,7 @@ import textwrap
 from pathlib import Path
 
 import pytest
+
 import sextant
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -30,10 +31,12 @@ def require(module):
 
 def shared_data(relative):
     """A path in the folder of real models and photos: SEXTANT_TEST_DATA, else ../shared/data beside the checkout."""
-    path = Path(os.environ.get("SEXTANT_TEST_DATA") or ROOT.parent / "shared/data") / relative
-    if not path.exists():
+    folder = Path(os.environ.get("SEXTANT_TEST_DATA") or ROOT.parent / "shared/data")
+    if not folder.exists() and "SEXTANT_TEST_NO_DATA" in os.environ:
+        pytest.skip("this machine has no test data", allow_module_level=True)
+    if not (folder / relative).exists():
         skip(f"the test data `{relative}`")
-    return path
+    return folder / relative
 
 
 def environment(**variables):

@@ -4,9 +4,10 @@ import sys
 
 import numpy as np
 import pytest
-import sextant
 from conftest import python, require
 from small_models import identity, written
+
+import sextant
 
 TYPES = {
     "FLOAT": "f4",

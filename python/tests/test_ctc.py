@@ -7,6 +7,7 @@ from collections import defaultdict
 
 import numpy as np
 import pytest
+
 import sextant
 from sextant import ctc
 
@@ -111,5 +112,5 @@ def test_an_alphabet():
 
 def test_error_rates():
     rates = ctc.error_rates(zip(["one two", "kitten"], ["one too", "sitting"], strict=True))
-    assert (rates.cer, rates.wer, rates.characters) == (4 / 13, 2 / 3, ctc.ErrorCount(4, 13))
+    assert (rates.cer, rates.wer, rates.characters) == (4 / 13, 2 / 3, ctc.ErrorCount(edits=4, length=13))
     assert ctc.error_rates([]).cer is None

@@ -5,8 +5,9 @@ import io
 
 import numpy as np
 import pytest
-import sextant
 from conftest import require, shared_data
+
+import sextant
 
 PIXELS = np.random.default_rng(1).integers(0, 256, (6, 9, 4), np.uint8)
 

@@ -6,9 +6,10 @@ import pickle
 
 import numpy as np
 import pytest
-import sextant
 from conftest import require, shared_data
 from small_models import WEIGHT, dense
+
+import sextant
 
 X = np.array([[1, -2, 3], [0.5, 0, -1]], np.float32)
 FEED = {"x": X, "offset": np.ones((2, 4), np.float32)}

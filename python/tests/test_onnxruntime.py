@@ -6,10 +6,11 @@ import logging
 
 import numpy as np
 import pytest
-import sextant.onnxruntime as ours
 from conftest import python, require
 from small_models import dense, identity
 from test_arrays import TYPES
+
+import sextant.onnxruntime as ours
 
 CPU = ["CPUExecutionProvider"]
 FEED = {"x": np.array([[1, -2, 3]], np.float32), "offset": np.ones((1, 4), np.float32)}
@@ -65,12 +66,12 @@ def test_the_same_mistakes_fail(theirs):
         stopped.terminate = True
         with pytest.raises(ValueError, match="offset"):
             session.run(None, {"x": FEED["x"]})
-        with pytest.raises(ValueError, match="same length"):
-            session.set_providers(CPU, [{}, {}])
         with pytest.raises(Exception, match="nothing"):
             session.run(["nothing"], FEED)
         with pytest.raises(Exception, match="terminate"):
             session.run(None, FEED, stopped)
+        with pytest.raises(ValueError, match="same length"):
+            session.set_providers(CPU, [{}, {}])
 
 
 def test_the_thread_count_reaches_the_device():

@@ -9,9 +9,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-import sextant
 from conftest import ROOT, environment, python, require
 from small_models import WEIGHT, dense, endless
+
+import sextant
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs signals and fork")
 

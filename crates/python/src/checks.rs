@@ -41,7 +41,7 @@ pub fn comparison<'py>(py: Python<'py>, found: &Comparison) -> PyResult<Bound<'p
         let place = (&one.name, one.partial, one.fused, PyTuple::new(py, &one.shape)?, &one.layers, &one.kernel);
         let finding =
             (verdict, one.error, one.own_error, one.inherited_error, one.tolerance, worst(py, Some(one))?, &one.remark);
-        record(py, "ComparedTensor", place.into_pyobject(py)?.add(finding)?.cast_into::<PyTuple>()?)
+        record(py, "ComparedTensor", place.into_pyobject(py)?.add(finding)?)
     };
     let (first, tensors) = (found.first_difference(), found.tensors.iter().map(entry).collect::<PyResult<Vec<_>>>()?);
     let (layers, kernel) = first.map_or((&[][..], &None), |first| (&first.layers, &first.kernel));
