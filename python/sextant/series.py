@@ -9,11 +9,10 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from sextant._learning import Forecaster, Series, fit_series
 from sextant._native import Device
-from sextant._training.records import Ending
 from sextant._training.settings import Settings
 
 if TYPE_CHECKING:
@@ -71,7 +70,7 @@ class Outcome:
     naive_rmse: float
     held_out: list[HeldOut] = field(repr=False)
     iterations: int
-    ending: Ending
+    ending: Literal["finished", "stopped", "stalled"]
 
 
 class Trainer(Settings):

@@ -3,9 +3,10 @@
 import numpy as np
 import pytest
 from conftest import require
+from weights import weights_of
+
 from sextant import Builder, Filler, Trainer
 from sextant import layers as nn
-from weights import weights_of
 
 torch = require("torch")
 F = torch.nn.functional

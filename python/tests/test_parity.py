@@ -4,8 +4,9 @@ import inspect
 import re
 
 import pytest
-import sextant
 from conftest import ROOT
+
+import sextant
 from sextant import expression, layers, series, speech
 from sextant._training.solver import SolverSettings
 from sextant._training.trainer import TrainerSettings

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 import pytest
+
 from sextant.series import Forecaster, Series, Trainer
 
 MONTHS = np.arange(132)

@@ -5,9 +5,10 @@ import math
 import numpy as np
 import pytest
 from conftest import require
+from weights import weights_of
+
 from sextant import Builder, Filler, Schedule, Solver, Trainer
 from sextant.layers import CrossEntropyLoss, Deconv, Formula, Linear, Tanh
-from weights import weights_of
 
 random = np.random.default_rng(0)
 BATCHES = [{"x": random.standard_normal((8, 4), dtype=np.float32), "y": random.integers(3, size=8)} for _ in range(4)]

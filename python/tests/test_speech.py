@@ -4,6 +4,7 @@ import wave
 
 import numpy as np
 import pytest
+
 import sextant
 from sextant.speech import Audio, Recognizer, Trainer
 

@@ -13,10 +13,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import sextant
 from conftest import environment, require, skip
-from sextant import Builder, Dataset, Evaluator, Schedule, Solver, Trainer, layers
 from weights import weights_of
+
+import sextant
+from sextant import Builder, Dataset, Evaluator, Schedule, Solver, Trainer, layers
 
 random = np.random.default_rng(0)
 POINTS = random.uniform(-1, 1, (400, 2))

@@ -4,6 +4,7 @@ from math import inf, nan
 
 import numpy as np
 import pytest
+
 from sextant import Builder, Dataset, Error, Evaluator, Filler, Schedule, Solver, Trainer, layers, series, speech
 from sextant.layers import Conv, Formula, Linear
 

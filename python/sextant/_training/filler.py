@@ -6,8 +6,6 @@ from typing import Literal
 
 from sextant._training.settings import Settings
 
-Fan = Literal["in", "out", "average"]
-
 
 class Filler(Settings):
     """How a weight's first values are drawn, for `set_learning`. All but `orthogonal` are Caffe's."""
@@ -38,12 +36,12 @@ class Filler(Settings):
         return cls._of("Filler.positive_unitball", locals())
 
     @classmethod
-    def xavier(cls, fan: Fan) -> Filler:
+    def xavier(cls, fan: Literal["in", "out", "average"]) -> Filler:
         """Uniform, with a variance of 1 over the fan: "in", "out" or "average"."""
         return cls._of("Filler.xavier", locals())
 
     @classmethod
-    def msra(cls, fan: Fan) -> Filler:
+    def msra(cls, fan: Literal["in", "out", "average"]) -> Filler:
         """Normal, with a variance of 2 over the fan ("in", "out" or "average"), which suits a ReLU."""
         return cls._of("Filler.msra", locals())
 

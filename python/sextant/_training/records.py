@@ -7,8 +7,6 @@ from typing import Literal
 
 from sextant._native import Model
 
-Ending = Literal["finished", "stopped", "stalled"]
-
 
 @dataclass(frozen=True, kw_only=True)
 class Metric:
@@ -110,7 +108,7 @@ class Outcome:
 
     model: Model
     iterations: int
-    ending: Ending
+    ending: Literal["finished", "stopped", "stalled"]
     loss: float | None
     tests: list[Evaluation]
     best_iteration: int | None
