@@ -9,7 +9,8 @@ pub const UNRUN: &[(&str, &str)] = &[
     // `.ci/packages` and `.ci/platforms` run these.
     ("README.md", "cargo test --workspace"),
     ("README.md", "cargo install"),
-    ("README.md", "pip install"),
+    ("README.md", "pip install ."),
+    ("README.md", "pip install '.[cuda]'"),
     ("README.md", "tools/release"),
     ("docs/platforms.md", "tools/release"),
     // They are tests themselves.

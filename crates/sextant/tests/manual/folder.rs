@@ -9,7 +9,7 @@ use std::{env, fs};
 use tempfile::TempDir;
 
 /// All that is on the path beside `sextant`. So a command that would install or download something is not found.
-const TOOLS: [&str; 9] = ["awk", "cat", "cp", "grep", "mkdir", "mktemp", "mpirun", "sh", "tee"];
+const TOOLS: [&str; 8] = ["awk", "cat", "cp", "grep", "mkdir", "mktemp", "sh", "tee"];
 
 /// What Open MPI needs to start two ranks in a container, with no `ssh` and no network.
 const OPEN_MPI: [(&str, &str); 6] = [

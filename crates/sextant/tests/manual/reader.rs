@@ -46,14 +46,19 @@ pub fn follow(test: &str, path: &str, given: &[&str], rust: fn() -> sextant::Res
 }
 
 fn shell(folder: &Folder, page: &str, block: &Block, place: &str) -> Option<String> {
-    if block.text.contains("mpirun") && find_tool("mpirun").is_none() {
-        skip("mpirun");
-        return None;
+    let mut launcher = String::new();
+    if block.text.contains("mpirun") {
+        let Some(mpirun) = find_tool("mpirun") else {
+            skip("mpirun");
+            return None;
+        };
+        // MPICH's looks for its helper beside itself, so a link on the folder's path would not do.
+        launcher = format!("mpirun() {{ {:?} \"$@\"; }}\n", mpirun.canonicalize().unwrap());
     }
     let lines = block.lines().into_iter().map(|line| if is_unrun(page, &line) { ":".to_owned() } else { line });
     let script = REPLACED.iter().fold(Vec::from_iter(lines).join("\n"), |script, (old, new)| script.replace(old, new));
     let status = block.info.split_once("status=").map_or(0, |(_, status)| status.parse().unwrap());
-    Some(folder.shell(&script).expect(status, place))
+    Some(folder.shell(&(launcher + &script)).expect(status, place))
 }
 
 fn python(folder: &Folder, page: &str, block: &Block, place: &str) -> Option<String> {

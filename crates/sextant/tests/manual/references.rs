@@ -23,10 +23,10 @@ fn every_page_is_followed_and_is_in_the_readme() {
 }
 
 #[test]
-fn every_exemption_is_used() {
+fn every_exemption_is_used_once() {
     for (path, start) in UNRUN {
-        let mut lines = Page::read(path).blocks.into_iter().flat_map(|block| block.lines());
-        assert!(lines.any(|line| line.trim_start().starts_with(start)), "{path} has no `{start}`");
+        let lines = Page::read(path).blocks.into_iter().flat_map(|block| block.lines());
+        assert_eq!(lines.filter(|line| line.trim_start().starts_with(start)).count(), 1, "`{start}` in {path}");
     }
 }
 

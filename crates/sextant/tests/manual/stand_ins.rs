@@ -119,7 +119,7 @@ pub fn make(folder: &Folder, name: &str) {
 }
 
 fn stripes(folder: &Folder, name: &str, width: usize) {
-    let pixels = (0..80 * 60).flat_map(|index| if index % 80 / width % 2 == 0 { [220, 160, 40] } else { [20, 40, 90] });
+    let pixels = (0..80 * 60).flat_map(|index| [[220, 160, 40], [20, 40, 90]][index % 80 / width % 2]);
     Image::from_rgb(80, 60, pixels.collect()).unwrap().save(folder.place(name)).unwrap();
 }
 
