@@ -142,7 +142,7 @@ impl Model {
     #[cfg(not(feature = "download"))]
     fn fetch_weights(&mut self, repository: &str, _: &mut dyn FnMut(Download<'_>)) -> Result<()> {
         let error = Error::new(ErrorKind::Unsupported, format!("this build cannot download `{repository}`"));
-        Err(error.with_help("enable the `download` feature, or use `load_without_weights` and `load_weights`").into())
+        Err(error.with_help("enable the `download` feature, or use `load_without_weights` and `load_weights`"))
     }
 
     /// The network's name, or its file's where it states none.

@@ -21,7 +21,6 @@ use sextant_graph::{Error, Result, Tensor};
 
 use crate::Dataset;
 use assembly::{Assembler, Delivery};
-#[cfg(feature = "audio")]
 pub use order::{Order, hash};
 use recipe::{Fitted, Recipe, Stride};
 pub use share::Share;
