@@ -55,6 +55,8 @@ jobs:
         run: pip install ziglang==0.17.1 cargo-zigbuild==0.24.1
       - if: contains(matrix.target, 'windows')
         run: sudo apt-get update -q && sudo apt-get install -qy gcc-mingw-w64-x86-64-win32
+      - name: Build the command that writes the archive's shell completions
+        run: cargo build --locked -p sextant-nn
       - run: tools/release ${{ matrix.target }}
       - uses: actions/upload-artifact@v4
         with:
