@@ -137,3 +137,10 @@ fn random_inputs_have_labels_and_lengths_that_fit() {
     let losses = &sandbox.run("bench spelling.sextant --train --threads 1 --json").succeeded().json()["losses"];
     assert!(losses[2].as_f64().unwrap() < losses[0].as_f64().unwrap(), "{losses}");
 }
+
+#[test]
+fn a_missing_shape_is_asked_for_with_the_axes_that_the_file_declares() {
+    let sandbox = Sandbox::new();
+    sandbox.write("free.onnx", include_bytes!("../onnx/cases/picking.onnx"));
+    sandbox.run("bench free.onnx").failed(1, "it is 1 x 1 x H x W; give one, such as --shape x=1x1x224x224");
+}

@@ -180,9 +180,8 @@ impl Surface<'_> {
     }
 }
 
-fn items() -> BTreeSet<String> {
-    let sources = Sources::read();
-    let mut surface = Surface { sources: &sources, names: BTreeMap::new(), lines: BTreeSet::new() };
+fn items(sources: &Sources) -> BTreeSet<String> {
+    let mut surface = Surface { sources, names: BTreeMap::new(), lines: BTreeSet::new() };
     surface.export("sextant");
     let mut lines = surface.lines.clone();
     for (path, name) in &surface.names {
@@ -205,11 +204,29 @@ fn items() -> BTreeSet<String> {
 
 #[test]
 fn the_public_items_are_kept_and_show_nothing_internal() {
-    let lines = items();
+    let lines = items(&Sources::read());
     let with = |text: &str| Vec::from_iter(lines.iter().filter(|line| line.contains(text)));
     assert!(with(UNNAMEABLE).is_empty(), "users cannot name these types: {:#?}", with(UNNAMEABLE));
     assert!(with(": exhaustive").is_empty(), "these could never grow: {:#?}", with(": exhaustive"));
     super::assert_kept("rust.txt", &lines);
+}
+
+#[test]
+fn what_is_added_is_seen_unless_it_is_hidden() {
+    let mut sources = Sources::read();
+    let before = items(&sources);
+    let added: syn::File = syn::parse_quote! {
+        pub enum Side { Left }
+        impl Model {
+            pub fn place(&self, strict: bool) -> sextant_graph::Location {}
+            pub(crate) fn own(&self) {}
+            #[doc(hidden)]
+            pub fn hidden(&self) {}
+        }
+    };
+    sources.0.get_mut("sextant").unwrap().items.extend(added.items);
+    let place = "Model::place: fn(&Self, bool) -> internal sextant_graph::error::Location";
+    assert_eq!(Vec::from_iter(&items(&sources) - &before), [place, "Side", "Side: exhaustive enum", "Side::Left"]);
 }
 
 /// The sources do not show this, and a private field can take it away.
