@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import cache
-from typing import Any
+from typing import Any, TypeAlias
 
 import torch
 from torch import Tensor
@@ -11,7 +11,7 @@ from sextant._native import _TensorBatch, _TensorLoss
 
 __all__ = ["CTCLoss", "ctc_loss"]
 
-_Lengths = Tensor | Sequence[int]
+_Lengths: TypeAlias = Tensor | Sequence[int]
 
 
 def _current_stream(index: int) -> int:

@@ -8,20 +8,10 @@ use proc_macro::TokenStream;
 /// block lies within the scope of the one before.
 #[proc_macro]
 pub fn rust_of(page: TokenStream) -> TokenStream {
-    let path = format!(
-        "{}/../../{}",
-        env!("CARGO_MANIFEST_DIR"),
-        page.to_string().trim_matches('"')
-    );
+    let path = format!("{}/../../{}", env!("CARGO_MANIFEST_DIR"), page.to_string().trim_matches('"'));
     let text = std::fs::read_to_string(&path).unwrap_or_else(|error| panic!("{path}: {error}"));
-    let blocks = Vec::from_iter(
-        text.split("\n```rust\n")
-            .skip(1)
-            .filter_map(|rest| rest.split("\n```").next()),
-    );
-    let body = blocks.iter().rev().fold(String::new(), |later, block| {
-        format!("{{ {block}\n{later} }}")
-    });
+    let blocks = Vec::from_iter(text.split("\n```rust\n").skip(1).filter_map(|rest| rest.split("\n```").next()));
+    let body = blocks.iter().rev().fold(String::new(), |later, block| format!("{{ {block}\n{later} }}"));
     // Including the page has cargo compile the test again when it changes.
     let function = format!(
         "{{
@@ -31,7 +21,5 @@ pub fn rust_of(page: TokenStream) -> TokenStream {
             blocks
         }}"
     );
-    function
-        .parse()
-        .unwrap_or_else(|error| panic!("{path}: {error}"))
+    function.parse().unwrap_or_else(|error| panic!("{path}: {error}"))
 }

@@ -1,6 +1,6 @@
 //! The header is what the source says, and keeps every promise of `surface.txt`.
 //!
-//! With `SEXTANT_TEST_REWRITE` set, these tests write the header, and add what is new to `surface.txt`.
+//! With `SEXTANT_TEST_UPDATE` set, these tests write the header, and add what is new to `surface.txt`.
 
 use std::fs;
 use std::process::Command;
@@ -9,7 +9,7 @@ use crate::installation::{STRICT, has, output, source};
 
 const HEADER: &str = "include/sextant.h";
 const SURFACE: &str = "tests/c/surface.txt";
-const REWRITE: &str = "SEXTANT_TEST_REWRITE";
+const REWRITE: &str = "SEXTANT_TEST_UPDATE";
 
 fn generated(change: impl FnOnce(&mut cbindgen::Config)) -> String {
     let (mut config, mut bytes) = (cbindgen::Config::from_file(source("cbindgen.toml")).unwrap(), Vec::new());

@@ -2,7 +2,7 @@
 
 use std::env;
 
-use sextant_testing::{is_full, skip, skip_hardware};
+use sextant_testing::skip;
 
 use crate::exemptions::{REPLACED, is_unrun};
 use crate::folder::{Ending, Folder, find_tool};
@@ -77,7 +77,6 @@ fn python(folder: &Folder, page: &str, block: &Block, place: &str) -> Option<Str
     // OpenCV 5 lacks the Caffe reader.
     let is_lack = |line: &&str| line.starts_with("ModuleNotFoundError") || line.ends_with("'readNetFromCaffe'");
     let Some(lack) = ending.printed.lines().find(is_lack) else { return Some(ending.expect(0, place)) };
-    // The frameworks take gigabytes, so only the full tests insist on them.
-    (if is_full() { skip } else { skip_hardware })(&format!("a module for {page}:{} ({lack})", block.line));
+    skip(&format!("a module for {page}:{} ({lack})", block.line));
     None
 }

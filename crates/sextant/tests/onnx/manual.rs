@@ -1,4 +1,4 @@
-//! The manual's table of operators is the code's. `SEXTANT_TEST_REWRITE=1` writes it.
+//! The manual's table of operators is the code's. `SEXTANT_TEST_UPDATE=1` writes it.
 
 use std::path::Path;
 
@@ -24,7 +24,7 @@ fn the_table_of_operators_is_current() {
     let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../docs/onnx.md");
     let page = std::fs::read_to_string(&path).unwrap();
     let (prose, written) = page.split_at(page.find(HEADING).unwrap());
-    if std::env::var_os("SEXTANT_TEST_REWRITE").is_some() {
+    if std::env::var_os("SEXTANT_TEST_UPDATE").is_some() {
         std::fs::write(&path, prose.to_owned() + &table).unwrap();
     }
     assert_eq!(written, table);
