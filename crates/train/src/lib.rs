@@ -32,7 +32,7 @@ pub mod speech;
 
 pub use exam::{Exam, Infer, NetExam};
 pub use feed::{Feed, Supply};
-pub use keeping::{Snapshots, Storage};
+pub use keeping::{Snapshots, Storage, check_extension};
 pub use learner::{Figures, Learner, Memory, Setup, Tick};
 pub use record::{Ending, Evaluation, Event, History, Metric, Progress};
 pub use rules::{Rules, Slowing};

@@ -67,7 +67,7 @@ enum Command {
     Detect(detect::Detect),
     /// Run a model on arrays or images, and save its tensors
     Run(run::Run),
-    /// Train a Caffe solver's net, or fine-tune a classifier
+    /// Train or fine-tune a classifier, or train a Caffe solver's net
     Train(training::Train),
     /// Measure a model's accuracy on a data set
     Test(test::Test),

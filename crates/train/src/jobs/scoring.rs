@@ -65,7 +65,9 @@ impl Scoring {
             let feed = data_layers::feed(&net, overrides)?;
             return measures::show_outputs(&mut net.model, &feed).map(|()| (net.model, feed));
         }
-        let data = data.ok_or_else(|| Error::invalid("there is no data to test the model on"))?;
+        let data = data.ok_or_else(|| {
+            Error::invalid("there is no data to test the model on").with_help("give a data set with labels (--data)")
+        })?;
         let mut model = self.model.clone();
         if !is_judged {
             let main = product::logits(&model)?.pop().map(|main| (main, 1.0));

@@ -178,6 +178,7 @@ impl Train {
 
     pub fn execute(&self, globals: &Globals) -> Result<()> {
         self.spare_the_data()?;
+        sextant_train::check_extension(&self.output)?;
         let signals = Signals::install(Effect::Stop, None)?;
         let trainer = self.trainer(globals)?.stop_flag(signals.stop.clone());
         let device = gpus::open_for_solver(globals, trainer.solver_device().as_deref())?;

@@ -170,6 +170,8 @@ fn a_fault_is_an_error_before_the_first_step_with_its_file_and_line() {
         let outcome = sandbox.run(&format!("train --solver solver.prototxt --output {output}")).failed(1, cause);
         assert!(!outcome.stderr.contains("iterations"), "{}", outcome.stderr);
     }
+    sandbox.run("train lenet --train-data unread --output bands.onnx").failed(1, "writes a .sextant");
+    sandbox.run("test lenet --random-weights").failed(1, "(--data)");
 }
 
 #[test]
