@@ -131,11 +131,12 @@ typedef struct sextant_input_info {
      */
     const char *name;
     /**
-     * The length of `shape`.
+     * The length of `shape`, which is 0 if that is NULL.
      */
     size_t rank;
     /**
-     * The extents that the model states, or NULL if it states none. A run may use others.
+     * The extents that the model states, with 1 for a free batch. It is NULL if the model states none, or leaves
+     * another extent free. A run may use others.
      */
     const size_t *shape;
 } sextant_input_info;
@@ -672,7 +673,8 @@ const void *sextant_tensor_data(const struct sextant_tensor *tensor);
  *
  * `weights` is the path of a .caffemodel, .safetensors or .sextant file. With NULL they are the model's own, or the
  * .caffemodel beside a .prototxt; those of "resnet18" and "resnet50" are downloaded on first use. Weights stay in
- * their file until a run needs them, so do not overwrite it in place while the model is in use.
+ * their file until a run needs them, so do not overwrite it in place while the model is in use. Those that are
+ * missing or do not fit are an error of the first run.
  */
 sextant_status sextant_model_load(const char *source,
                                   const char *weights,
@@ -731,7 +733,8 @@ sextant_status sextant_image_from_pixels(const uint8_t *pixels,
 
 /**
  * Gives the picture as the model's input: floats, 1 x channels x height x width. It takes the steps that the model
- * stores, which `sextant convert` sets. With none, that is RGB from 0 to 255, resized to the input's stated size.
+ * stores, which `sextant convert` sets. With none, that is RGB from 0 to 255, resized to the input's stated size,
+ * and the first picture gets a warning: few models were trained so.
  */
 sextant_status sextant_model_prepare(const struct sextant_model *model,
                                      const struct sextant_image *image,
@@ -764,15 +767,15 @@ sextant_status sextant_ctc_loss_new(size_t blank, const struct sextant_device *d
  * Computes the loss of each sample: minus the natural logarithm of its labels' probability, or infinity if they need
  * more frames than it has.
  *
- * `logits` is frames x batch x classes, before the softmax, and `labels` is batch x longest, of any type. `lengths`
- * (in frames), `label_lengths` and your array `losses` have `batch` elements each. `gradient` gets that of the losses'
- * sum, as floats in the shape of the logits: 0 past a sample's length, and where its loss is infinite. It may be NULL,
- * which is faster.
+ * `logits` is frames x batch x classes, before the softmax, and `labels` is batch x longest, of any type.
+ * `input_lengths` (in frames), `label_lengths` and your array `losses` have `batch` elements each. `gradient` gets
+ * that of the losses' sum, as floats in the shape of the logits: 0 past a sample's length, and where its loss is
+ * infinite. It may be NULL, which is faster.
  */
 sextant_status sextant_ctc_loss_run(const struct sextant_ctc_loss *loss,
                                     const struct sextant_tensor *logits,
                                     const struct sextant_tensor *labels,
-                                    const size_t *lengths,
+                                    const size_t *input_lengths,
                                     const size_t *label_lengths,
                                     size_t batch,
                                     float *losses,

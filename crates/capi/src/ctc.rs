@@ -71,16 +71,16 @@ pub extern "C" fn sextant_ctc_loss_new(
 /// Computes the loss of each sample: minus the natural logarithm of its labels' probability, or infinity if they need
 /// more frames than it has.
 ///
-/// `logits` is frames x batch x classes, before the softmax, and `labels` is batch x longest, of any type. `lengths`
-/// (in frames), `label_lengths` and your array `losses` have `batch` elements each. `gradient` gets that of the losses'
-/// sum, as floats in the shape of the logits: 0 past a sample's length, and where its loss is infinite. It may be NULL,
-/// which is faster.
+/// `logits` is frames x batch x classes, before the softmax, and `labels` is batch x longest, of any type.
+/// `input_lengths` (in frames), `label_lengths` and your array `losses` have `batch` elements each. `gradient` gets
+/// that of the losses' sum, as floats in the shape of the logits: 0 past a sample's length, and where its loss is
+/// infinite. It may be NULL, which is faster.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn sextant_ctc_loss_run(
     loss: Option<&sextant_ctc_loss>,
     logits: Option<&sextant_tensor>,
     labels: Option<&sextant_tensor>,
-    lengths: *const usize,
+    input_lengths: *const usize,
     label_lengths: *const usize,
     batch: usize,
     losses: *mut f32,
@@ -91,16 +91,16 @@ pub unsafe extern "C" fn sextant_ctc_loss_run(
         let (loss, logits) = (&required(loss, "loss")?.0, &required(logits, "logits")?.0);
         let labels = &required(labels, "labels")?.0;
         // SAFETY: each is null or an array of that count.
-        let (lengths, label_lengths) =
-            unsafe { (array(lengths, batch, "lengths")?, array(label_lengths, batch, "label_lengths")?) };
+        let (input_lengths, label_lengths) =
+            unsafe { (array(input_lengths, batch, "input_lengths")?, array(label_lengths, batch, "label_lengths")?) };
         (batch > 0).then(|| check_array(losses, batch, "losses")).transpose()?;
         let found = match gradient {
             Some(place) => {
-                let found = loss.run(logits, labels, lengths, label_lengths)?;
+                let found = loss.run(logits, labels, input_lengths, label_lengths)?;
                 *place = release(sextant_tensor(found.gradient), Arena::default());
                 found.losses
             }
-            None => loss.losses(logits, labels, lengths, label_lengths)?,
+            None => loss.losses(logits, labels, input_lengths, label_lengths)?,
         };
         for (sample, value) in (0..batch).zip(found) {
             // SAFETY: it is an array of `batch`.

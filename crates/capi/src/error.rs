@@ -63,8 +63,27 @@ impl From<sextant::Error> for Failure {
             ErrorKind::Device => SEXTANT_ERROR_DEVICE,
             _ => SEXTANT_ERROR_INTERNAL,
         };
-        Self::new(status, error.to_string())
+        Self::new(status, in_terms_of_c(&error))
     }
+}
+
+/// The message, whose help was written for the command line.
+fn in_terms_of_c(error: &sextant::Error) -> String {
+    const CALLS: [(&str, &str); 5] = [
+        ("with --weights, or ask for --random-weights", "to sextant_model_load()"),
+        ("with --weights", "as `weights`"),
+        ("`sextant classify`", "sextant_model_classify()"),
+        ("`sextant detect`", "sextant_model_detect()"),
+        ("`sextant run`", "sextant_model_run()"),
+    ];
+    const STORED: [&str; 4] = ["--crop", "--mean", "--resize", "--shape"];
+    let whole = error.to_string();
+    let Some((cause, help)) = error.help().and_then(|help| Some((whole.strip_suffix(help)?, help))) else {
+        return whole;
+    };
+    let help = CALLS.iter().fold(help.to_owned(), |help, (words, call)| help.replace(words, call));
+    let is_stored = STORED.iter().any(|flag| help.contains(flag));
+    format!("{cause}{help}{}", if is_stored { "; `sextant convert` stores those flags in a model" } else { "" })
 }
 
 // A C program may call from a destructor, when these are gone, so they are reached with `try_with`.

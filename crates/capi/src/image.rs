@@ -136,7 +136,8 @@ fn append<const DEPTH: usize>(rgb: &mut Vec<u8>, row: &[u8], convert: impl Fn([u
 }
 
 /// Gives the picture as the model's input: floats, 1 x channels x height x width. It takes the steps that the model
-/// stores, which `sextant convert` sets. With none, that is RGB from 0 to 255, resized to the input's stated size.
+/// stores, which `sextant convert` sets. With none, that is RGB from 0 to 255, resized to the input's stated size,
+/// and the first picture gets a warning: few models were trained so.
 #[unsafe(no_mangle)]
 pub extern "C" fn sextant_model_prepare(
     model: Option<&sextant_model>,
@@ -144,7 +145,7 @@ pub extern "C" fn sextant_model_prepare(
     tensor: Option<&mut MaybeUninit<*mut sextant_tensor>>,
 ) -> sextant_status {
     give(tensor, "tensor", |_| {
-        Ok(sextant_tensor(required(model, "model")?.0.model().prepare(&required(image, "image")?.0)?))
+        Ok(sextant_tensor(sextant_model::for_pictures(model)?.model().prepare(&required(image, "image")?.0)?))
     })
 }
 
@@ -158,7 +159,7 @@ pub extern "C" fn sextant_model_classify(
     predictions: Option<&mut MaybeUninit<*mut sextant_predictions>>,
 ) -> sextant_status {
     give(predictions, "predictions", |arena| {
-        let all = required(model, "model")?.0.classify(&required(image, "image")?.0, top)?;
+        let all = sextant_model::for_pictures(model)?.classify(&required(image, "image")?.0, top)?;
         let items = arena.list(&all, |arena, found| sextant_prediction {
             class_index: found.class,
             label: found.label.as_ref().map_or(null(), |label| arena.text(label)),
@@ -178,7 +179,7 @@ pub extern "C" fn sextant_model_detect(
     detections: Option<&mut MaybeUninit<*mut sextant_detections>>,
 ) -> sextant_status {
     give(detections, "detections", |arena| {
-        let all = required(model, "model")?.0.detect(&required(image, "image")?.0, threshold)?;
+        let all = sextant_model::for_pictures(model)?.detect(&required(image, "image")?.0, threshold)?;
         let items = arena.list(&all, |arena, found| sextant_detection {
             class_index: found.class,
             label: found.label.as_ref().map_or(null(), |label| arena.text(label)),

@@ -3,6 +3,7 @@
 use std::ffi::c_char;
 use std::mem::MaybeUninit;
 use std::ptr::null;
+use std::sync::Once;
 
 use sextant::{Instance, Model, Tensor};
 
@@ -13,16 +14,34 @@ use crate::ownership::{Arena, give};
 use crate::tensor::sextant_tensor;
 
 /// A network and its weights, on a device. Threads that share it use one copy of the weights.
-pub struct sextant_model(pub(crate) Instance);
+pub struct sextant_model(pub(crate) Instance, Once);
+
+impl sextant_model {
+    /// Steps that are only assumed give wrong answers with no error, so the first picture gets a warning.
+    pub(crate) fn for_pictures(this: Option<&Self>) -> Result<&Instance> {
+        let Self(instance, first) = required(this, "model")?;
+        first.call_once(|| {
+            if instance.model().preprocessing().is_none() {
+                tracing::warn!(
+                    "the model `{}` stores no preprocessing, so it is given RGB from 0 to 255; \
+                     store its own with `sextant convert` and --mean, --scale and --std",
+                    instance.model().name()
+                );
+            }
+        });
+        Ok(instance)
+    }
+}
 
 /// An input of a model.
 #[repr(C)]
 pub struct sextant_input_info {
     /// As sextant_model_run() takes it.
     pub name: *const c_char,
-    /// The length of `shape`.
+    /// The length of `shape`, which is 0 if that is NULL.
     pub rank: usize,
-    /// The extents that the model states, or NULL if it states none. A run may use others.
+    /// The extents that the model states, with 1 for a free batch. It is NULL if the model states none, or leaves
+    /// another extent free. A run may use others.
     pub shape: *const usize,
 }
 
@@ -69,7 +88,8 @@ pub struct sextant_outputs {
 ///
 /// `weights` is the path of a .caffemodel, .safetensors or .sextant file. With NULL they are the model's own, or the
 /// .caffemodel beside a .prototxt; those of "resnet18" and "resnet50" are downloaded on first use. Weights stay in
-/// their file until a run needs them, so do not overwrite it in place while the model is in use.
+/// their file until a run needs them, so do not overwrite it in place while the model is in use. Those that are
+/// missing or do not fit are an error of the first run.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn sextant_model_load(
     source: *const c_char,
@@ -83,7 +103,7 @@ pub unsafe extern "C" fn sextant_model_load(
         let (source, device) = (required(source, "source")?, required(device, "device")?);
         let mut model = if weights.is_some() { Model::load_without_weights(source) } else { Model::load(source) }?;
         weights.map(|weights| model.load_weights(weights)).transpose()?;
-        Ok(sextant_model(model.on(&device.0)))
+        Ok(sextant_model(model.on(&device.0), Once::new()))
     })
 }
 

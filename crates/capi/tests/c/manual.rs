@@ -73,7 +73,8 @@ fn the_commands_of_the_manual_work() {
 
 #[test]
 fn the_code_of_the_manual_prints_what_it_says() {
-    let (Some(installation), folder) = (Installation::get(), workplace()) else { return };
+    let (Some(installation), folder) = (Installation::get(), TempDir::new().unwrap()) else { return };
+    fs::write(folder.path().join("means.prototxt"), blocks("text").concat()).unwrap();
     let blocks = blocks("c");
     let body = blocks[1..].concat();
     let file = folder.path().join("manual.c");

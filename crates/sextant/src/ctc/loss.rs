@@ -25,17 +25,17 @@ pub struct Losses {
 /// The loss of each sample, and the gradient. For many batches, a [`Loss`] is faster.
 ///
 /// `logits` is frames x batch x classes, and `labels` is batch x longest, of any type. What lies past a sample's entry
-/// in `lengths` or in `label_lengths` has no effect. A label that is the blank or no class, and a length beyond its
-/// tensor, are errors that name the sample.
+/// in `input_lengths` or in `label_lengths` has no effect. A label that is the blank or no class, and a length beyond
+/// its tensor, are errors that name the sample.
 pub fn loss(
     logits: &Tensor,
     labels: &Tensor,
-    lengths: &[usize],
+    input_lengths: &[usize],
     label_lengths: &[usize],
     blank: usize,
     device: &Device,
 ) -> Result<Losses> {
-    Loss::new(blank, device)?.run(logits, labels, lengths, label_lengths)
+    Loss::new(blank, device)?.run(logits, labels, input_lengths, label_lengths)
 }
 
 /// [`loss`] for batch after batch, from any number of threads. It keeps its plans, its kernels and its memory.
@@ -63,8 +63,14 @@ impl Loss {
     }
 
     /// As [`loss`].
-    pub fn run(&self, logits: &Tensor, labels: &Tensor, lengths: &[usize], label_lengths: &[usize]) -> Result<Losses> {
-        let Some(inputs) = self.inputs(logits, labels, lengths, label_lengths)? else {
+    pub fn run(
+        &self,
+        logits: &Tensor,
+        labels: &Tensor,
+        input_lengths: &[usize],
+        label_lengths: &[usize],
+    ) -> Result<Losses> {
+        let Some(inputs) = self.inputs(logits, labels, input_lengths, label_lengths)? else {
             return Ok(Losses { losses: Vec::new(), gradient: logits.to_f32()? });
         };
         let outputs = self.instance.run_for(&inputs, &["losses", "gradient"])?;
@@ -77,10 +83,10 @@ impl Loss {
         &self,
         logits: &Tensor,
         labels: &Tensor,
-        lengths: &[usize],
+        input_lengths: &[usize],
         label_lengths: &[usize],
     ) -> Result<Vec<f32>> {
-        let Some(inputs) = self.inputs(logits, labels, lengths, label_lengths)? else { return Ok(Vec::new()) };
+        let Some(inputs) = self.inputs(logits, labels, input_lengths, label_lengths)? else { return Ok(Vec::new()) };
         Ok(self.instance.run_for(&inputs, &["losses_alone"])?["losses_alone"].values()?.to_vec())
     }
 
@@ -89,7 +95,7 @@ impl Loss {
         &self,
         logits: &Tensor,
         labels: &Tensor,
-        lengths: &[usize],
+        input_lengths: &[usize],
         label_lengths: &[usize],
     ) -> Result<Option<Vec<(&'static str, Tensor)>>> {
         let ctc = sizes(logits, labels, self.blank)?;
@@ -98,11 +104,11 @@ impl Loss {
             count => Err(Error::shape(format!("there are {count} {name} for a batch of {}", ctc.batch))),
         };
         let (labels, both) =
-            (labels.to_f32()?, [numbers("lengths", lengths)?, numbers("label lengths", label_lengths)?]);
+            (labels.to_f32()?, [numbers("lengths", input_lengths)?, numbers("label lengths", label_lengths)?]);
         let rows = labels.values::<f32>()?;
         for sample in 0..ctc.batch {
             let row = &rows[sample * ctc.longest..][..ctc.longest];
-            if let Some(flaw) = ctc.flaw(row, lengths[sample] as f32, label_lengths[sample] as f32) {
+            if let Some(flaw) = ctc.flaw(row, input_lengths[sample] as f32, label_lengths[sample] as f32) {
                 return Err(flaw.prefixed(format_args!("sample {sample} of the batch: ")));
             }
         }

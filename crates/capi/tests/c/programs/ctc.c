@@ -55,7 +55,7 @@ static void losses(void) {
     FAILS(RUN(scores, targets, lengths, label_lengths, 2, found, &gradient), SHAPE, "batch of 3");
     CHECK(gradient == NULL);
     FAILS(RUN(scores, targets, (size_t[]){4, SIZE_MAX, 2}, label_lengths, 3, found, NULL), INVALID, "sample 1");
-    FAILS(RUN(scores, targets, NULL, label_lengths, 3, found, NULL), INVALID, "`lengths` is NULL");
+    FAILS(RUN(scores, targets, NULL, label_lengths, 3, found, NULL), INVALID, "`input_lengths` is NULL");
     FAILS(RUN(scores, targets, lengths, NULL, 3, found, NULL), INVALID, "`label_lengths` is NULL");
     FAILS(RUN(scores, targets, lengths, label_lengths, 3, NULL, NULL), INVALID, "`losses` is NULL");
     FAILS(RUN(NULL, targets, lengths, label_lengths, 3, found, NULL), INVALID, "`logits` is NULL");

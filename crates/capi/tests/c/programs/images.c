@@ -62,7 +62,35 @@ static void detect(void) {
     sextant_free(found), sextant_free(image), sextant_free(model);
 }
 
+static void count_warning(const char *message, void *count) {
+    CHECK(strstr(message, "`colours` stores no preprocessing") != NULL);
+    ++*(int *)count;
+}
+
+/* The help names what a C program can do. */
+static void mistakes(void) {
+    sextant_model *bare = load("colours.prototxt", NULL), *boxes = load("boxes.sextant", NULL);
+    sextant_model *cropping = load("colours.sextant", NULL);
+    sextant_image *image;
+    sextant_predictions *top;
+    sextant_detections *found;
+    OK(sextant_image_from_pixels((uint8_t[]){90, 60, 20, 80}, 4, 1, 0, SEXTANT_PIXELS_GREY, &image));
+    OK(sextant_model_classify(bare, image, 1, &top));
+    sextant_free(top);
+    FAILS(sextant_model_detect(bare, image, 0, &found), INVALID, "() for a classifier, or sextant_model_run()");
+    FAILS(sextant_model_classify(boxes, image, 1, &top), INVALID, "\nhelp: use sextant_model_detect()");
+    FAILS(sextant_model_classify(cropping, image, 1, &top), SHAPE, "--crop; `sextant convert` stores those flags");
+    sextant_free(bare), sextant_free(boxes), sextant_free(cropping);
+
+    sextant_model *weightless = load("lenet", NULL);
+    sextant_set_warning_callback(NULL, NULL);
+    FAILS(sextant_model_classify(weightless, image, 1, &top), INVALID, "give a weights file to sextant_model_load()");
+    sextant_free(weightless), sextant_free(image);
+}
+
 int main(void) {
+    int warnings = 0;
+    sextant_set_warning_callback(count_warning, &warnings);
     sextant_model *model = load("colours.sextant", NULL);
     for (size_t gap = 0; gap <= 5; gap += 5) {
         prepare(model, SEXTANT_PIXELS_GREY, "y", gap);
@@ -73,5 +101,8 @@ int main(void) {
     }
     classify(model);
     detect();
+    CHECK(warnings == 0);
+    mistakes();
+    CHECK(warnings == 1);
     return 0;
 }
