@@ -20,6 +20,19 @@ def _current_stream(index: int) -> int:
 
 # PyTorch's own compiler uses this shortcut. The public way takes longer than a kernel's launch.
 _stream_of: Callable[[int], int] = getattr(torch._C, "_cuda_getCurrentRawStream", _current_stream)
+# There is no public way to ask these. In a release that lacks one, `bool()` answers no.
+_is_transforming, _dispatch_modes, _tracer = (
+    getattr(torch._C, name, bool)
+    for name in ("_are_functorch_transforms_active", "_len_torch_dispatch_stack", "_get_tracing_state")
+)
+# Taken now, since a program may put `ctc_loss` in its place.
+_theirs: Callable[..., Tensor] = torch.nn.functional.ctc_loss
+
+
+def _is_plain(log_probs: Tensor) -> bool:
+    """Whether its memory holds its values, and nothing records or transforms PyTorch's operations."""
+    is_own = type(log_probs) in (Tensor, torch.nn.Parameter) and not log_probs.is_neg()
+    return is_own and not (_is_transforming() or _dispatch_modes() or _tracer())
 
 
 @cache
@@ -92,17 +105,17 @@ def ctc_loss(
     `zero_infinity`, and a gradient of 0.
 
     The first batch of each class of sizes on a GPU compiles and checks its kernels, which are then cached on disk.
-    float64, and devices other than the CPU and NVIDIA's GPUs, are left to PyTorch.
+    float64, devices other than the CPU and NVIDIA's GPUs, subclasses of Tensor, and calls under `torch.func` or a
+    tracer are left to PyTorch.
     """
-    if torch.compiler.is_compiling():
+    if torch.compiler.is_dynamo_compiling():
         untraced: Callable[..., Tensor] = torch.compiler.disable(ctc_loss)
         return untraced(log_probs, targets, input_lengths, target_lengths, blank, reduction, zero_infinity)
     is_cuda = log_probs.is_cuda and torch.version.hip is None
-    if log_probs.dtype is not torch.float32 or not (is_cuda or log_probs.is_cpu):
+    if log_probs.dtype is not torch.float32 or not (is_cuda or log_probs.is_cpu) or not _is_plain(log_probs):
         if log_probs.dtype in (torch.float16, torch.bfloat16):
             return ctc_loss(log_probs.float(), targets, input_lengths, target_lengths, blank, reduction, zero_infinity)
-        theirs: Callable[..., Tensor] = torch.nn.functional.ctc_loss
-        return theirs(log_probs, targets, input_lengths, target_lengths, blank, reduction, zero_infinity)
+        return _theirs(log_probs, targets, input_lengths, target_lengths, blank, reduction, zero_infinity)
     if log_probs.dim() != 3:
         if log_probs.dim() != 2:
             raise ValueError(f"log_probs must be frames x batch x classes, not {tuple(log_probs.shape)}")

@@ -148,6 +148,40 @@ def test_under_the_compiler(device):
     torch.testing.assert_close(*found)
 
 
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("transform", ["vmap", "functionalize", "make_fx", "negated"])
+def test_under_a_transform_or_a_tracer(device, transform):
+    from torch.fx.experimental.proxy_tensor import make_fx
+
+    (example, *rest), log_probs = batch(device), batch(device)[0]
+
+    def loss(x):
+        return ctc_loss(x, *rest, reduction="sum")
+
+    found = {
+        "vmap": lambda: torch.vmap(loss)(torch.stack([example, log_probs]))[1],
+        "functionalize": lambda: torch.func.functionalize(loss)(log_probs),
+        "make_fx": lambda: make_fx(loss)(example)(log_probs),
+        "negated": lambda: loss(torch._neg_view(-log_probs)),
+    }[transform]()
+    torch.testing.assert_close(found, F.ctc_loss(log_probs, *rest, reduction="sum"))
+
+
+def test_in_the_place_of_pytorchs_own(device, monkeypatch):
+    log_probs, *rest = batch(device)
+    expected = F.ctc_loss(log_probs.double(), *rest)
+    monkeypatch.setattr(F, "ctc_loss", ctc_loss)
+    assert torch.nn.CTCLoss()(log_probs.double(), *rest) == expected
+
+
+def test_a_tensor_whose_storage_was_freed_is_refused(device):
+    log_probs, *rest = batch(device)
+    loss = ctc_loss(log_probs.requires_grad_(), *rest)
+    log_probs.untyped_storage().resize_(0)
+    with pytest.raises(ValueError, match="no memory"):
+        loss.backward()
+
+
 def test_threads(device):
     batches = [batch(device, frames=20 + index) for index in range(4)]
     found = {}

@@ -80,6 +80,7 @@ impl TensorLoss {
 impl TensorBatch {
     fn forward(&self, py: Python<'_>, logarithms: usize, work: usize, loss: usize, stream: usize) -> PyResult<()> {
         let Self { batch, lens } = self;
+        allocated(&[logarithms, work, loss])?;
         // SAFETY: each is a float32 tensor of that size on the stream's device, whose allocator frees in its order.
         let (logarithms, work, loss, stream) = unsafe {
             (
@@ -102,6 +103,7 @@ impl TensorBatch {
         stream: usize,
     ) -> PyResult<()> {
         let Self { batch, lens } = self;
+        allocated(&[logarithms, work, upstream, gradient])?;
         // SAFETY: as in `forward`.
         let ([logarithms, work, upstream, gradient], stream) = unsafe {
             let all = [
@@ -114,6 +116,11 @@ impl TensorBatch {
         };
         py.detach(|| batch.backward(logarithms, work, upstream, gradient, stream)).or_raise()
     }
+}
+
+/// PyTorch gives 0 for a tensor that only stands for values, and for one whose storage was freed.
+fn allocated(addresses: &[usize]) -> PyResult<()> {
+    if addresses.contains(&0) { Err(PyValueError::new_err("a tensor of the CTC loss has no memory")) } else { Ok(()) }
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
