@@ -117,6 +117,7 @@ class SessionOptions:
     log_verbosity_level: int = 0
     logid: str = ""
     _entries: dict[str, str] = field(default_factory=dict, init=False, repr=False)
+    _extents: dict[object, int] = field(default_factory=dict, init=False, repr=False)
 
     def add_session_config_entry(self, key: str, value: str) -> None:
         """Keeps an entry, which has no effect."""
@@ -129,7 +130,8 @@ class SessionOptions:
         return self._entries[key]
 
     def add_free_dimension_override_by_name(self, name: str, extent: int) -> None:
-        """Accepted, with no effect: each size is planned when it is first run."""
+        """Has `get_inputs` and `get_outputs` give this extent for the axes of that name. A run may still use any."""
+        self._extents[name] = extent
 
 
 @dataclass(slots=True, kw_only=True)
@@ -151,7 +153,7 @@ class RunOptions:
         """Accepted, with no effect."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class NodeArg:
     """An input or an output, as the file states it.
 
@@ -209,11 +211,12 @@ class InferenceSession:
             if getattr(self._options, option):
                 warnings.warn(f"Sextant ignores SessionOptions.{option}, and writes no such file", stacklevel=2)
         model, inputs, outputs, metadata = _native.load_onnx(path_or_bytes)
+        stated = self._options._extents
         self._inputs, self._outputs = (
-            [NodeArg(name, f"tensor({_TYPES[code]})", shape) for name, code, shape in ports]
+            [(name, f"tensor({_TYPES[code]})", [stated.get(axis, axis) for axis in axes]) for name, code, axes in ports]
             for ports in (inputs, outputs)
         )
-        self._output_names = [output.name for output in self._outputs]
+        self._output_names = [name for name, _, _ in outputs]
         self._metadata = ModelMetadata(**metadata)
         self._model = model.on(_open(providers, provider_options, self._options))
 
@@ -224,16 +227,17 @@ class InferenceSession:
         if run_options is not None and run_options.terminate:
             raise RuntimeError("the run was refused, because RunOptions.terminate is set")
         names = output_names or self._output_names
-        outputs = self._model.run(input_feed, names)
+        # Programs give None for an input that only some of their models have.
+        outputs = self._model.run({name: value for name, value in input_feed.items() if value is not None}, names)
         return [outputs[name] for name in names]
 
     def get_inputs(self) -> list[NodeArg]:
         """The inputs, in the file's order."""
-        return list(self._inputs)
+        return [NodeArg(name, type, list(shape)) for name, type, shape in self._inputs]
 
     def get_outputs(self) -> list[NodeArg]:
         """The outputs, in the file's order."""
-        return list(self._outputs)
+        return [NodeArg(name, type, list(shape)) for name, type, shape in self._outputs]
 
     def get_overridable_initializers(self) -> list[NodeArg]:
         """There are none: an input that has a stored value keeps it."""
@@ -283,7 +287,7 @@ def _open(
             break
         try:
             if name in _DEVICES:
-                index = f":{settings['device_id']}" if "device_id" in settings else ""
+                index = f":{settings['device_id']}" if settings and "device_id" in settings else ""
                 return _native.Device(_DEVICES[name] + index, threads=threads)
             problem = f"Sextant has only {', '.join(_DEVICES)}"
         except Error as error:

@@ -36,10 +36,22 @@ def test_a_model_is_described_alike(theirs, tmp_path):
         assert described(own) == described(other)
 
 
+def test_a_program_may_fill_in_the_shapes_that_it_is_given(theirs):
+    for module in (ours, theirs):
+        session = module.InferenceSession(dense(), providers=CPU)
+        first = session.get_inputs()[0]
+        free, first.shape[0] = first.shape[0], 1
+        assert isinstance(free, str) and session.get_inputs()[0].shape[0] == free
+        assert len(set(session.get_inputs())) == 2
+        options = module.SessionOptions()
+        options.add_free_dimension_override_by_name(free, 5)
+        assert module.InferenceSession(dense(), options, CPU).get_inputs()[0].shape == [5, 3]
+
+
 @pytest.mark.parametrize("names", [None, [], ["active"], ["active", "sum"], ("sum",)])
 def test_a_run_gives_the_same_list(theirs, names):
     sessions = [(module, module.InferenceSession(dense(), providers=CPU)) for module in (ours, theirs)]
-    for feed in (FEED, {"x": [[1, 2, 3]], "offset": [[0.5] * 4]}):
+    for feed in (FEED, {**FEED, "absent": None}, {"x": [[1, 2, 3]], "offset": [[0.5] * 4]}):
         own, other = (session.run(names, feed, module.RunOptions()) for module, session in sessions)
         assert isinstance(own, list)
         np.testing.assert_array_equal(own, other, strict=True)
