@@ -114,3 +114,12 @@ def test_error_rates():
     rates = ctc.error_rates(zip(["one two", "kitten"], ["one too", "sitting"], strict=True))
     assert (rates.cer, rates.wer, rates.characters) == (4 / 13, 2 / 3, ctc.ErrorCount(edits=4, length=13))
     assert ctc.error_rates([]).cer is None
+
+
+def test_rows_of_labels_need_no_padding():
+    logits = np.random.default_rng(0).normal(size=(6, 3, 4))
+    ragged = sextant.ctc_loss(logits, [[1, 2, 3], np.array([2]), []], [6, 5, 4], [3, 1, 0])
+    padded = sextant.ctc_loss(logits, np.array([[1, 2, 3], [2, 0, 0], [0, 0, 0]]), [6, 5, 4], [3, 1, 0])
+    np.testing.assert_equal(ragged, padded)
+    with pytest.raises(sextant.Error, match="sample 1"):
+        sextant.ctc_loss(logits, [[1, 2, 3], [2], []], [6, 5, 4], [3, 2, 0])

@@ -37,6 +37,10 @@ def test_a_file_has_times_gaps_and_further_columns(tmp_path):
         assert Trainer(both, iterations=5).fit("cpu").forecaster.columns == ["sales", "rain"]
 
 
+def test_a_masked_value_is_a_gap():
+    np.testing.assert_equal(Series("depth", np.ma.masked_equal([3, -999, 5], -999)).values, [3, np.nan, 5])
+
+
 def test_a_callback_ends_training_and_the_model_is_saved(tmp_path):
     trainer = Trainer(Series.mackey_glass(600), output=tmp_path / "a.sextant")
     with pytest.raises(ZeroDivisionError):

@@ -42,6 +42,11 @@ def same(first, second):
     return first.keys() == second.keys() and all((first[name] == second[name]).all() for name in first)
 
 
+def test_a_trained_model_takes_its_array_alone():
+    model = Trainer(network(), data=DATA, iterations=2).fit().model
+    np.testing.assert_equal(model.run(POINTS), model.run({"x": POINTS}))
+
+
 def test_it_learns_and_reports():
     (train, test), reports, tests = DATA.hold_out(4), [], []
     assert (len(train), len(test), DATA.classes) == (300, 100, None)

@@ -14,14 +14,11 @@ use crate::errors::{OrRaise, invalid};
 pub struct Feed(Vec<(String, Tensor)>);
 
 impl Feed {
-    /// From a mapping, or from the array of a model's only input.
+    /// From a mapping, or from the array of the only input that the model's outputs need.
     pub fn new(model: &Model, inputs: &Bound<'_, PyAny>) -> PyResult<Self> {
         let (graph, is_named) = (internal::graph(model), arrays::is_mapping(inputs)?);
-        let mut given = match &graph.inputs[..] {
-            _ if is_named => arrays::named(inputs)?,
-            [only] => vec![(graph.tensor_name(only.tensor).to_owned(), arrays::tensor(inputs)?)],
-            _ => return Err(invalid(format!("give the inputs as a dict: the model takes {}", inputs_text(model)))),
-        };
+        let mut given =
+            if is_named { arrays::named(inputs)? } else { vec![(only_input(model)?, arrays::tensor(inputs)?)] };
         // Whoever writes `[1, 2]` has chosen no type, so such numbers serve as floats too.
         for (name, tensor) in given.iter_mut().filter(|(_, tensor)| !types::is_float(tensor.dtype())) {
             let declared = graph.declared.get(name).filter(|declared| types::is_float(declared.dtype));
@@ -43,6 +40,18 @@ impl Feed {
 impl Hash for Feed {
     fn hash<H: Hasher>(&self, hasher: &mut H) {
         self.0.iter().for_each(|(name, tensor)| (name, tensor.shape()).hash(hasher));
+    }
+}
+
+/// A trained model also has labels for inputs, which only its losses read.
+fn only_input(model: &Model) -> PyResult<String> {
+    let graph = internal::graph(model);
+    if let [only] = &graph.inputs[..] {
+        return Ok(graph.tensor_name(only.tensor).to_owned());
+    }
+    match graph.stage_for(&graph.outputs).inputs[..] {
+        [only] => Ok(graph.tensor_name(only).to_owned()),
+        _ => Err(invalid(format!("give the inputs as a dict: the model takes {}", inputs_text(model)))),
     }
 }
 

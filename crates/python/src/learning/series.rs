@@ -32,7 +32,12 @@ arguments! {
 }
 
 fn column(values: &Bound<'_, PyAny>) -> PyResult<Vec<f64>> {
-    numbers_of(&checked::<Vector>("`values`", values)?.0).or_raise()
+    let mut values = values.clone();
+    // As a plain array, it would give whatever lies under its mask.
+    if values.is_instance(&values.py().import("numpy.ma")?.getattr("MaskedArray")?)? {
+        values = values.call_method1("astype", ("float64",))?.call_method1("filled", (f64::NAN,))?;
+    }
+    numbers_of(&checked::<Vector>("`values`", &values)?.0).or_raise()
 }
 
 fn vector(py: Python<'_>, values: Vec<f64>) -> PyResult<Bound<'_, PyAny>> {
@@ -41,7 +46,7 @@ fn vector(py: Python<'_>, values: Vec<f64>) -> PyResult<Bound<'_, PyAny>> {
 
 /// Columns of numbers, the oldest first, with one position for each step of time. The first is the one to forecast.
 ///
-/// `Series(name, values)` has one column, in which NaN is a gap.
+/// `Series(name, values)` has one column, in which NaN or a masked value is a gap.
 #[pyclass(module = "sextant.series", frozen)]
 pub struct Series(series::Series);
 
