@@ -6,6 +6,9 @@
 Warnings and notes go to the logger "sextant".
 """
 
+import importlib as _importlib
+from typing import TYPE_CHECKING as _TYPE_CHECKING
+
 from sextant import _host, ctc, expression, layers, series, speech
 from sextant._errors import Error
 from sextant._loss import ctc_loss
@@ -83,3 +86,14 @@ __all__ = [
 ]
 
 _host.introduce()
+
+if _TYPE_CHECKING:
+    from sextant import onnxruntime as onnxruntime
+    from sextant import torch as torch
+else:
+
+    def __getattr__(name: str) -> object:
+        """Imports these two when they are first used, so that PyTorch stays optional."""
+        if name in ("onnxruntime", "torch"):
+            return _importlib.import_module(f"sextant.{name}")
+        raise AttributeError(f"module 'sextant' has no attribute {name!r}")

@@ -106,6 +106,35 @@ def test_a_forked_process_uses_its_parents_model():
     python(code)
 
 
+def test_a_fork_while_another_thread_plans_leaves_the_model_usable():
+    code = """
+        import os, signal, threading, time, numpy as np, sextant
+        model, x = sextant.load("lenet", "cpu"), np.ones((1, 1, 28, 28), np.float32)
+        model.randomize_weights()
+        expected = model.run(x)["logits"]
+        for rows in range(2, 22):
+            thread = threading.Thread(target=model.run, args=[x.repeat(rows, 0)])
+            thread.start()
+            time.sleep(0.001)
+            if (child := os.fork()) == 0:
+                signal.alarm(20)
+                os._exit(not np.allclose(model.run(x.repeat(rows, 0))["logits"], expected, atol=1e-5))
+            assert os.waitpid(child, 0)[1] == 0
+            thread.join()
+    """
+    python(code)
+
+
+def test_the_optional_modules_are_imported_when_they_are_named():
+    require("torch")
+    code = """
+        import sys, sextant
+        assert "torch" not in sys.modules and not hasattr(sextant, "absent")
+        print(sextant.torch.ctc_loss.__module__, sextant.onnxruntime.get_device.__module__)
+    """
+    assert python(code).stdout == "sextant.torch sextant.onnxruntime\n"
+
+
 def test_it_needs_no_home_and_no_cache(tmp_path):
     (tmp_path / "dense.onnx").write_bytes(dense())
     code = """

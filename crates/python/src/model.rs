@@ -35,6 +35,7 @@ struct State {
 struct Running {
     instance: Instance,
     pace: Pace,
+    process: u32,
 }
 
 impl Model {
@@ -75,15 +76,17 @@ impl Model {
     }
 
     fn running(&self, py: Python<'_>) -> PyResult<Arc<Running>> {
+        // A run that was under way at a `fork` never ends in the child, and keeps its locks there.
+        let is_stuck = |it: &mut Arc<Running>| Arc::strong_count(it) > 1 && it.process != std::process::id();
+        self.state().running.take_if(is_stuck);
         if let Some(running) = self.state().running.clone() {
             return Ok(running);
         }
         let opened = self.placed().map_or_else(|| chosen(py, None), Ok)?;
         let State { model, device, running } = &mut *self.state();
         let device = device.get_or_insert(opened);
-        Ok(running
-            .get_or_insert_with(|| Arc::new(Running { instance: model.on(device), pace: Pace::default() }))
-            .clone())
+        let start = || Running { instance: model.on(device), pace: Pace::default(), process: std::process::id() };
+        Ok(running.get_or_insert_with(|| start().into()).clone())
     }
 
     fn compute<T: Send + 'static>(
@@ -111,8 +114,8 @@ impl Model {
 impl Model {
     /// Computes the model's outputs, or else the named `tensors`, inner ones too, as a dict of arrays by name.
     ///
-    /// `inputs` maps names to arrays of any strides; a model with one input also takes its array alone. The inputs set
-    /// the shapes, and are converted to the model's types.
+    /// `inputs` maps names to arrays of any strides; a model whose outputs need one input also takes its array alone.
+    /// The inputs set the shapes, and are converted to the model's types.
     #[pyo3(signature = (inputs, tensors=None))]
     fn run<'py>(&self, inputs: &Bound<'py, PyAny>, tensors: Option<feed::Names>) -> PyResult<Bound<'py, PyDict>> {
         let (py, model) = (inputs.py(), self.inner());
