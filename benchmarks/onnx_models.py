@@ -59,7 +59,7 @@ def openvino_ms(model: str, inputs: Inputs, threads: int) -> float:
 def checked_inputs(command: list[str], model: str, shape: list[int], threads: int) -> Inputs:
     """Random inputs, on which Sextant has given ONNX Runtime's answer."""
     session, random = session_of(model, threads), np.random.default_rng(0)
-    inputs = {
+    inputs: Inputs = {
         port.name: random.uniform(-1, 1, shape).astype(np.float32)
         if port.type == "tensor(float)"
         else np.ones(shape, np.int64)
