@@ -7,6 +7,7 @@ probabilities, and again from logits, which adds PyTorch's `log_softmax` and its
 """
 
 import argparse
+import statistics
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -17,7 +18,8 @@ import torch
 import sextant.torch
 
 ROOT = Path(__file__).resolve().parent.parent
-ROUNDS = 3
+# The host sets most of these times, and its speed wanders, so the routines take turns and each has its median.
+ROUNDS = 7
 
 Loss = Callable[[torch.Tensor], torch.Tensor]
 
@@ -65,7 +67,7 @@ def rows(size: tuple[int, int, int, int], device: str, median_ms: Callable[[Call
     lines, first = [], f"`ctc/t{frames}_l{length}_a{classes}/b{batch}` | {max(errors):.0e}"
     for x, name in [(log_probs, f"{first} | log probabilities"), (logits, " | | logits")]:
         rounds = [[timed(loss, x) for loss in losses] for _ in range(ROUNDS)]
-        own, native, cudnn, floor = map(min, zip(*rounds, strict=True))
+        own, native, cudnn, floor = map(statistics.median, zip(*rounds, strict=True))
         cells = f"{own:.3f} | {native:.3f} | {native / own:.1f} | {cudnn:.3f} | {cudnn / own:.1f} | {floor:.3f}"
         lines.append(f"| {name} | {cells} |")
     return "\n".join(lines)

@@ -1,10 +1,21 @@
 //! CUDA without a GPU: finding libraries, choosing among them, and the order of calls.
 
+use std::path::Path;
+use std::process::Command;
+
 use sextant_drivers::{Api, Dialect, Geometry, list, open};
 use sextant_graph::ErrorKind;
 
 use crate::contract::{self, GEOMETRY, launch};
 use crate::{assert_error, child, stubs};
+
+/// With this folder as the library path, and none of the user's toolkits and wheels. A real NVRTC would call the stub
+/// driver, and crash.
+fn confined<'c>(command: &'c mut Command, folder: &Path) -> &'c mut Command {
+    let ours = ["SEXTANT_CUDA_LIBRARY", "SEXTANT_NVRTC_LIBRARY"];
+    let theirs = ["CUDA_PATH", "CUDA_HOME", "CONDA_PREFIX", "VIRTUAL_ENV", "PYTHONPATH", "PATH", "HOME"];
+    ours.iter().chain(&theirs).fold(command, Command::env_remove).env("LD_LIBRARY_PATH", folder)
+}
 
 /// Runs a case in a child that has a driver with these settings, and these versions of NVRTC.
 fn run_with(case: usize, driver: &[&str], compilers: &[(u32, u32)]) {
@@ -23,12 +34,12 @@ fn run_with(case: usize, driver: &[&str], compilers: &[(u32, u32)]) {
         );
     }
     child::run(case, |command| {
-        command.env("LD_LIBRARY_PATH", folder.path()).env_remove("SEXTANT_CUDA_LIBRARY");
+        let command = confined(command, folder.path());
         // A single compiler is named, so that a toolkit on this machine cannot stand in for it.
         match compilers {
             [] => command.env("SEXTANT_NVRTC_LIBRARY", folder.path().join("absent.so")),
             [(major, _)] => command.env("SEXTANT_NVRTC_LIBRARY", folder.path().join(name(*major))),
-            _ => command.env_remove("SEXTANT_NVRTC_LIBRARY"),
+            _ => command,
         }
     });
 }
@@ -182,9 +193,6 @@ fn nvrtc_is_found_in_the_toolkit_folder_and_in_pips() {
     for (variable, root, within) in places {
         std::fs::create_dir_all(inside(root).join(within)).unwrap();
         stubs::build("nvrtc", &inside(root).join(within).join("libnvrtc.so.13"), &["MAJOR=13", "MINOR=7"]);
-        child::run(0, |command| {
-            command.env("LD_LIBRARY_PATH", folder.path()).env(variable, inside(root));
-            command.env_remove("SEXTANT_CUDA_LIBRARY").env_remove("SEXTANT_NVRTC_LIBRARY")
-        });
+        child::run(0, |command| confined(command, folder.path()).env(variable, inside(root)));
     }
 }
