@@ -130,7 +130,8 @@ def ctc_loss(
     index, extents = log_probs.get_device(), log_probs.shape
     needs_gradient = log_probs.requires_grad and torch.is_grad_enabled()
     stay = is_cuda and targets.is_cuda and targets.dim() == 2
-    batch, work_floats, gradient_floats, (start, step) = _kernels(index, torch.get_num_threads()).prepare(
+    kernels = _kernels(index, torch.get_num_threads())
+    request = (
         extents,
         is_batch_first,
         targets.shape if stay else targets.numpy(force=True),
@@ -141,6 +142,12 @@ def ctc_loss(
         bool(zero_infinity),
         needs_gradient,
     )
+    try:
+        batch, work_floats, gradient_floats, (start, step) = kernels.prepare(*request)
+    except MemoryError:
+        # Checking new kernels takes memory, all of which PyTorch may be holding in reserve.
+        torch.cuda.empty_cache()
+        batch, work_floats, gradient_floats, (start, step) = kernels.prepare(*request)
     work = log_probs.new_empty(work_floats)
     if stay:
         targets = targets if targets.shape[1] <= step else targets[:, :step]

@@ -209,6 +209,14 @@ def test_it_keeps_to_the_callers_stream_and_does_not_wait():
     assert torch.equal(gradient, expected)
 
 
+def test_kernels_are_checked_while_pytorch_reserves_all_memory():
+    if not torch.cuda.is_available():
+        pytest.skip("needs a CUDA device")
+    arguments = batch("cuda", 97, 41, 4001, 9)
+    torch.empty(torch.cuda.mem_get_info()[0] - (32 << 20), dtype=torch.uint8, device="cuda")
+    assert_same(*arguments)
+
+
 @pytest.mark.parametrize(
     ("change", "words"),
     [
