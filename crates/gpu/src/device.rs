@@ -103,14 +103,15 @@ impl Gpu {
                 Access::new(&view.buffer, view.offset / each, (view.offset % each + span).div_ceil(each), at == 0)
             };
             let views = call.views.iter().zip(&code.spans).enumerate().map(touch);
-            let touched = Vec::from_iter(views.chain(scratch.iter().map(|all| Access::new(all, 0, usize::MAX, true))));
+            let all = views.chain(scratch.iter().map(|all| Access::new(all, 0, usize::MAX, true)));
+            let touched = has_branches.then(|| Vec::from_iter(all));
             if let Some(((kernel, workspace_at), filter)) = code.routine.clone().zip(call.filter.clone()) {
                 let at = |buffer: &Handle, offset| Address { buffer: buffer.clone(), offset };
                 let tensors =
                     [call.views[1].clone(), at(&filter, 0), at(&call.scratch, 0), at(&call.scratch, workspace_at)];
                 let arguments = tensors.iter().flat_map(view).collect();
                 launches.push(Launch { kernel, groups: 1, after: None, waits: false, arguments });
-                accesses.push(touched.clone());
+                accesses.extend(touched.clone());
             }
             for (index, (kernel, groups)) in code.kernels.iter().enumerate() {
                 let repeats = code.repeats.filter(|_| index + 1 == code.kernels.len());
@@ -118,11 +119,12 @@ impl Gpu {
                     let arguments =
                         arguments.iter().cloned().chain(repeats.map(|_| Argument::Int(number as i32))).collect();
                     launches.push(Launch { kernel: kernel.clone(), groups: *groups, after: None, waits, arguments });
-                    // A convolution's filter follows its output and its source, and the scratch memory is last.
-                    let packing = || vec![touched[2].clone(), touched[touched.len() - 1].clone()];
-                    accesses.extend(
-                        has_branches.then(|| if code.packs_first && index == 0 { packing() } else { touched.clone() }),
-                    );
+                    accesses.extend(touched.as_deref().map(|touched| match touched {
+                        [_output, _source, filter, .., scratch] if code.packs_first && index == 0 => {
+                            vec![filter.clone(), scratch.clone()]
+                        }
+                        _ => touched.to_vec(),
+                    }));
                 }
             }
         }

@@ -117,6 +117,11 @@ impl Executable {
         self.built_for(task).map_or("host", |built| &built.variant)
     }
 
+    /// The floats of the scratch memory that the kernels share.
+    pub fn scratch_len(&self) -> usize {
+        self.built.iter().map(|step| step.kernel.scratch).max().unwrap_or(0)
+    }
+
     /// A workspace that no other thread is using, with the loan of its arena if it has one.
     fn borrow(&self) -> Result<(Workspace, Option<Loan>)> {
         let mut idle = lock(&self.idle);
@@ -127,8 +132,7 @@ impl Executable {
             }
         }
         drop(idle);
-        let scratch = self.built.iter().map(|step| step.kernel.scratch).max().unwrap_or(0);
-        let lens = [&[scratch], &self.plan.blocks[..]].concat();
+        let lens = [&[self.scratch_len()], &self.plan.blocks[..]].concat();
         let (buffers, loan) = match &self.lender {
             Lender::Room(room) => (lock(room).lend(&*self.device, &lens, &self.idle)?, None),
             Lender::Arenas(arenas) => {

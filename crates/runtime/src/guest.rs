@@ -78,7 +78,7 @@ impl Guest {
             _ => Place::Constant(Address { buffer: executable.shared[&view.slot].clone(), offset: view.offset }),
         };
         let places = plan.steps().map(|step| step.views().map(&mut place).collect()).collect();
-        let scratch = executable.built.iter().map(|step| step.kernel.scratch).max().unwrap_or(0);
+        let scratch = executable.scratch_len();
         Ok(Self { executable, places, lens: [between, scratch] })
     }
 
