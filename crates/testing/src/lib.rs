@@ -3,6 +3,17 @@
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
+/// A Caffe net that finds class 1 with a score of 0.5, in a centred box half as wide as its input, in any picture.
+pub const CENTRED_BOX: &str = r#"
+layer { name: "data" type: "Input" top: "data" input_param { shape { dim: [1, 3, 40, 40] } } }
+layer { name: "cell" type: "Pooling" bottom: "data" top: "cell" pooling_param { pool: AVE global_pooling: true } }
+layer { name: "priors" type: "PriorBox" bottom: "cell" bottom: "data" top: "priors" prior_box_param { min_size: 20 } }
+layer { name: "fixed" type: "DummyData" top: "offsets" top: "scores"
+        dummy_data_param { shape { dim: [1, 4] } shape { dim: [1, 2] } data_filler { value: 0 } data_filler { value: 0.5 } } }
+layer { name: "found" type: "DetectionOutput" bottom: "offsets" bottom: "scores" bottom: "priors" top: "found"
+        detection_output_param { num_classes: 2 nms_param { nms_threshold: 0.5 } } }
+"#;
+
 /// Says that the calling test did not run for lack of `what`. With `SEXTANT_TEST_STRICT` set, as in CI, it fails.
 pub fn skip(what: &str) {
     assert!(std::env::var_os("SEXTANT_TEST_STRICT").is_none(), "this test needs {what}");

@@ -28,16 +28,6 @@ layer { name: "pool" type: "Pooling" bottom: "data" top: "pool" pooling_param { 
 layer { name: "scores" type: "InnerProduct" bottom: "pool" top: "scores" inner_product_param { num_output: 1000 } }
 "#;
 
-const DETECTOR: &str = r#"
-layer { name: "data" type: "Input" top: "data" input_param { shape { dim: [1, 3, 40, 40] } } }
-layer { name: "cell" type: "Pooling" bottom: "data" top: "cell" pooling_param { pool: AVE global_pooling: true } }
-layer { name: "priors" type: "PriorBox" bottom: "cell" bottom: "data" top: "priors" prior_box_param { min_size: 20 } }
-layer { name: "fixed" type: "DummyData" top: "offsets" top: "scores"
-        dummy_data_param { shape { dim: [1, 4] } shape { dim: [1, 2] } data_filler { value: 0 } data_filler { value: 0.9 } } }
-layer { name: "found" type: "DetectionOutput" bottom: "offsets" bottom: "scores" bottom: "priors" top: "found"
-        detection_output_param { num_classes: 2 nms_param { nms_threshold: 0.5 } } }
-"#;
-
 const TRAIN_TEST: &str = r#"
 layer { name: "data" type: "ImageData" top: "data" top: "label" transform_param { scale: 0.004 }
         image_data_param { source: "list.txt" batch_size: 2 new_height: 28 new_width: 28 is_color: false } }
@@ -88,7 +78,7 @@ pub fn make(folder: &Folder, name: &str) {
             folder.write("synset_words.txt", "n01440764 thing\n".repeat(1000));
             run("sextant convert squeezenet_v1.1.prototxt squeezenet_v1.1.caffemodel --random-weights");
         }
-        "ssd.prototxt" => folder.write(name, DETECTOR),
+        "ssd.prototxt" => folder.write(name, sextant_testing::CENTRED_BOX),
         "solver.prototxt" => {
             folder.write(name, SOLVER);
             folder.write("train_test.prototxt", TRAIN_TEST);

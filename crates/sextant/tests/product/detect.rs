@@ -5,20 +5,9 @@ use std::fs;
 use serde_json::json;
 use sextant::{Image, Model, Preprocessing};
 use sextant_formats::npy;
-use sextant_testing::{assert_close, shared_data};
+use sextant_testing::{CENTRED_BOX, assert_close, shared_data};
 
 use crate::command::Sandbox;
-
-/// Finds class 1 with a score of 0.5, in a centred box half as wide as its input, whatever it is shown.
-pub const CENTRED_BOX: &str = r#"
-layer { name: "data" type: "Input" top: "data" input_param { shape { dim: [1, 3, 40, 40] } } }
-layer { name: "cell" type: "Pooling" bottom: "data" top: "cell" pooling_param { pool: AVE global_pooling: true } }
-layer { name: "priors" type: "PriorBox" bottom: "cell" bottom: "data" top: "priors" prior_box_param { min_size: 20 } }
-layer { name: "fixed" type: "DummyData" top: "offsets" top: "scores"
-        dummy_data_param { shape { dim: [1, 4] } shape { dim: [1, 2] } data_filler { value: 0 } data_filler { value: 0.5 } } }
-layer { name: "found" type: "DetectionOutput" bottom: "offsets" bottom: "scores" bottom: "priors" top: "found"
-        detection_output_param { num_classes: 2 nms_param { nms_threshold: 0.5 } } }
-"#;
 
 fn sandbox() -> Sandbox {
     let sandbox = Sandbox::new();

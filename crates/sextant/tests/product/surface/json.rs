@@ -5,7 +5,6 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 
 use crate::command::{Sandbox, is_usable};
-use crate::detect::CENTRED_BOX;
 use crate::speech::tones;
 
 /// A name, the arguments and the exit status. Later ones read what earlier ones wrote.
@@ -69,7 +68,7 @@ fn the_keys_are_kept() {
     sandbox.image("a.png", [8, 8], [9; 3]);
     sandbox.image("photos/a.png", [8, 8], [9; 3]);
     sandbox.write("photos/b.png", "no picture");
-    sandbox.write("ssd.prototxt", CENTRED_BOX);
+    sandbox.write("ssd.prototxt", sextant_testing::CENTRED_BOX);
     sandbox
         .write("shapes.csv", "batch,in_channels,height,width,out_channels,kernel,stride,pad\n1,1,4,4,1,1,1,0\n1,x\n");
     sandbox.write("kept.sextant", include_bytes!("../speech/kept.sextant"));
