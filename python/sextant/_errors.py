@@ -5,8 +5,6 @@ from __future__ import annotations
 import os
 from functools import cache
 
-from sextant._help import in_python
-
 
 class Error(Exception):
     """What failed, where, and what to try. `str` gives all of it.
@@ -47,8 +45,6 @@ def of_kind(
     # OSError chooses its subclass by the number, which on Windows is one of the system's own.
     of_system = OSError(errno, "") if os.name == "posix" else OSError(0, "", None, errno)
     built_in = {"io": type(of_system), "memory": MemoryError, "device": RuntimeError}.get(kind, ValueError)
-    if help is not None and text.endswith(help):
-        text, help = text.removesuffix(help) + in_python(help), in_python(help)
     error = _also(built_in)(text)
     error.kind, error.message, error.file, error.line, error.help = kind, message, file, line, help
     if isinstance(error, OSError):

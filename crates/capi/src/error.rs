@@ -6,6 +6,7 @@ use std::panic::{self, AssertUnwindSafe};
 use std::sync::Once;
 
 use sextant::ErrorKind;
+use sextant::host::Interface;
 
 use crate::ownership::c_string;
 
@@ -63,27 +64,8 @@ impl From<sextant::Error> for Failure {
             ErrorKind::Device => SEXTANT_ERROR_DEVICE,
             _ => SEXTANT_ERROR_INTERNAL,
         };
-        Self::new(status, in_terms_of_c(&error))
+        Self::new(status, error.to_string())
     }
-}
-
-/// The message, whose help was written for the command line.
-fn in_terms_of_c(error: &sextant::Error) -> String {
-    const CALLS: [(&str, &str); 5] = [
-        ("with --weights, or ask for --random-weights", "to sextant_model_load()"),
-        ("with --weights", "as `weights`"),
-        ("`sextant classify`", "sextant_model_classify()"),
-        ("`sextant detect`", "sextant_model_detect()"),
-        ("`sextant run`", "sextant_model_run()"),
-    ];
-    const STORED: [&str; 4] = ["--crop", "--mean", "--resize", "--shape"];
-    let whole = error.to_string();
-    let Some((cause, help)) = error.help().and_then(|help| Some((whole.strip_suffix(help)?, help))) else {
-        return whole;
-    };
-    let help = CALLS.iter().fold(help.to_owned(), |help, (words, call)| help.replace(words, call));
-    let is_stored = STORED.iter().any(|flag| help.contains(flag));
-    format!("{cause}{help}{}", if is_stored { "; `sextant convert` stores those flags in a model" } else { "" })
 }
 
 // A C program may call from a destructor, when these are gone, so they are reached with `try_with`.
@@ -94,9 +76,12 @@ thread_local! {
 
 /// Does the work of one call from C.
 pub(crate) fn guard(work: impl FnOnce() -> Result<()>) -> sextant_status {
-    static HOOK: Once = Once::new();
-    // The library has a private copy of Rust's runtime, so other Rust code in the process keeps its own hook.
-    HOOK.call_once(|| panic::set_hook(Box::new(|info| _ = LAST_PANIC.try_with(|last| last.set(info.to_string())))));
+    static FIRST: Once = Once::new();
+    FIRST.call_once(|| {
+        Interface::C.adopt();
+        // The library has a private copy of Rust's runtime, so other Rust code in the process keeps its own hook.
+        panic::set_hook(Box::new(|info| _ = LAST_PANIC.try_with(|last| last.set(info.to_string()))));
+    });
     let outcome = panic::catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| {
         let cause = LAST_PANIC.try_with(Cell::take).unwrap_or_default();
         Err(Failure::new(SEXTANT_ERROR_INTERNAL, format!("a bug in Sextant: {cause}")))

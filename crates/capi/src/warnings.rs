@@ -1,11 +1,9 @@
 //! Passing the library's warnings to C.
 
 use std::ffi::{c_char, c_void};
-use std::fmt::{Debug, Write};
 use std::sync::{Mutex, PoisonError};
 
-use tracing::field::Field;
-use tracing::{Event, Level, Metadata, Subscriber, span};
+use tracing::Level;
 
 use crate::ownership::c_string;
 
@@ -28,42 +26,16 @@ static LISTENER: Mutex<Listener> = Mutex::new(Listener { callback: None, context
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn sextant_set_warning_callback(callback: sextant_warning_callback, context: *mut c_void) {
     *LISTENER.lock().unwrap_or_else(PoisonError::into_inner) = Listener { callback, context };
-    // This fails only after the first time.
-    _ = tracing::subscriber::set_global_default(Forwarder);
+    sextant::host::send_events_to(forward);
 }
 
-struct Forwarder;
-
-impl Subscriber for Forwarder {
-    fn enabled(&self, metadata: &Metadata<'_>) -> bool {
-        metadata.is_event() && *metadata.level() <= Level::WARN
+fn forward(level: Level, text: String) {
+    if level > Level::WARN {
+        return;
     }
-
-    fn event(&self, event: &Event<'_>) {
-        let mut text = String::new();
-        event.record(&mut |field: &Field, value: &dyn Debug| {
-            _ = match field.name() {
-                "message" => write!(text, "{value:?}"),
-                name => write!(text, " {name}={value:?}"),
-            };
-        });
-        let listener = LISTENER.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(callback) = listener.callback {
-            // SAFETY: the callback is valid until it is replaced, which the lock prevents.
-            unsafe { callback(c_string(&text).as_ptr(), listener.context) };
-        }
+    let listener = LISTENER.lock().unwrap_or_else(PoisonError::into_inner);
+    if let Some(callback) = listener.callback {
+        // SAFETY: the callback is valid until it is replaced, which the lock prevents.
+        unsafe { callback(c_string(&text).as_ptr(), listener.context) };
     }
-
-    // No span is enabled, so there is nothing to keep.
-    fn new_span(&self, _: &span::Attributes<'_>) -> span::Id {
-        span::Id::from_u64(1)
-    }
-
-    fn record(&self, _: &span::Id, _: &span::Record<'_>) {}
-
-    fn record_follows_from(&self, _: &span::Id, _: &span::Id) {}
-
-    fn enter(&self, _: &span::Id) {}
-
-    fn exit(&self, _: &span::Id) {}
 }

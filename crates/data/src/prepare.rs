@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use sextant_graph::preprocessing::{Centring, Mean, Preprocessing, Resize};
-use sextant_graph::{Error, Result, Tensor, limits, shape};
+use sextant_graph::{Error, Result, Tensor, Term, limits, shape};
 
 use crate::resize::{Axis, resize};
 use crate::{Image, Region, Size};
@@ -110,7 +110,7 @@ pub(crate) fn axes(from: Size, steps: &Preprocessing) -> Result<[Axis; 2]> {
     if let Some(side) = steps.crop.filter(|&side| side > to.width.min(to.height)) {
         let state = if steps.resize.is_some() { "resized to " } else { "" };
         return Err(Error::shape(format!("the image is {state}{to}, which is too small for a crop of {side}"))
-            .with_help(format!("give --resize {side} or more, or a smaller --crop")));
+            .with_help(format!("give {} or more, or a smaller crop", Term::ResizeShorterSide(side))));
     }
     Ok([(from.width, to.width), (from.height, to.height)].map(|(from, to)| {
         let len = steps.crop.unwrap_or(to);
@@ -149,7 +149,10 @@ pub(crate) fn append_mean<'v>(
             let ((_, whole), image) = (mean_extents(image)?, image.to_f32()?);
             if whole.width < size.width || whole.height < size.height {
                 return Err(Error::shape(format!("the mean image is {whole}, smaller than the input of {size}"))
-                    .with_help("resize or crop the image, or give one mean a channel: --mean A,B,C"));
+                    .with_help(format!(
+                        "resize or crop the image, or give one mean a channel: {}",
+                        Term::ChannelMeans
+                    )));
             }
             let (left, top) = match whole == (Size { width: columns.to, height: rows.to }) {
                 true => (columns.kept.start, rows.kept.start),

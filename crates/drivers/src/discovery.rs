@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use sextant_graph::{Error, ErrorKind, Result};
+use sextant_graph::{Error, ErrorKind, Result, Term};
 
 use crate::{Driver, cuda, opencl};
 
@@ -86,7 +86,7 @@ pub(crate) fn check_index(prefix: &str, index: usize, count: usize) -> Result<()
         _ => format!("they are {prefix}:0 to {prefix}:{}", count - 1),
     };
     Err(Error::new(ErrorKind::Device, format!("there is no device {prefix}:{index}; {known}"))
-        .with_help("`sextant devices` lists them"))
+        .with_help(format!("{} lists them", Term::Devices)))
 }
 
 /// The entry of [`Found::details`] for a device's memory.

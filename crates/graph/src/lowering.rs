@@ -8,7 +8,7 @@ use crate::limits::MAX_FLOPS;
 use crate::primitive::{Parameter, Primitive};
 use crate::{
     ClassInput, Condition, DType, Demand, Error, ErrorKind, Extent, Filler, Graph, Init, Layer, LayerId, Learning,
-    Model, NodeId, Output, Program, Result, Stage, Tensor, TensorId, Value, shape,
+    Model, NodeId, Output, Program, Result, Stage, Tensor, TensorId, Term, Value, shape,
 };
 
 /// What a layer computes.
@@ -313,10 +313,10 @@ fn with_size_hint(error: Error, model: &Model, stage: &Stage, shapes: &[Vec<usiz
     let Some((tensor, given, stated)) = differing.filter(|_| error.kind() == ErrorKind::Shape) else { return error };
     let cure = match (given.as_slice(), stated.as_slice()) {
         ([_, found, _, _], [_, channels, height, width]) if found == channels && height == width => {
-            format!(". For an image, try --crop {width} or --resize {width}x{height}")
+            format!(". For an image, try {} or {}", Term::Crop(*width), Term::Resize(*width, *height))
         }
         ([_, found, _, _], [_, channels, height, width]) if found == channels => {
-            format!(". For an image, try --resize {width}x{height}")
+            format!(". For an image, try {}", Term::Resize(*width, *height))
         }
         _ => String::new(),
     };

@@ -6,7 +6,7 @@ use std::fmt;
 use crate::layers::Op;
 use crate::preprocessing::Preprocessing;
 use crate::types::{Declared, Dimension, dimensions_text};
-use crate::{Error, Location, Result, Training, Weight, shape};
+use crate::{Error, Location, Result, Term, Training, Weight};
 
 /// An index into [`Model::tensors`]. Each tensor is written once, by an input or a layer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -153,7 +153,7 @@ impl Model {
 
     fn shape_help(&self, input: &str) -> String {
         let Some(axes) = self.declared.get(input).and_then(|declared| declared.dimensions.as_ref()) else {
-            return format!("give one, such as --shape {input}=1x3x224x224");
+            return format!("give one, such as {}", Term::InputShape(input, &[1, 3, 224, 224]));
         };
         let extent = |(axis, dimension): (usize, &Dimension)| match (dimension, axis, axes.len()) {
             (Dimension::Fixed(extent), ..) => *extent,
@@ -162,8 +162,8 @@ impl Model {
             (.., 4) => 224,
             _ => 64,
         };
-        let example = shape::text(&Vec::from_iter(axes.iter().enumerate().map(extent)));
-        format!("it is {}; give one, such as --shape {input}={example}", dimensions_text(axes))
+        let example = Vec::from_iter(axes.iter().enumerate().map(extent));
+        format!("it is {}; give one, such as {}", dimensions_text(axes), Term::InputShape(input, &example))
     }
 
     /// The error for a weight that `layer` needs and the model lacks.
@@ -173,7 +173,9 @@ impl Model {
             Some(other) => {
                 format!("weights are matched by layer name; the nearest unused name in the file is `{other}`")
             }
-            None if self.weights.is_empty() => "give a weights file with --weights, or ask for --random-weights".into(),
+            None if self.weights.is_empty() => {
+                format!("give a weights file with {}{}", Term::Weights, Term::OrRandomWeights)
+            }
             None => "weights are matched by layer name; check that the weights file belongs to this network".into(),
         };
         layer.blame(Error::invalid(format!("there are no weights for it (`{weight}` is missing)")).with_help(help))

@@ -13,7 +13,7 @@ static QUEUE: Mutex<Vec<(Level, String)>> = Mutex::new(Vec::new());
 static IS_PENDING: AtomicBool = AtomicBool::new(false);
 
 pub fn install() {
-    sextant::internal::send_events_to(|level, text| {
+    sextant::host::send_events_to(|level, text| {
         QUEUE.lock().unwrap_or_else(PoisonError::into_inner).push((level, text));
         IS_PENDING.store(true, Ordering::Release);
     });

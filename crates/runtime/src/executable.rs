@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex, Once};
 
-use sextant_graph::{Error, ErrorKind, LayerId, Model, Program, Result, Tensor, shape};
+use sextant_graph::{Error, ErrorKind, LayerId, Model, Program, Result, Tensor, Term, shape};
 use sextant_plan::{Device, Handle, Plan, Precision, Slot, SlotId, Step, Task};
 
 use crate::arenas::{Arenas, Loan};
@@ -164,7 +164,10 @@ impl Executable {
             && is_finite(inputs)
         {
             SAID.call_once(|| {
-                tracing::warn!("a result is not finite, perhaps because f16 holds nothing beyond 65,504; `sextant compare` names the layer");
+                tracing::warn!(
+                    "a result is not finite, perhaps because f16 holds nothing beyond 65,504; {} names the layer",
+                    Term::Compare
+                );
             });
         }
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::{Mutex, OnceLock};
 
-use sextant_graph::{Error, ErrorKind, Result};
+use sextant_graph::{Error, ErrorKind, Result, Term};
 use sextant_plan::{Device, Handle, Kernel, Step};
 
 use crate::ledger::{Subject, Verdict, Work};
@@ -174,7 +174,7 @@ impl<'a> Selector<'a> {
         };
         let count = if others.is_empty() { String::new() } else { format!("of {}, the last, ", strikes.len()) };
         let message = format!("no kernel for `{step}` works on {id} ({name}): {count}{variant} {reason}");
-        let mut help = format!("use another device, or update its driver; `sextant doctor --device {id}` tells more");
+        let mut help = format!("use another device, or update its driver; {} tells more", Term::Doctor(id));
         if let Some(folder) = self.settings.cache_dir.as_ref().filter(|_| strikes.iter().any(|strike| !strike.is_news))
         {
             help += &format!(". To try these kernels again, delete {}", folder.join("checks").display());

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use sextant_graph::{Error, ErrorKind, LayerId, Model, Result, Stage, lower};
+use sextant_graph::{Error, ErrorKind, LayerId, Model, Result, Stage, Term, lower};
 use sextant_plan::{Step, schedule};
 
 use crate::doctor::Progress;
@@ -174,7 +174,7 @@ impl Lab {
             .map_or_else(|| Error::invalid("there is none"), |(variant, verdict)| broken(step, variant, verdict));
         Err(error
             .prefixed(format_args!("no kernel works on {id}: "))
-            .with_help(format!("`sextant doctor --device {id}` tells more")))
+            .with_help(format!("{} tells more", Term::Doctor(id))))
     }
 
     /// Makes `variant` the best if it is faster and right. Most are slower, and so need no check.
@@ -204,7 +204,8 @@ impl Lab {
         }
         let Some(folder) = output else {
             let error = Error::new(ErrorKind::Io, "the cache cannot be written, so what was found is lost");
-            return if is_kept { Ok(()) } else { Err(error.with_help("set SEXTANT_CACHE_DIR, or give --output")) };
+            let help = format!("set SEXTANT_CACHE_DIR, or name a folder with {}", Term::TuningOutput);
+            return if is_kept { Ok(()) } else { Err(error.with_help(help)) };
         };
         let lab = self.with_cache(folder.to_owned())?;
         let export = |Entry { step, best, .. }: &Entry<'_>| match lab.try_kernel(step, &best.variant, Test::FirstUse)? {

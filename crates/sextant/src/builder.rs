@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use sextant_graph::{Error, TensorId, Weight, lower, lower_for_training};
+use sextant_graph::{Error, TensorId, Term, Weight, lower, lower_for_training};
 
 use crate::layers::Layer;
 use crate::sharing::{self, Sharing};
@@ -167,7 +167,7 @@ impl Builder {
             return Err(Error::invalid(format!("the name `{name}` is used twice")));
         }
         if graph.outputs.is_empty() {
-            return Err(Error::invalid("the network has no output").with_help("call `Builder::output`"));
+            return Err(Error::invalid("the network has no output").with_help(format!("call {}", Term::Output)));
         }
         graph.weights = graph.stated_weights.clone();
         let shapes = graph.default_shapes()?;

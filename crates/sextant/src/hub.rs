@@ -11,7 +11,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use sextant_formats::{safetensors, write_whole};
-use sextant_graph::{Error, ErrorKind, Result, Weight, limits};
+use sextant_graph::{Error, ErrorKind, Result, Term, Weight, limits};
 use ureq::tls::{Certificate, RootCerts, TlsConfig};
 
 use crate::{Download, environment};
@@ -28,8 +28,9 @@ type Progress<'a> = &'a mut dyn FnMut(Download<'_>);
 
 pub(crate) fn weights(repository: &str, progress: Progress<'_>) -> Result<BTreeMap<String, Weight>> {
     let file = HubFile { repository, name: "model.safetensors" };
-    file.fetch(progress, safetensors::read)
-        .map_err(|error| error.with_help(format!("download {} yourself, and give it with --weights", file.url())))
+    file.fetch(progress, safetensors::read).map_err(|error| {
+        error.with_help(format!("download {} yourself, and give it with {}", file.url(), Term::Weights))
+    })
 }
 
 /// The names of ImageNet's 1,000 classes.

@@ -5,7 +5,6 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::OnceLock;
 
-pub use crate::cli::logging::send_events_to;
 pub use sextant_plan::{Lent, Stream};
 
 pub use crate::cli::{check_usage, command, main};

@@ -42,6 +42,8 @@ mod doctor;
 mod environment;
 pub mod expression;
 mod filler;
+#[doc(hidden)]
+pub mod host;
 #[cfg(feature = "download")]
 mod hub;
 #[cfg(feature = "images")]

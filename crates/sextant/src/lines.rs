@@ -1,7 +1,7 @@
 //! Running a model with a CTC loss on samples of any length, such as pictures of a line of text.
 
 use sextant_graph::preprocessing::{Preprocessing, Resize};
-use sextant_graph::{Error, shape};
+use sextant_graph::{Error, Term, shape};
 use sextant_train::sequences::Wiring;
 
 use crate::{Image, Instance, Model, Result, Tensor, ctc};
@@ -74,7 +74,7 @@ impl Instance {
 
 impl Model {
     pub(crate) fn required_alphabet(&self) -> Result<ctc::Alphabet> {
-        let help = "train it on texts, or give it one with `Model::set_alphabet`";
+        let help = format!("train it on texts, or give it one with {}", Term::SetAlphabet);
         self.alphabet().ok_or_else(|| Error::invalid("the model has no alphabet").with_help(help))
     }
 }

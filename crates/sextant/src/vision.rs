@@ -2,7 +2,7 @@
 
 use sextant_data::{Marker, Region};
 use sextant_graph::layers::{Op, Pool, Pooling};
-use sextant_graph::{Error, Layer, Model, TensorId, limits, shape};
+use sextant_graph::{Error, Layer, Model, TensorId, Term, limits, shape};
 
 use crate::{Image, Instance, Result, Tensor};
 
@@ -46,7 +46,8 @@ impl Instance {
         let (name, (scores, _)) = (graph.tensor_name(output), self.look(image, output)?);
         if scores.shape().iter().filter(|&&extent| extent != 1).count() > 1 {
             let message = format!("`{name}` is {}, not one score for each class", shape::text(scores.shape()));
-            let help = "give the size that the model was made for with --resize or --crop, or use `sextant run`";
+            let help =
+                format!("give the size that the model was made for with {}, or use {}", Term::ResizeOrCrop, Term::Run);
             return Err(Error::shape(message).with_help(help));
         }
         let mut scores = limits::collected(scores.values::<f32>()?.iter().copied())?;
@@ -71,8 +72,11 @@ impl Instance {
         let graph = &self.model().graph;
         let layer = graph.layers.iter().rfind(|layer| matches!(layer.op, Op::DetectionOutput(_)));
         let output = layer.and_then(|layer| layer.outputs.first()).ok_or_else(|| {
-            Error::invalid("the model has no DetectionOutput layer, so it gives no boxes")
-                .with_help("use `sextant classify` for a classifier, or `sextant run` for any model")
+            Error::invalid("the model has no DetectionOutput layer, so it gives no boxes").with_help(format!(
+                "use {} for a classifier, or {} for any model",
+                Term::Classify,
+                Term::Run
+            ))
         })?;
         let (rows, seen) = self.look(image, *output)?;
         let size = image.0.size(self.obeys_exif());
@@ -132,7 +136,7 @@ fn class_scores(graph: &Model) -> Result<TensorId> {
     let output = *probabilities.or(graph.outputs.last()).ok_or_else(|| Error::invalid("the model has no output"))?;
     match writer(graph, output) {
         Some(Layer { op: Op::DetectionOutput(_), .. }) => {
-            Err(Error::invalid("the model gives boxes, not classes").with_help("use `sextant detect`"))
+            Err(Error::invalid("the model gives boxes, not classes").with_help(format!("use {}", Term::Detect)))
         }
         Some(Layer {
             op: Op::Accuracy(_) | Op::SoftmaxLoss(_) | Op::HingeLoss(_) | Op::LogisticLoss(_) | Op::ArgMax(_),

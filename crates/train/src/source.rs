@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use sextant_data::Share;
-use sextant_graph::{ClassInput, Error, Model, Result, Tensor};
+use sextant_graph::{ClassInput, Error, Model, Result, Tensor, Term};
 
 /// Searching an input up to this size for NaN costs next to nothing. In a larger one, the device's loss shows it.
 const MAX_SEARCHED: usize = 1 << 20;
@@ -70,8 +70,10 @@ pub trait Source: Send {
 pub fn own_samples(share: Share, batch_size: usize) -> Result<Range<usize>> {
     if batch_size < share.count {
         let error = Error::invalid(format!("a batch of {batch_size} cannot be divided among {} ranks", share.count));
-        return Err(error
-            .with_help("the batch size is that of all ranks together: raise it (--batch-size), or start fewer ranks"));
+        return Err(error.with_help(format!(
+            "the batch size is that of all ranks together: raise it ({}), or start fewer ranks",
+            Term::BatchSize
+        )));
     }
     Ok(share.of(batch_size))
 }

@@ -10,7 +10,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use sextant_graph::preprocessing::{Mean, Preprocessing};
-use sextant_graph::{Error, ErrorKind, Model, Result, Weight};
+use sextant_graph::{Error, ErrorKind, Model, Result, Term, Weight};
 
 use crate::export::own_weights;
 use crate::safetensors::{self, Header};
@@ -138,7 +138,7 @@ fn check_version(header: &Header) -> Result<()> {
         }
         None if header.metadata(MODEL_KEY).is_none() => {
             Err(malformed("this safetensors file holds only weights, and no model")
-                .with_help("give the model's definition, and this file with --weights"))
+                .with_help(format!("give the model's definition, and this file with {}", Term::Weights)))
         }
         _ => Err(malformed("the file is damaged: it has no valid format version")),
     }
@@ -157,8 +157,8 @@ fn check_sum(source: &Source) -> Result<()> {
         sum.update(bytes);
     }
     if stated != format!("{:08x}", sum.finalize()).as_bytes() {
-        return Err(malformed("the file is damaged: its contents do not match its checksum")
-            .with_help("download or copy it again; to change weights, give them as a .safetensors with --weights"));
+        let help = format!("download or copy it again; to change weights, give a .safetensors with {}", Term::Weights);
+        return Err(malformed("the file is damaged: its contents do not match its checksum").with_help(help));
     }
     Ok(())
 }

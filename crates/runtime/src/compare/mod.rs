@@ -16,7 +16,7 @@ mod walk;
 
 use std::collections::HashMap;
 
-use sextant_graph::{Error, Result, Tensor, TensorId};
+use sextant_graph::{Error, Result, Tensor, TensorId, Term};
 
 pub use gap::Tolerance;
 pub use report::{ComparedTensor, Comparison, Verdict, WorstElement};
@@ -29,9 +29,6 @@ use naming::Naming;
 use side::Side;
 use trace::Trace;
 use walk::{Found, OURS, THEIRS, Upstream, Walk};
-
-/// Some steps cannot be done in f32 to the tolerance, such as dividing by the deviation of equal values.
-const ACCEPTED: &str = "; yet --verify accepts the kernel here, so rounding or overflow may be the cause";
 
 /// The other side of a comparison.
 #[derive(Clone, Default)]
@@ -123,7 +120,12 @@ impl Instance {
             {
                 let blames_it = if step.side == OURS { Verdict::DeviceDeparts } else { Verdict::OtherDeparts };
                 if is_accepted && first.verdict == blames_it {
-                    first.remark.iter_mut().for_each(|remark| *remark += ACCEPTED);
+                    // Some steps cannot be done in f32 to the tolerance, such as dividing by the deviation of equal values.
+                    let yet = format!(
+                        "; yet {} accepts the kernel here, so rounding or overflow may be the cause",
+                        Term::Verify
+                    );
+                    first.remark.iter_mut().for_each(|remark| *remark += &yet);
                 }
                 comparison.saved_step = request.save_step.then(|| specimen.to_bytes()).transpose()?;
             }

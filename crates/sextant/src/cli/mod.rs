@@ -121,6 +121,7 @@ fn parse(words: &[OsString]) -> Result<Arguments, clap::Error> {
 /// Does what the words ask, of which the first is the program's name, and gives the exit status. It takes over the
 /// process's signals and its log.
 pub fn main(words: impl Iterator<Item = OsString>) -> u8 {
+    crate::host::Interface::Command.adopt();
     let words = Vec::from_iter(words);
     let Arguments { command, globals } = match parse(&words) {
         Ok(arguments) => arguments,

@@ -1,7 +1,7 @@
 //! Single paths through one sample's logits: the likeliest, and the likeliest that spells given labels.
 
 use sextant_decoding::{self as decoding, Logits};
-use sextant_graph::{Error, limits, shape};
+use sextant_graph::{Error, Term, limits, shape};
 
 use super::{Alphabet, LabelSpan, WordSpan};
 use crate::{Result, Tensor};
@@ -78,7 +78,7 @@ pub(super) fn with_sample<T>(
 ) -> Result<T> {
     let (&[_, classes] | &[_, 1, classes]) = logits.shape() else {
         let message = format!("one sample's logits must be frames x classes, not {}", shape::text(logits.shape()));
-        return Err(Error::shape(message).with_help("`ctc::split` takes a batch apart"));
+        return Err(Error::shape(message).with_help(format!("take one sample of a batch with {}", Term::OneSample)));
     };
     decode(&Logits::new(logits.to_f32()?.values()?, classes, blank)?)
 }

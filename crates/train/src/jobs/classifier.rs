@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use sextant_data::Dataset;
 use sextant_graph::layers::{Op, RunningAverage, Statistics};
-use sextant_graph::{Error, Model, Result, shape};
+use sextant_graph::{Error, Model, Result, Term, shape};
 use sextant_runtime::Target;
 
 use super::centroids::Survey;
@@ -41,7 +41,8 @@ const FROM_SCRATCH: Length = Length { iterations: 1500.0, fewest_epochs: 5, most
 /// A model with a loss other than a plain cross-entropy is trained on that. `target` runs the body once.
 pub fn fine_tune(mut model: Model, request: &Request, target: &Target) -> Result<Job> {
     let given = request.data.as_ref().ok_or_else(|| {
-        Error::invalid("there is no training data").with_help("give a data set with labels (--train-data)")
+        Error::invalid("there is no training data")
+            .with_help(format!("give a data set with labels ({})", Term::TrainingData))
     })?;
     let stated = assumptions::adopt_data_layer(&mut model, &given.set)?;
     let is_judged = measures::is_judged(&model);

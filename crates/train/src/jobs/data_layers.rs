@@ -3,7 +3,7 @@
 use sextant_data::{CaffeTransform, Dataset, Kind, Options, Size, Transform};
 use sextant_formats::caffe::{self, DataLayer, DataSource, Net, Phase};
 use sextant_graph::preprocessing::{Mean, Preprocessing};
-use sextant_graph::{Error, Model, Result, Tensor};
+use sextant_graph::{Error, Model, Result, Tensor, Term};
 
 use crate::samples::{self, Drawing, has_files, has_streams};
 use crate::{Feed, Supply};
@@ -43,22 +43,21 @@ pub fn check_sources(net: &Net) -> Result<()> {
 }
 
 fn own_source(layer: &DataLayer) -> Result<(std::path::PathBuf, Options)> {
-    // `sextant caffe` comes here too, and has no such flags.
-    let flag = match layer.phase {
-        Phase::Train => "--train-data to `sextant train --solver`",
-        Phase::Test => "--test-data to `sextant train --solver`, or --data to `sextant test`",
+    let instead = match layer.phase {
+        Phase::Train => Term::SolverTrainingData,
+        Phase::Test => Term::SolverTestData,
     };
     let (path, root) = match &layer.source {
         DataSource::Database { path, .. } | DataSource::Hdf5 { list: path } => (path, None),
         DataSource::Images { list, root_folder, .. } => (list, root_folder.as_ref()),
         _ => {
             let error = Error::invalid(format!("`{}` has no source of its own", layer.name));
-            return Err(error.at(layer.origin.clone()).with_help(format!("give {flag}")));
+            return Err(error.at(layer.origin.clone()).with_help(format!("give {instead}")));
         }
     };
     let found = path.find().map_err(|error| {
         let help = error.help().map_or_else(String::new, |help| format!("{help}; or "));
-        Error::new(error.kind(), error.message()).at(path.origin.clone()).with_help(format!("{help}give {flag}"))
+        Error::new(error.kind(), error.message()).at(path.origin.clone()).with_help(format!("{help}give {instead}"))
     })?;
     let root = root.map(|root| root.find().unwrap_or_else(|_| root.written.clone()));
     Ok((found, Options { root, ..Options::default() }))

@@ -3,7 +3,7 @@
 use std::ops::ControlFlow;
 
 use sextant_formats::caffe::{Net, Phase};
-use sextant_graph::{Error, Model, Result, shape};
+use sextant_graph::{Error, Model, Result, Term, shape};
 use sextant_runtime::{Instance, Target};
 
 use super::data_layers::{self, Overrides};
@@ -66,7 +66,8 @@ impl Scoring {
             return measures::show_outputs(&mut net.model, &feed).map(|()| (net.model, feed));
         }
         let data = data.ok_or_else(|| {
-            Error::invalid("there is no data to test the model on").with_help("give a data set with labels (--data)")
+            Error::invalid("there is no data to test the model on")
+                .with_help(format!("give a data set with labels ({})", Term::ScoredData))
         })?;
         let mut model = self.model.clone();
         if !is_judged {

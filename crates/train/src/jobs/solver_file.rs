@@ -3,7 +3,7 @@
 use sextant_formats::caffe::solver::{self as file, MomentumPolicy, RatePolicy, Regularization, TestNet, Update};
 use sextant_formats::caffe::{Net, Phase};
 use sextant_graph::layers::Op;
-use sextant_graph::{Error, Model, Result};
+use sextant_graph::{Error, Model, Result, Term};
 
 use super::data_layers::{self, Overrides};
 use super::{Request, class_count, updates};
@@ -58,7 +58,9 @@ pub fn from_solver(mut solver: file::Solver, request: &Request) -> Result<Job> {
             .ok_or_else(|| Error::invalid("the net has no data set, and so no epochs"))
     });
     let planned = of_epochs.transpose()?.or(solver.max_iter).or(request.iterations).ok_or_else(|| {
-        Error::invalid("`max_iter` is missing").at(solver.origin.clone()).with_help("add it, or give --max-iter")
+        Error::invalid("`max_iter` is missing")
+            .at(solver.origin.clone())
+            .with_help(format!("add it, or give {}", Term::Iterations))
     })?;
     let course = Course {
         iterations: planned,

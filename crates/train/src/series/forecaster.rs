@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use sextant_data::series::Series;
-use sextant_graph::{Error, ErrorKind, Model, Result, limits};
+use sextant_graph::{Error, ErrorKind, Model, Result, Term, limits};
 use sextant_runtime::{Instance, Target};
 
 use super::changes::Scaling;
@@ -61,7 +61,8 @@ impl Forecaster {
     /// From a model that training made.
     pub fn of(model: Arc<Model>) -> Result<Self> {
         let text = model.metadata.get(TASK).ok_or_else(|| {
-            Error::invalid("the model is not a forecaster").with_help("make one with `sextant series train`")
+            Error::invalid("the model is not a forecaster")
+                .with_help(format!("make one with {}", Term::Trainer("series")))
         })?;
         let json: serde_json::Value = serde_json::from_str(text).map_err(damaged)?;
         if json["version"].as_u64().is_some_and(|version| version > VERSION) {
@@ -144,7 +145,7 @@ impl Forecaster {
             rows => Err(Error::invalid(format!(
                 "the series is too short: it has {rows} rows, and the model reads the last {window}"
             ))
-            .with_help("give more of its past, or train with a shorter --window")),
+            .with_help(format!("give more of its past, or train with a shorter {}", Term::Window))),
         }
     }
 

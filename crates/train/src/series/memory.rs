@@ -3,7 +3,7 @@
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use sextant_graph::{Error, Filler, Model, Result, Tensor, Weight};
+use sextant_graph::{Error, Filler, Model, Result, Tensor, Term, Weight};
 use sextant_runtime::Target;
 
 use super::changes::{Changes, Scaling, scattered};
@@ -146,7 +146,7 @@ impl Memory {
             if is_last || (iteration + 1).is_multiple_of(iterations.div_ceil(TESTS)) {
                 if let Some(batch) = learner.failure()? {
                     return Err(Error::invalid(format!("the loss of update {} is not finite", batch + 1))
-                        .with_help("check the device with `sextant doctor`"));
+                        .with_help(format!("check the device with {}", Term::Doctor(target.id()))));
                 }
                 let answers = self.answers(&mut learner, &net, &batches)?;
                 waited += 1;

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use sextant_data::audio::{Cutting, Settings};
 use sextant_decoding::Alphabet;
-use sextant_graph::{Error, ErrorKind, Model, Result};
+use sextant_graph::{Error, ErrorKind, Model, Result, Term};
 
 use super::network::Architecture;
 
@@ -22,7 +22,7 @@ impl Description {
     pub fn of(model: &Model) -> Result<Self> {
         let text = model.metadata.get(KEY).ok_or_else(|| {
             Error::invalid(format!("the model `{}` is not a speech recogniser", model.name))
-                .with_help("give a .sextant file that `sextant speech train` wrote")
+                .with_help(format!("give a .sextant file that {} wrote", Term::Trainer("speech")))
         })?;
         let description: Self = serde_json::from_str(text).map_err(|cause| {
             Error::new(ErrorKind::Unsupported, format!("the recogniser's settings cannot be read: {cause}"))

@@ -79,12 +79,12 @@ static void mistakes(void) {
     sextant_free(top);
     FAILS(sextant_model_detect(bare, image, 0, &found), INVALID, "() for a classifier, or sextant_model_run()");
     FAILS(sextant_model_classify(boxes, image, 1, &top), INVALID, "\nhelp: use sextant_model_detect()");
-    FAILS(sextant_model_classify(cropping, image, 1, &top), SHAPE, "--crop; `sextant convert` stores those flags");
+    FAILS(sextant_model_classify(cropping, image, 1, &top), SHAPE, "`sextant convert --resize ");
     sextant_free(bare), sextant_free(boxes), sextant_free(cropping);
 
     sextant_model *weightless = load("lenet", NULL);
     sextant_set_warning_callback(NULL, NULL);
-    FAILS(sextant_model_classify(weightless, image, 1, &top), INVALID, "give a weights file to sextant_model_load()");
+    FAILS(sextant_model_classify(weightless, image, 1, &top), INVALID, "give a weights file with sextant_model_load()");
     sextant_free(weightless), sextant_free(image);
 }
 

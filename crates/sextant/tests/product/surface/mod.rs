@@ -5,6 +5,7 @@ mod json;
 mod macros;
 mod rust;
 mod sources;
+mod terms;
 
 use std::collections::BTreeSet;
 use std::fs;
