@@ -1,9 +1,10 @@
 #!/usr/bin/env python3
 """Time `sextant.torch.ctc_loss` beside PyTorch's own, in one process, on the CTC workloads. Prints a table.
 
-A call is the mean loss and its gradient, through autograd. PyTorch's own routine takes the same arguments, and cuDNN's
-takes its labels from the host. The floor is an autograd function that computes nothing. Each is timed from log
-probabilities, and again from logits, which adds PyTorch's `log_softmax` and its gradient.
+A call is the mean loss and its gradient, through autograd. With rows of labels on the device, PyTorch uses its own
+routine; with flat labels on the host, it uses cuDNN's. The floor is an autograd function that computes nothing.
+Each is timed from log probabilities; again with autograd kept on the caller's thread; and from logits, which adds
+PyTorch's `log_softmax` and its gradient.
 """
 
 import argparse
@@ -44,7 +45,7 @@ def rows(size: tuple[int, int, int, int], device: str, median_ms: Callable[[Call
     losses: list[Loss] = [
         lambda x: sextant.torch.ctc_loss(x, labels, *lengths),
         lambda x: torch.nn.functional.ctc_loss(x, labels, *lengths),
-        # Labels of this form on the host select cuDNN.
+        lambda x: sextant.torch.ctc_loss(x, flat, *lengths),
         lambda x: torch.nn.functional.ctc_loss(x, flat, *lengths),
         Idle.apply,
     ]
@@ -65,11 +66,16 @@ def rows(size: tuple[int, int, int, int], device: str, median_ms: Callable[[Call
         return median_ms(lambda: torch.autograd.grad(loss(x.log_softmax(-1) if x is logits else x), x), device)
 
     lines, first = [], f"`ctc/t{frames}_l{length}_a{classes}/b{batch}` | {max(errors):.0e}"
-    for x, name in [(log_probs, f"{first} | log probabilities"), (logits, " | | logits")]:
-        rounds = [[timed(loss, x) for loss in losses] for _ in range(ROUNDS)]
-        own, native, cudnn, floor = map(statistics.median, zip(*rounds, strict=True))
-        cells = f"{own:.3f} | {native:.3f} | {native / own:.1f} | {cudnn:.3f} | {cudnn / own:.1f} | {floor:.3f}"
-        lines.append(f"| {name} | {cells} |")
+    for x, has_own_thread, name in [
+        (log_probs, True, f"{first} | log probabilities"),
+        (log_probs, False, " | | the same, on one thread"),
+        (logits, True, " | | logits"),
+    ]:
+        with torch.autograd.set_multithreading_enabled(has_own_thread):
+            rounds = [[timed(loss, x) for loss in losses] for _ in range(ROUNDS)]
+        *times, floor = map(statistics.median, zip(*rounds, strict=True))
+        cells = [f"{own:.3f} | {peer:.3f} | {peer / own:.1f}" for own, peer in (times[:2], times[2:])]
+        lines.append(f"| {name} | {' | '.join(cells)} | {floor:.3f} |")
     return "\n".join(lines)
 
 
@@ -83,8 +89,8 @@ def main() -> None:
     import workloads
 
     torch.manual_seed(0)
-    print("| Workload | Error | From | Sextant, ms | PyTorch, ms | Ratio | cuDNN, ms | Ratio | Floor, ms |")
-    print("|---" * 9 + "|")
+    print("| Workload | Error | From | Rows, ms | PyTorch, ms | Ratio | Flat, ms | cuDNN, ms | Ratio | Floor, ms |")
+    print("|---" * 10 + "|")
     for size in workloads.CTC_SIZES:
         print(rows(size, args.device, torch_peer.median_ms), flush=True)
 

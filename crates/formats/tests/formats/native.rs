@@ -117,7 +117,7 @@ fn a_checkpoint_is_a_model_too_and_any_file_is_safetensors() {
 
     safetensors::write(&path, &contents.model.weights).unwrap();
     assert_eq!(loaded(&safetensors::read(&path).unwrap()), own);
-    assert_refused(native::read(&path), &["only weights", "--weights"]);
+    assert_refused(native::read(&path), &["only weights", "`Model::load_weights`"]);
 }
 
 #[test]

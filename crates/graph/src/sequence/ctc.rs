@@ -109,8 +109,17 @@ impl Ctc {
             )));
         }
         let (blank, classes) = (self.blank, self.classes);
+        let label = &row[..label_length as usize];
+        // With no branch and no conversion, this is vectorised. Adding 2^23 rounds a smaller float to a whole number.
+        let is_plainly_good = |class: f32| {
+            let is_whole = (class + 8_388_608.0) - 8_388_608.0 == class;
+            is_whole & (class >= 0.0) & (class < classes as f32) & (class != blank as f32)
+        };
+        if label.iter().fold(true, |all, &class| all & is_plainly_good(class)) {
+            return None;
+        }
         let is_bad = |&(_, &class): &(usize, &f32)| !is_index(class, classes) || class as usize == blank;
-        let (at, &class) = row[..label_length as usize].iter().enumerate().find(is_bad)?;
+        let (at, &class) = label.iter().enumerate().find(is_bad)?;
         if is_index(class, classes) {
             return Some(Error::invalid(format!("entry {at} of its label is {class}, which is the blank")).with_help(
                 "a label holds only the other classes; shift them, or name another blank. If this is padding, pad \

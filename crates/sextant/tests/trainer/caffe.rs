@@ -125,7 +125,7 @@ fn a_missing_source_names_the_command_that_can_replace_it() {
     let (folder, trainer) = project(SOLVER);
     std::fs::remove_file(folder.path().join("list.txt")).unwrap();
     let error = trainer.start(&cpu()).unwrap_err();
-    assert_says(&error, &["cannot find `list.txt`", "--train-data to `sextant train --solver`"]);
+    assert_says(&error, &["cannot find `list.txt`", "a data set to `Trainer::data`"]);
 }
 
 #[test]
