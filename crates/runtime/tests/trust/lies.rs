@@ -83,7 +83,7 @@ fn a_threshold_far_from_the_probes_hides_no_kernel_that_ignores_its_input() {
 fn with_no_kernel_left_the_error_names_the_layer_the_kernel_and_the_fault() {
     for (lie, fault) in CAUGHT {
         let error = answer(&instance(&Arc::new(Liar::new(&[lie, lie])), &Settings::default()), 1.0).unwrap_err();
-        let parts = ["layer `edges`", "conv 3x3/1 2x5x9x7", "second", fault, "sextant doctor"];
+        let parts = ["layer `edges`", "conv 3x3/1 2x5x9x7", "second", fault, "`Doctor`"];
         assert!(
             error.kind() == ErrorKind::Device && parts.iter().all(|part| error.to_string().contains(part)),
             "{error}"
