@@ -150,7 +150,7 @@ impl Term<'_> {
             }
             Self::Devices => words!["`Device::list`", "`sextant devices`", "`sextant.devices()`"],
             Self::Doctor(id) => words!["`Doctor`", "`sextant doctor --device {id}`", "`sextant.doctor({id:?})`"],
-            Self::Compare => words!["`Instance::compare`", "`model.compare`", "`sextant.compare`"],
+            Self::Compare => words!["`Instance::compare`", "`sextant compare`", "`model.compare`"],
             Self::Verify => words!["`DeviceOptions::verify`", "--verify", "`verify=`"],
             Self::TuningOutput => words!["`Tuner::output`", "--output", "`output=`"],
             Self::Output => words!["`Builder::output`", "`Builder::output`", "`Builder.output`"],

@@ -298,7 +298,7 @@ fn a_difference_that_f32_explains_is_told_from_a_faulty_kernel() {
         layer { name: "mean" type: "Reduction" bottom: "data" top: "mean" reduction_param { operation: MEAN } }"#;
     let is_excused = |bench: &Bench, target| {
         let comparison = bench.compare(target, Against::Reference);
-        comparison.first_difference().unwrap().remark.as_ref().unwrap().contains("verify` accepts")
+        comparison.first_difference().unwrap().remark.as_ref().unwrap().contains("`DeviceOptions::verify` accepts")
     };
     let (overflowing, plain) = (Bench::new(text, Some(&[3e38; 3])), Bench::new(text, None));
     assert!(is_excused(&overflowing, open(Choice::Cpu)));

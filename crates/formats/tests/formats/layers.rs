@@ -101,7 +101,7 @@ fn an_input_of_the_wrong_size_is_explained() {
         "net.prototxt:3",
         "`fc6` (InnerProduct)",
         "takes 48 values a sample, but `pool5` gives 27 (1x3x3x3)",
-        "crop(8)",
+        "`Preprocessing::new().crop(8)`",
     ];
     assert_refused(lower(&model, &model.whole(), &[vec![1, 3, 6, 6]]), &parts);
 }

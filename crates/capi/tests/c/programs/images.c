@@ -79,7 +79,7 @@ static void mistakes(void) {
     sextant_free(top);
     FAILS(sextant_model_detect(bare, image, 0, &found), INVALID, "() for a classifier, or sextant_model_run()");
     FAILS(sextant_model_classify(boxes, image, 1, &top), INVALID, "\nhelp: use sextant_model_detect()");
-    FAILS(sextant_model_classify(cropping, image, 1, &top), SHAPE, "`sextant convert --resize ");
+    FAILS(sextant_model_classify(cropping, image, 1, &top), SHAPE, "give `sextant convert --resize ");
     sextant_free(bare), sextant_free(boxes), sextant_free(cropping);
 
     sextant_model *weightless = load("lenet", NULL);

@@ -67,3 +67,20 @@ fn the_terms_exist() {
         names.iter().for_each(|name| assert!(known.contains(name), "{list} has no {name}"));
     }
 }
+
+#[test]
+fn pythons_calls_exist_and_the_command_names_none() {
+    let (terms, known) = (read(TERMS), read("../python/tests/surface.txt"));
+    let [literal, call] = [r#""[^"]*""#, r"`(model|sextant)\.(\w+)"].map(|pattern| Regex::new(pattern).unwrap());
+    let mut calls = 0;
+    for row in terms.split("words![").skip(1) {
+        let words = Vec::from_iter(literal.find_iter(row).take(3).map(|found| found.as_str()));
+        assert!(!call.is_match(words[1]), "the command says {}", words[1]);
+        for found in call.captures_iter(words[2]) {
+            let name = format!("sextant.{}{}", if &found[1] == "model" { "Model." } else { "" }, &found[2]);
+            assert!(known.lines().any(|line| line.split('(').next() == Some(&name)), "Python has no {name}");
+            calls += 1;
+        }
+    }
+    assert!(calls > 5);
+}
